@@ -1,0 +1,23 @@
+/* Messages to the user. Each names the cause and, where there is one, the remedy. */
+#pragma once
+
+#include "base/compiler.h"
+#include "standard.h"
+
+/* Keeps the explanation for this thread's next raised error. */
+COLD PRINTF_LIKE(1, 2) void failure_explain(const char *format, ...);
+
+/* Every core function fails with `return FAIL(MPI_ERR_RANK, "dest is %d, but ...", dest);`. */
+#define FAIL(error_class, ...) (failure_explain(__VA_ARGS__), (error_class))
+
+/* This thread's latest explanation, or "". Taking it clears it; the text lasts until the next. */
+const char *failure_take_explanation(void);
+
+/* One line on standard error, after "weft: rank N: ". */
+COLD PRINTF_LIKE(1, 2) void report_warning(const char *format, ...);
+
+/* The same, and then ends the job. For faults that no caller could mend. */
+COLD PRINTF_LIKE(1, 2) _Noreturn void report_fatal(const char *format, ...);
+
+/* Tells reports which rank this is and how to end its job. `end_job` does not return. */
+void report_identify(int rank, void (*end_job)(int status));

@@ -1,0 +1,38 @@
+/* Who this process is and where its peers are, under whichever launcher started it. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024 };
+
+struct job {
+    uint64_t id; /* the same in all its ranks, and in no other job */
+    int rank, size;
+    int host_count;
+    int local_size; /* ranks on this host */
+    bool crowded;   /* they outnumber the cores, or the cgroup's quota, that they may use */
+    int appnum, universe_size;
+    uint8_t secret[JOB_SECRET_BYTES]; /* known only to the job's ranks */
+};
+
+/* Valid after job_join(). */
+INTERNAL struct job job;
+
+/* Finds the launcher, or becomes a job of one rank. Later calls do nothing. */
+int job_join(void);
+
+/* Tells the launcher that this rank ends in good order. */
+void job_leave(void);
+
+/* Offers this rank's address to the others, once. */
+void job_publish(const void *address, size_t length);
+
+/* Waits until `rank` has published, copies its address, and returns the length. Thread-safe. Ends
+ * the job with a message if the launcher cannot tell. */
+size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
+
+/* The launcher's map: a number below host_count, equal for ranks that share a host. */
+int job_host_of(int rank);
+
+/* Ends every rank; the launcher exits with `status`. */
+_Noreturn void job_abort(int status);

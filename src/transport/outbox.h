@@ -1,0 +1,38 @@
+/* Sending that never answers "retry": what a transport cannot take now waits in the peer's
+ * backlog, which the progress engine drains. */
+#pragma once
+
+#include "transport/peer.h"
+
+enum lane {
+    LANE_ORDERED, /* in the order submitted */
+    LANE_BULK,    /* long streams, which yield to the ordered lane */
+};
+
+/* One or more parcels. Both functions run under the peer's lock, so they must not submit. */
+struct outgoing {
+    struct link link;
+    /* Sends what it can with transport->send, and says whether that was all. */
+    bool (*push)(struct outgoing *outgoing, struct peer *peer, struct transport *transport);
+    /* After the last push. The outbox does not touch the struct again. */
+    void (*sent)(struct outgoing *outgoing);
+};
+
+void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing);
+
+/* For a caller that holds the peer's lock. */
+void outbox_submit_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing);
+
+/* Sends one parcel in the ordered lane, copying it if it must wait. The payload is at most
+ * PARCEL_SURE_PAYLOAD bytes. */
+void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
+                 size_t header_length, const void *payload, size_t length);
+
+/* For the progress engine. */
+bool outbox_drain(void);
+INTERNAL atomic_int outbox_backlogged_peers;
+
+static inline bool outbox_is_empty(void)
+{
+    return !atomic_load_explicit(&outbox_backlogged_peers, memory_order_relaxed);
+}

@@ -1,0 +1,82 @@
+/* The other processes. Each has an index in a table that grows: this job's ranks come first, at
+ * their ranks, and processes of other jobs follow as they are met. A record is built on first use
+ * and lasts until the transports close. */
+#pragma once
+
+#include "base/list.h"
+#include "base/lock.h"
+#include "job/job.h"
+#include "transport/shm/ring.h"
+#include "transport/transport.h"
+
+struct peer_name {
+    uint64_t job;
+    int32_t rank;
+};
+
+struct peer {
+    /* Sending, under `lock`. */
+    struct ring_writer ring; /* kept here so that the fast path follows no further pointer */
+    int64_t credit;          /* bytes that the peer will still hold unreceived */
+    struct list backlog[2];  /* by enum lane */
+    struct lock lock;
+    struct transport *_Atomic transport; /* NULL until connected */
+    void *link;                          /* that transport's own */
+
+    /* Receiving, under the polling lock. */
+    struct ring_reader *incoming; /* its ring in this process's segment, if it has one */
+    struct shm_link *_Atomic shm; /* its segment, once mapped */
+    struct arrival *arriving;     /* the message whose first bytes are still coming */
+    atomic_int credit_owed;
+
+    struct link backlogged; /* among the peers that have a backlog */
+    bool is_backlogged;
+    int index;
+    struct peer_name name;
+    uint8_t *address; /* kept only for a process of another job */
+    size_t address_length;
+};
+
+INTERNAL struct peer *_Atomic *_Atomic peer_table;
+
+struct peer *peer_build(int index);
+
+/* NULL if it has not been used yet. Acquire: pairs with the releases in peer.c. */
+ALWAYS_INLINE struct peer *peer_if_built(int index)
+{
+    return atomic_load_explicit(&atomic_load_explicit(&peer_table, memory_order_acquire)[index],
+                                memory_order_acquire);
+}
+
+static inline struct peer *peer_at(int index)
+{
+    struct peer *peer = peer_if_built(index);
+    return LIKELY(peer) ? peer : peer_build(index);
+}
+
+/* The index of a process, which is added to the table if it is new. */
+int peer_index_of(struct peer_name name);
+struct peer_name peer_name_at(int index);
+
+/* Copies the address of any known process, to be handed to a process of another job, which passes
+ * it to peer_introduce(). The address holds its owner's job secret: it is for trusted callers. */
+size_t peer_address(int index, uint8_t address[static JOB_ADDRESS_LIMIT]);
+int peer_introduce(struct peer_name name, const uint8_t *address, size_t length);
+
+/* The transport that reaches the peer, connecting on first use. Ends the job if none does. */
+struct transport *peer_transport(struct peer *peer);
+
+/* The same for a caller that holds the peer's lock. */
+struct transport *peer_transport_locked(struct peer *peer);
+
+/* Whether the process is on this host, by the launcher's map. Needs no connection. */
+bool peer_is_local(int index);
+
+/* Copies the secret of the peer's job, which a caller must prove to it when it connects. */
+void peer_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES]);
+
+/* Writes "rank 3 on node17", for messages. */
+void peer_describe(struct peer *peer, char *text, size_t capacity);
+
+void peers_open(void);
+void peers_close(void);

@@ -1,0 +1,62 @@
+/* The progress engine, and the one way to wait. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Polls each transport, drains backlogs and runs deferred work, each within a budget. Says whether
+ * anything happened. Does nothing inside a handler, or while another thread polls. */
+bool progress_poll(void);
+
+/* For calls like MPI_Test, which programs spin on: polls, and gives the core up if that found
+ * nothing and ranks outnumber cores. */
+void progress_poll_politely(void);
+
+/* A wait in progress. It starts as all zeroes:
+ *
+ *     struct wait wait = {0};
+ *     while (!condition())
+ *         progress_wait(&wait);
+ *
+ * Each step polls, and once nothing has happened for a while, sleeps. So whoever makes the
+ * condition true outside a poll must wake the waiter, with progress_wake() or peer_wake().
+ * Never wait under a lock, in a handler or in deferred work. */
+struct wait {
+    /* Optional: a word in shared memory that the condition reads, and the value that it had before
+     * the condition was last tested. A step then spins on it between polls. */
+    const _Atomic uint64_t *word;
+    uint64_t seen;
+
+    /* The engine's own. */
+    int64_t idle_since;
+    unsigned idle_steps, sleeps, announcement;
+};
+
+void progress_wait(struct wait *wait);
+
+/* Wakes this process's sleeping threads, after a store that may end their wait. */
+void progress_wake(void);
+
+/* The same for a process of this host, after a store to memory shared with it. One load and no
+ * fence if it is awake. */
+struct peer;
+void peer_wake(struct peer *peer);
+
+/* Work for the next poll, which runs it in the order deferred, one at a time, with no lock held but
+ * the polling lock. It may start sends and receives, but must not wait. */
+struct deferred {
+    struct deferred *next;
+    void (*run)(struct deferred *deferred);
+};
+
+/* May be called under any lock. */
+void progress_defer(struct deferred *deferred);
+
+/* Excludes handlers and deferred work until the release, so that state which they use needs no
+ * lock of its own. May be nested, and used from inside them. */
+void progress_hold(void);
+void progress_release(void);
+
+/* Makes sure that progress goes on while the application computes, unless WEFT_PROGRESS_THREAD is
+ * off. Cheap once the thread runs. Call it outside any lock: it may switch locks on. */
+void progress_thread_start(void);
+void progress_thread_stop(void);

@@ -1,0 +1,26 @@
+/* Which transports are open, and which of them reaches a peer. */
+#pragma once
+
+#include "transport/transport.h"
+
+enum { TRANSPORT_LIMIT = 4 };
+
+/* The open transports, most exclusive first; NULL after the last. */
+INTERNAL struct transport *open_transports[TRANSPORT_LIMIT + 1];
+
+/* Opens the transports that WEFT_TRANSPORTS and the job's shape call for, and publishes this
+ * process's address. Needs job_join(). Later calls do nothing. */
+int transports_open(void);
+
+/* Sends what is queued, then closes them for good. */
+void transports_close(void);
+
+/* Opens a network transport in a job that had no need of one, before it meets a job on another
+ * host. Addresses that peer_address() gives from then on include it. */
+int transports_open_network(void);
+
+/* Whether ranks of this host may share memory: false if the user named only networks. */
+bool transports_share_memory(void);
+
+/* For weft-info: opens and closes each transport, and tells why it declined, or NULL. */
+void transports_survey(void (*tell)(const struct transport *transport, const char *reason));

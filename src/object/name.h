@@ -1,0 +1,17 @@
+/* Names of communicators, datatypes and windows. Each `object` starts with `struct annotated`. */
+#pragma once
+
+#include "object/object.h"
+
+/* Drops trailing blanks, and whatever exceeds MPI_MAX_OBJECT_NAME. */
+int name_set(void *object, const char *name);
+int name_get(void *object, char *text, int capacity, int *length);
+
+/* Names a predefined object without copying. `name` must last for good. */
+void name_preset(void *object, const char *name);
+
+/* Frees the names that the program gave to predefined objects, when the process ends. */
+void names_close(void);
+
+/* Copies as much of `source` as fits, with its terminator. `length` may be NULL. */
+void text_copy(char *text, int capacity, int *length, const char *source);

@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024 };
+enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024, JOB_HOST_NAME_BYTES = 65 };
 
 struct job {
     uint64_t id; /* the same in all its ranks, and in no other job */
@@ -18,10 +18,16 @@ struct job {
 /* Valid after job_join(). */
 INTERNAL struct job job;
 
-/* Finds the launcher, or becomes a job of one rank. Later calls do nothing. */
+/* Finds the launcher, or becomes a job of one rank. Also loads the settings, and sets up
+ * report_identify(). Later calls do nothing. */
 int job_join(void);
 
-/* Tells the launcher that this rank ends in good order. */
+/* For MPI_Init: from now on it is a fault if this rank ends before job_leave(), or if another ends
+ * without having joined. A process that uses only sessions does not call it. */
+void job_enter_world(void);
+
+/* Tells the launcher that this rank ends in good order; job_fetch() is over then. It also happens
+ * at exit, unless job_enter_world() was called. Later calls do nothing. */
 void job_leave(void);
 
 /* Offers this rank's address to the others, once. */
@@ -33,6 +39,9 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 
 /* The launcher's map: a number below host_count, equal for ranks that share a host. */
 int job_host_of(int rank);
+
+/* The name of a rank's host, for messages. */
+void job_host_name(int rank, char name[static JOB_HOST_NAME_BYTES]);
 
 /* Ends every rank; the launcher exits with `status`. */
 _Noreturn void job_abort(int status);

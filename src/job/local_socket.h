@@ -1,0 +1,21 @@
+/* Sockets between the processes of one user on one host. They are abstract, so no file names them.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <sys/types.h>
+
+enum { LOCAL_SOCKET_NAME_BYTES = 32 };
+
+/* Each returns a descriptor that closes on exec, or -1 with errno set. */
+
+/* Listens under a new name. Accepting never blocks. */
+int local_socket_listen(char name[static LOCAL_SOCKET_NAME_BYTES]);
+
+/* Both fail with EACCES if the other end is another user's. */
+int local_socket_connect(const char *name);
+int local_socket_accept(int listener, pid_t *process);
+
+/* Bytes that nobody can guess. */
+void random_fill(void *bytes, size_t length);

@@ -42,7 +42,9 @@ int segment_open(const struct segment_name *name)
 
 static void *map(int descriptor, size_t offset, size_t size)
 {
-    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)offset);
+    /* Huge pages are claimed with fallocate() by whoever allocates them, not by each mapping. */
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, descriptor,
+                      (off_t)offset);
     return base == MAP_FAILED ? NULL : base;
 }
 

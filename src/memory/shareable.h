@@ -24,3 +24,6 @@ struct attachment;
 void *shareable_attach(const struct shareable_place *place, size_t length,
                        struct attachment **attachment);
 void shareable_release(struct attachment *attachment);
+
+/* Closes the registration cache and every unused segment, after the transports have closed. */
+void shareable_close(void);

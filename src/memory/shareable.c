@@ -1,0 +1,259 @@
+/* The pool. Every byte of every arena is in one block, whose record lies elsewhere, so that free
+ * pages stay untouched and a stray pointer is recognised. Free neighbours are always joined. */
+#include "memory/shareable.h"
+
+#include "base/allocate.h"
+#include "base/counters.h"
+#include "base/lock.h"
+#include "memory/arena.h"
+#include "memory/cache.h"
+#include "memory/interval.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    FIRST_ARENA = 16 << 20,
+    KEPT_BYTES = 32 << 20, /* of freed pages, to spare the next allocations their page faults */
+    SIZE_BITS = 56,        /* no address space is larger */
+    BINS = 64,
+    TRIES_IN_BIN = 8,
+};
+
+struct block {
+    struct interval range;
+    struct arena *arena;
+    bool is_free;
+    /* Only while it is free. */
+    struct link link;
+    uintptr_t dirty_start, dirty_end; /* outside these, its whole pages have been given back */
+};
+
+static struct lock lock;
+static struct list arenas;
+static atomic_int arena_count;
+static struct interval *blocks;
+static struct list bins[2][BINS]; /* free blocks, by arena->huge and the logarithm of their size */
+static size_t dirty_bytes;
+
+static size_t size_of(const struct block *block)
+{
+    return block->range.end - block->range.start;
+}
+
+static int bin_number(size_t size)
+{
+    return BINS - 1 - __builtin_clzll(size);
+}
+
+static struct list *bin_of(const struct block *block)
+{
+    return &bins[block->arena->huge][bin_number(size_of(block))];
+}
+
+/* Records the part [start, end) of `whole`, if it is not empty. */
+static struct block *add_block(const struct block *whole, uintptr_t start, uintptr_t end,
+                               bool is_free)
+{
+    if (start == end)
+        return NULL;
+    struct block *block = allocate(1, sizeof *block);
+    *block = (struct block){
+        .range = {.start = start, .end = end}, .arena = whole->arena, .is_free = is_free};
+    interval_insert(&blocks, &block->range);
+    if (!is_free)
+        return block;
+    list_append(bin_of(block), &block->link);
+    if (whole->dirty_start < end && start < whole->dirty_end) {
+        block->dirty_start = larger((int64_t)start, (int64_t)whole->dirty_start);
+        block->dirty_end = smaller((int64_t)end, (int64_t)whole->dirty_end);
+        dirty_bytes += block->dirty_end - block->dirty_start;
+    }
+    return block;
+}
+
+static struct block remove_block(struct block *block)
+{
+    struct block removed = *block;
+    interval_remove(&blocks, &block->range);
+    if (block->is_free)
+        list_remove(bin_of(block), &block->link);
+    dirty_bytes -= block->dirty_end - block->dirty_start;
+    free(block);
+    return removed;
+}
+
+/* Each arena adds at least half as much again, so that descriptors stay few. */
+static struct block *add_arena(size_t least, bool huge)
+{
+    size_t total = 0;
+    LIST_FOR_EACH (link, &arenas)
+        total += CONTAINER_OF(link, struct arena, link)->segment.size;
+    least = round_up(least, HUGE_PAGE);
+    size_t ample = round_up(larger(FIRST_ARENA, (int64_t)total / 2), HUGE_PAGE);
+    struct arena *arena = ample > least ? arena_create(ample, huge) : NULL;
+    if (!arena && !(arena = arena_create(least, huge)))
+        return NULL;
+    list_append(&arenas, &arena->link);
+    arena_count++;
+    uintptr_t base = (uintptr_t)arena->segment.base;
+    return add_block(&(struct block){.arena = arena}, base, base + arena->segment.size, true);
+}
+
+static void remove_arena(struct arena *arena)
+{
+    list_remove(&arenas, &arena->link);
+    arena_count--;
+    arena_destroy(arena);
+}
+
+/* Peers' idle mappings keep a closed arena's file alive, so its pages are given back too. */
+static void give_back(struct block *block)
+{
+    struct arena *arena = block->arena;
+    arena_give_back(arena, block->range.start, block->range.end);
+    dirty_bytes -= block->dirty_end - block->dirty_start;
+    block->dirty_start = block->dirty_end = 0;
+    if (size_of(block) == arena->segment.size) {
+        remove_block(block);
+        remove_arena(arena);
+    }
+}
+
+static void give_back_all(void)
+{
+    for (int bin = 0; bin < BINS; bin++) {
+        for (struct link *link = bins[false][bin].first; link;) {
+            struct block *block = CONTAINER_OF(link, struct block, link);
+            link = link->next;
+            if (block->dirty_end)
+                give_back(block);
+        }
+    }
+}
+
+static struct block *find_free(size_t size, size_t alignment, bool huge)
+{
+    for (int bin = bin_number(size); bin < BINS; bin++) {
+        struct link *link = bins[huge][bin].last;
+        for (int tries = 0; link && tries < TRIES_IN_BIN; tries++, link = link->previous) {
+            struct block *block = CONTAINER_OF(link, struct block, link);
+            if (round_up(block->range.start, alignment) + size <= block->range.end)
+                return block;
+        }
+    }
+    return add_arena(size + (alignment > (size_t)getpagesize() ? alignment : 0), huge);
+}
+
+static void join_neighbour(struct block *joined, uintptr_t address)
+{
+    struct block *found = (struct block *)interval_at(blocks, address);
+    if (!found || !found->is_free || found->arena != joined->arena)
+        return;
+    struct block neighbour = remove_block(found);
+    if (address < joined->range.start) {
+        joined->range.start = neighbour.range.start;
+        joined->dirty_start = neighbour.dirty_end ? neighbour.dirty_start : joined->dirty_start;
+    } else {
+        joined->range.end = neighbour.range.end;
+        joined->dirty_end = neighbour.dirty_end ? neighbour.dirty_end : joined->dirty_end;
+    }
+}
+
+static void count(const struct block *block, int sign)
+{
+    counter_add(&counters.shareable_bytes, sign * (int64_t)size_of(block));
+    if (block->arena->huge)
+        counter_add(&counters.huge_page_bytes, sign * (int64_t)size_of(block));
+}
+
+static void free_block(struct block *block)
+{
+    count(block, -1);
+    struct block joined = remove_block(block);
+    joined.dirty_start = joined.range.start;
+    joined.dirty_end = joined.range.end;
+    join_neighbour(&joined, joined.range.start - 1);
+    join_neighbour(&joined, joined.range.end);
+    block = add_block(&joined, joined.range.start, joined.range.end, true);
+    if (joined.arena->huge) /* they are few, and other ranks may want them */
+        give_back(block);
+    else if (dirty_bytes > KEPT_BYTES)
+        give_back_all();
+}
+
+static void *allocate_from(size_t size, size_t alignment, bool huge)
+{
+    size_t unit = huge ? HUGE_PAGE : CACHE_LINE;
+    size = round_up(size ? size : 1, unit);
+    alignment = alignment > unit ? alignment : unit;
+    struct block *found = find_free(size, alignment, huge);
+    if (!found)
+        return NULL;
+    struct block whole = remove_block(found);
+    uintptr_t start = round_up(whole.range.start, alignment);
+    add_block(&whole, whole.range.start, start, true);
+    add_block(&whole, start + size, whole.range.end, true);
+    struct block *block = add_block(&whole, start, start + size, false);
+    count(block, 1);
+    if (arena_claim(block->arena, start, start + size))
+        return (void *)start;
+    free_block(block);
+    return NULL;
+}
+
+void *shareable_allocate(size_t size, size_t alignment)
+{
+    if ((size | alignment) >> SIZE_BITS)
+        return NULL;
+    lock_acquire(&lock);
+    void *memory = size >= HUGE_PAGE ? allocate_from(size, alignment, true) : NULL;
+    if (!memory)
+        memory = allocate_from(size, alignment, false);
+    lock_release(&lock);
+    return memory;
+}
+
+bool shareable_free(void *memory)
+{
+    lock_acquire(&lock);
+    struct block *block = (struct block *)interval_at(blocks, (uintptr_t)memory);
+    bool allocated = block && !block->is_free && block->range.start == (uintptr_t)memory;
+    if (allocated)
+        free_block(block);
+    lock_release(&lock);
+    return allocated;
+}
+
+bool shareable_locate(const void *memory, size_t length, struct shareable_place *place)
+{
+    if (!atomic_load_explicit(&arena_count, memory_order_relaxed))
+        return false;
+    bool found = false;
+    lock_acquire(&lock);
+    for (struct link *link = arenas.last; link && !found; link = link->previous) {
+        const struct segment *segment = &CONTAINER_OF(link, struct arena, link)->segment;
+        size_t offset = (uintptr_t)memory - (uintptr_t)segment->base;
+        found = offset < segment->size && length <= segment->size - offset;
+        if (found)
+            *place = (struct shareable_place){segment->name, segment->size, offset};
+    }
+    lock_release(&lock);
+    return found;
+}
+
+/* Memory that the program has not freed stays mapped: it may go on reading it after MPI ends. */
+void shareable_close(void)
+{
+    cache_close();
+    lock_acquire(&lock);
+    give_back_all();
+    for (struct link *link = arenas.first; link;) {
+        const struct segment *segment = &CONTAINER_OF(link, struct arena, link)->segment;
+        link = link->next;
+        struct block *block = (struct block *)interval_at(blocks, (uintptr_t)segment->base);
+        if (block->is_free && size_of(block) == segment->size)
+            give_back(block);
+    }
+    lock_release(&lock);
+}

@@ -27,7 +27,7 @@ struct comm {
     struct send_buffer *buffer; /* for buffered sends; NULL if none is attached */
     struct session *session;    /* retained; NULL in the world model */
     struct link in_session;
-    struct info *hints; /* NULL while all have their defaults */
+    struct info *hints;  /* NULL while all have their defaults */
     struct tally *tally; /* how often each group has made a communicator from this one */
 };
 

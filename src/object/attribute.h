@@ -49,5 +49,5 @@ int attributes_delete_all(void *object);
  * object's destroy function. */
 void annotated_clear(void *object);
 
-/* Frees the communicators' predefined attributes, when the process ends. */
+/* Clears all predefined objects, when the process ends. */
 void attributes_close(void);

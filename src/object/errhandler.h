@@ -27,6 +27,9 @@ int errhandler_free(struct errhandler **errhandler);
 int errhandler_set(void *object, struct errhandler *errhandler);
 int errhandler_get(void *object, struct errhandler **errhandler);
 
+/* Fails unless the handler can serve objects of `kind`. */
+int errhandler_check(const struct errhandler *errhandler, enum object_kind kind);
+
 /* MPI_Comm_call_errhandler and its kin. */
 int errhandler_call(void *object, int code);
 

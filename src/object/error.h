@@ -16,8 +16,14 @@ int error_remove_class(int error_class);
 int error_remove_code(int code);
 int error_remove_string(int code);
 
-/* Makes `code`, with the pending explanation, this thread's latest error. */
-void error_record(int code, const char *call);
+/* Whether `code` is one of the standard's classes, or was added by the program. */
+bool error_is_known(int code);
+
+/* Makes `code`, with the pending explanation, this thread's latest error, and returns its text. */
+const char *error_record(int code, const char *call);
+
+/* Gives the attribute MPI_LASTUSEDCODE its value. */
+void errors_publish_last_code(void);
 
 /* Frees the program's classes and codes, when the process ends. */
 void errors_close(void);

@@ -7,11 +7,10 @@
 int name_set(void *object, const char *name);
 int name_get(void *object, char *text, int capacity, int *length);
 
-/* Names a predefined object without copying. `name` must last for good. */
+/* Names an object with a predefined handle, without copying. `name` must last for good. */
 void name_preset(void *object, const char *name);
 
-/* Frees the names that the program gave to predefined objects, when the process ends. */
-void names_close(void);
+void name_clear(void *object);
 
 /* Copies as much of `source` as fits, with its terminator. `length` may be NULL. */
 void text_copy(char *text, int capacity, int *length, const char *source);

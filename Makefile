@@ -1,0 +1,53 @@
+# The everyday commands. CMake does the building; docs/testing.md tells what each command runs.
+BUILD ?= build
+PREFIX ?= /usr/local
+CORES := $(shell nproc)
+# OPTIONS go to CMake, and ARGS to the command's own program.
+OPTIONS ?=
+ARGS ?=
+
+.PHONY: all demo test install lint sanitize stress bench conformance apps clean
+
+all:
+	@scripts/need build
+	cmake -S . -B $(BUILD) -G Ninja $(OPTIONS)
+	cmake --build $(BUILD) -j $(CORES)
+
+demo: all
+	$(BUILD)/bin/mpicc -O2 examples/heat.c -o $(BUILD)/heat -lm
+	$(BUILD)/bin/mpiexec -n $(CORES) $(BUILD)/heat
+
+test:
+	@scripts/need build test
+	@$(MAKE) --no-print-directory all
+	cmake --build $(BUILD) -j $(CORES) --target tests
+	ctest --test-dir $(BUILD) -j $(CORES) --output-on-failure --no-tests=error $(ARGS)
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+lint:
+	@scripts/need build test lint
+	scripts/lint $(ARGS)
+
+sanitize:
+	$(MAKE) test BUILD=build-address OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=address,undefined"
+	$(MAKE) test BUILD=build-thread OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=thread" ARGS="-R thread"
+
+stress: all
+	cmake --build $(BUILD) --target message_stress_job
+	scripts/loopback-only tests/message/stress $(BUILD) $(ARGS)
+
+bench: all
+	@scripts/need bench
+	bench/compare.py $(BUILD) $(ARGS)
+
+conformance: all
+	@scripts/need conformance
+	tests/conformance/mpich_suite.py --launcher $(BUILD)/bin/mpiexec $(ARGS)
+
+apps: all
+	tests/apps/run.py $(BUILD) $(ARGS)
+
+clean:
+	rm -rf $(BUILD) build-address build-thread build-lint

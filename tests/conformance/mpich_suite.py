@@ -1,0 +1,210 @@
+#!/usr/bin/env python3
+"""Run the C tests of MPICH 4.0.2's own suite on Weft, and print the failures.
+
+    mpich_suite.py                          everything
+    mpich_suite.py pt2pt errors/pt2pt       folders
+    mpich_suite.py 'coll/allred*' -v        single tests, with their commands and whole output
+    mpich_suite.py coll --slice 2/5         the second fifth of a folder
+
+The suite comes from Debian's source package on first use (about 3 minutes; needs libmpich-dev).
+It is built once against Debian's libmpich.so.12, so the same binaries run on MPICH and on Weft.
+Left out: entries that the suite marks as expected failures or in need of special handling, programs
+that a strict-MPI build omits, and all but the first variant of each generated-datatype test.
+Tests in excused.txt are counted as skipped. Every job has loopback as its only network.
+"""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+CACHE = Path(os.environ.get("MPICH_SUITE_CACHE", Path.home() / ".cache/mpich-suite"))
+SUITE = CACHE / "mpich-4.0.2/test/mpi"
+AREAS = (
+    "attr coll comm datatype errhan errors group info init io mpi_t part pt2pt rma spawn threads "
+    "topo"
+)
+# The too_many_ tests expect MPICH's limit on communicators.
+SPECIAL = re.compile(r"\b(xfail|mpiexecarg|resultTest|mem)=|^too_many_")
+LOOPBACK_ONLY = str(ROOT / "scripts/loopback-only")
+
+
+@dataclass
+class Test:
+    folder: Path
+    words: list[str]  # the program, its ranks, and options, as in the suite's lists
+
+    @property
+    def name(self) -> str:
+        return str((self.folder / self.words[0]).relative_to(SUITE))
+
+    def __str__(self) -> str:
+        return " ".join([self.name, *self.words[1:]])
+
+    def option(self, key: str) -> list[str]:
+        return [word.partition("=")[2] for word in self.words[2:] if word.startswith(f"{key}=")]
+
+    def is_among(self, patterns: list[str]) -> bool:
+        return any(fnmatchcase(self.name, p) or fnmatchcase(self.name, f"{p}/*") for p in patterns)
+
+
+def download() -> None:
+    """Ask the system's own Debian mirror for sources, without touching the system's lists."""
+    for folder in ("sources", "lists/partial"):
+        (CACHE / folder).mkdir(parents=True, exist_ok=True)
+    for listing in [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]:
+        if listing.is_file():
+            text = re.sub(r"(?m)^(Types: *|)deb(?=\s)", r"\1deb-src", listing.read_text())
+            (CACHE / "sources" / listing.name).write_text(text)
+    apt = [
+        "apt-get",
+        "-qq",
+        "-oDir::Etc::SourceList=/dev/null",
+        f"-oDir::Etc::SourceParts={CACHE}/sources",
+        f"-oDir::State::Lists={CACHE}/lists",
+        f"-oDir::Cache={CACHE}",
+    ]
+    for step in (
+        [*apt, "update"],
+        [*apt, "source", "--download-only", "mpich"],
+        ["tar", "--no-same-owner", "-xf", "mpich_4.0.2.orig.tar.xz"],
+    ):
+        subprocess.run(step, cwd=CACHE, check=True)
+
+
+def build() -> None:
+    configure = (
+        "./configure CC=mpicc.mpich MPICC=mpicc.mpich 'CFLAGS=-O1 -w' --enable-strictmpi "
+        "--enable-threads=multiple --disable-fortran --disable-cxx --disable-perftest "
+        "--disable-ft-tests"
+    )
+    for step in (shlex.split(configure), ["make", f"-j{os.cpu_count()}"]):
+        subprocess.run(step, cwd=SUITE, check=True, stdout=subprocess.DEVNULL)
+    (SUITE / "built").touch()
+
+
+def name_library(launcher: list[str]) -> None:
+    """Print which library these binaries get, and stop unless the launcher makes one job."""
+    probe = CACHE / "probe"
+    if not probe.exists():
+        subprocess.run(["mpicc.mpich", HERE / "probe.c", "-o", probe], check=True)
+    command = [LOOPBACK_ONLY, "timeout", "30", *launcher, "-n", "2", str(probe)]
+    done = subprocess.run(command, text=True, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"{shlex.join(launcher)} cannot run a job of 2 ranks built with mpicc.mpich")
+    print("library:", done.stdout.splitlines()[0], flush=True)
+
+
+def tests_in(folder: Path) -> Iterator[Test]:
+    seen = set()
+    for listing in (folder / "testlist", folder / "testlist.dtp"):
+        for line in listing.read_text().splitlines() if listing.exists() else []:
+            words = line.partition("#")[0].split()
+            if not words or SPECIAL.search(line) or (listing.suffix and words[0] in seen):
+                continue
+            seen.add(words[0])
+            if (folder / words[0]).is_dir():
+                yield from tests_in(folder / words[0])
+            elif (folder / words[0]).exists():
+                yield Test(folder, words)
+
+
+def excused_patterns() -> list[str]:
+    lines = (HERE / "excused.txt").read_text().splitlines()
+    return [line.split()[0] for line in lines if line.strip() and not line.startswith("#")]
+
+
+def passes(test: Test, options: argparse.Namespace) -> bool:
+    seconds = options.seconds or max([60, *map(int, test.option("timeLimit"))])
+    job = ["env", *test.option("env"), *options.launcher, "-n", test.words[1]]
+    job += [f"./{test.words[0]}", *test.option("arg")]
+    started = time.monotonic()
+    done = subprocess.run(
+        [LOOPBACK_ONLY, "timeout", "-k", "2", str(seconds), *job],
+        cwd=test.folder,
+        text=True,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    elapsed = time.monotonic() - started
+    passed = done.returncode == 0 and "no errors" in done.stdout.lower()
+    said = done.stdout + done.stderr
+    if options.verbose:
+        print(f"cd {test.folder} && {shlex.join(job)}\n{said}", end="")
+        print(f"{'passed' if passed else 'FAILED'} in {elapsed:.1f} s, status {done.returncode}")
+    elif not passed:
+        print(f"{test}: status {done.returncode}: {' '.join(said.split())[:200]}")
+    elif elapsed > options.slow:
+        print(f"{test}: passed, but took {elapsed:.0f} s")
+    sys.stdout.flush()
+    return passed
+
+
+def parse_slice(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not K/N with K from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("patterns", nargs="*", metavar="NAME", help="a folder or test; may hold * and ?")
+    add("--launcher", type=shlex.split, help="with any flags (default: build/bin/mpiexec)")
+    add("--slice", type=parse_slice, default=(1, 1), metavar="K/N", help="the Kth of N parts")
+    add("--seconds", type=int, help="time for each test (default: what it asks for, or 60)")
+    add("--slow", type=float, default=10, help="name tests that take more seconds than this")
+    add("--excused", action="store_true", help="run the excused tests too")
+    add("--list", action="store_true", help="only list the tests")
+    add("-v", "--verbose", action="store_true", help="print each command and all its output")
+    options = parser.parse_args()
+    program, *flags = options.launcher or [str(ROOT / "build/bin/mpiexec")]
+    options.launcher = [str(Path(program).absolute()) if "/" in program else program, *flags]
+    return options
+
+
+def choose(options: argparse.Namespace) -> list[Test]:
+    tests = [test for area in AREAS.split() for test in tests_in(SUITE / area)]
+    patterns = [pattern.rstrip("/") for pattern in options.patterns] or ["*"]
+    for pattern in patterns:
+        if not any(test.is_among([pattern]) for test in tests):
+            sys.exit(f"no test matches {pattern!r}; --list shows them all")
+    tests = [test for test in tests if test.is_among(patterns)]
+    part, parts = options.slice
+    return tests[len(tests) * (part - 1) // parts : len(tests) * part // parts]
+
+
+def main() -> None:
+    options = parse_options()
+    if not SUITE.exists():
+        download()
+    if not (SUITE / "built").exists():
+        build()
+    chosen = choose(options)
+    if options.list:
+        print(*chosen, sep="\n")
+        return
+    name_library(options.launcher)
+    excused = [] if options.excused else excused_patterns()
+    results = [passes(test, options) for test in chosen if not test.is_among(excused)]
+    skipped = len(chosen) - len(results)
+    print(f"{sum(results)} passed, {results.count(False)} failed, {skipped} skipped")
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

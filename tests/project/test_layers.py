@@ -1,0 +1,72 @@
+"""A folder includes only itself and the folders below it."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# From the bottom up. Folders on one level do not know each other.
+LEVELS = [
+    ["base"],
+    ["object"],
+    ["job"],
+    ["memory"],
+    ["transport"],
+    ["datatype"],
+    ["message"],
+    ["collective"],
+    ["comm"],
+    ["window", "file"],
+    ["runtime"],
+    ["bindings"],
+    ["tools"],
+]
+LEVEL_OF = {folder: level for level, folders in enumerate(LEVELS) for folder in folders}
+
+
+def folder_of(path):
+    parts = path.resolve().relative_to(ROOT).parts
+    return parts[1] if parts[0] == "src" else parts[0]
+
+
+def wrong_includes(path, text):
+    """The headers that a file at `path` must not include."""
+    folder = folder_of(path)
+    for header in re.findall(r'(?m)^\s*#\s*include\s*["<](.*?)[">]', text):
+        used = folder_of(path.parent / header) if ".." in header else header.partition("/")[0]
+        upward = used != folder and LEVEL_OF.get(used, -1) >= LEVEL_OF[folder]
+        if upward or (header == "mpi.h" and LEVEL_OF[folder] < LEVEL_OF["bindings"]):
+            yield header
+
+
+class Layers(unittest.TestCase):
+    def test_every_folder_has_a_level(self):
+        folders = {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}
+        self.assertEqual(folders - LEVEL_OF.keys(), set())
+
+    def test_includes_point_down(self):
+        files = [*ROOT.glob("src/*/**/*.[ch]"), *ROOT.glob("bindings/**/*.[ch]")]
+        self.assertTrue(files)
+        wrong = [
+            f"{path.relative_to(ROOT)} includes {header}"
+            for path in files
+            for header in wrong_includes(path, path.read_text())
+        ]
+        self.assertFalse(wrong, "\n" + "\n".join(wrong))
+
+    def test_the_check_sees_each_kind_of_fault(self):
+        text = """#include "comm/comm.h"
+                  #include "window/window.h"
+                  #include "file/file.h"
+                  #include "../runtime/session.h"
+                  #include <mpi.h>
+                  #include <sys/mman.h>"""
+        self.assertEqual(
+            list(wrong_includes(ROOT / "src/window/any.c", text)),
+            ["file/file.h", "../runtime/session.h", "mpi.h"],
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,18 @@
+file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c)
+add_executable(mpiexec ${sources})
+target_link_libraries(mpiexec PRIVATE weft_core)
+# Ranks are forked from it, and each would otherwise look the same symbols up again.
+target_link_options(mpiexec PRIVATE LINKER:-z,now)
+add_custom_command(TARGET mpiexec POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink mpiexec $<TARGET_FILE_DIR:mpiexec>/mpirun)
+
+find_path(HWLOC_HEADERS hwloc.h)
+if(HWLOC_HEADERS)
+  target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_HEADERS})
+  target_compile_definitions(mpiexec PRIVATE WEFT_HWLOC)
+else()
+  message(STATUS "Left out: binding to cores, caches and sockets, because hwloc is missing")
+endif()
+
+install(TARGETS mpiexec DESTINATION bin)
+install(FILES $<TARGET_FILE_DIR:mpiexec>/mpirun DESTINATION bin)

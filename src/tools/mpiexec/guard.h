@@ -1,0 +1,23 @@
+/* mpiexec is two processes, so that whichever is killed, the other ends the job. The one that the
+ * user started only passes signals on. Its child supervises the ranks. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* What the guard sends for each signal that it gets. */
+struct notice {
+    uint8_t signal;
+    bool from_terminal; /* then the ranks have had it too */
+};
+
+/* Returns in the supervisor, which reads notices from the descriptor until the guard dies. */
+int guard_start(void);
+
+/* Gives a new rank the signal mask that mpiexec started with. */
+void guard_restore_signals(void);
+
+/* Sends a signal to each child of this process, adopted orphans too. */
+void signal_children(int signal);
+
+/* Kills and reaps every descendant. */
+void kill_descendants(void);

@@ -1,0 +1,62 @@
+/* What the command line asks for. */
+#pragma once
+
+#include "tools/mpiexec/words.h"
+
+/* mpiexec's own exit statuses, which are those of the shell and of timeout(1). */
+enum {
+    EXIT_USAGE = 2,
+    EXIT_TIMEOUT = 124,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_BY_SIGNAL = 128,
+};
+
+/* Ranks that one mpiexec starts together on its host. */
+enum { RANK_LIMIT = 8192 };
+
+enum binding {
+    BIND_IF_FULL,
+    BIND_NONE,
+    BIND_THREAD,
+    BIND_CORE,
+    BIND_CACHE,
+    BIND_NUMA,
+    BIND_SOCKET
+};
+
+/* What stands between two colons. */
+struct program {
+    int count; /* 0 if not given */
+    struct words arguments;
+    struct words environment; /* NAME=VALUE */
+    const char *directory, *search_path;
+    char *file; /* set by program_find() */
+};
+
+struct plan {
+    struct program *programs;
+    int program_count;
+    struct words environment; /* for all programs */
+    enum binding binding;
+    int input_rank; /* -1 for none */
+    int universe_size;
+    int64_t timeout, kill_after; /* nanoseconds; a timeout of 0 is none */
+    bool tag_output, counters, report_bindings;
+
+    int ranks_per_host;
+    struct words host_lists, host_files;
+    struct words hydra_options, prrte_options; /* of use only if the job is handed over */
+    const char *adopted_socket;
+};
+
+/* Fails with an explanation. The plan points into `arguments`, which end with NULL. */
+int plan_parse(struct plan *plan, char **arguments);
+void plan_free(struct plan *plan);
+
+int64_t plan_size(const struct plan *plan);
+
+/* Finds the program's file. If it cannot, it explains and returns the exit status. */
+int program_find(struct program *program);
+
+void print_help(void);

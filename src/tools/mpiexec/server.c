@@ -1,0 +1,271 @@
+#include "tools/mpiexec/server.h"
+
+#include "base/report.h"
+#include "job/cores.h"
+#include "job/local_socket.h"
+#include "job/wire.h"
+#include "tools/mpiexec/supervisor.h"
+#include "tools/mpiexec/totals.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+enum { READ_BYTES = 4096 };
+
+static const struct plan *options;
+static struct watch listener;
+static char listener_name[LOCAL_SOCKET_NAME_BYTES];
+static int usable_cores;
+
+const char *server_name(void)
+{
+    return listener_name;
+}
+
+pid_t server_process_of(const struct rank *rank)
+{
+    return rank->connection ? rank->connection->process : 0;
+}
+
+void server_answer(struct connection *connection, const char *format, ...)
+{
+    char *line = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        report_fatal("mpiexec is out of memory");
+    line[length] = '\n';
+    wire_send(connection->watch.descriptor, line, (size_t)length + 1);
+    free(line);
+}
+
+static struct rank *rank_in(struct world *world, const char *request)
+{
+    int64_t number = wire_number(request, "rank", -1);
+    return number >= 0 && number < world->size ? &world->ranks[number] : NULL;
+}
+
+static void welcome(struct connection *connection)
+{
+    const struct rank *rank = connection->rank;
+    const struct world *world = rank->world;
+    char *secret = wire_encode(world->secret, sizeof world->secret);
+    int64_t universe =
+        options->universe_size ? options->universe_size : larger(worlds[0]->size, usable_cores);
+    server_answer(connection,
+                  "cmd=welcome id=%" PRId64 " rank=%d size=%d appnum=%d universe=%" PRId64
+                  " crowded=%d counters=%d secret=%s parent=%s",
+                  (int64_t)(world->id + (uint64_t)rank->round), rank->number, world->size,
+                  rank->appnum, universe, larger(running_count, world->size) > usable_cores,
+                  options->counters, secret,
+                  world->parent_port && rank->round == 1 ? world->parent_port : "");
+    free(secret);
+}
+
+static void join(struct connection *connection, const char *request)
+{
+    int64_t number = wire_number(request, "world", -1);
+    struct rank *rank =
+        number >= 0 && number < world_count ? rank_in(worlds[number], request) : NULL;
+    if (!rank) {
+        server_answer(connection, "cmd=refused");
+        return;
+    }
+    /* While the rank's program lives, any other with its variables is one that it started. */
+    server_catch_up(rank);
+    if (rank->connection || !rank->process || rank->stage == STAGE_IN_WORLD) {
+        server_answer(connection, "cmd=taken");
+        return;
+    }
+    while (rank->addresses.count < rank->round)
+        words_add(&rank->addresses, "none");
+    connection->rank = rank;
+    rank->connection = connection;
+    rank->round++;
+    rank->stage = STAGE_JOINED;
+    welcome(connection);
+}
+
+static void stop_waiting(struct connection *connection)
+{
+    if (connection->awaited)
+        list_remove(&connection->awaited->fetchers, &connection->fetching);
+    connection->awaited = NULL;
+}
+
+static void answer_fetchers(struct rank *rank)
+{
+    for (struct link *link = rank->fetchers.first, *next; link; link = next) {
+        next = link->next;
+        struct connection *asker = CONTAINER_OF(link, struct connection, fetching);
+        int round = asker->rank->round;
+        if (round <= rank->addresses.count) {
+            server_answer(asker, "cmd=address address=%s", rank->addresses.items[round - 1]);
+            stop_waiting(asker);
+        } else if (!rank->process && rank->round < round) {
+            supervisor_see_entry(rank->world, round);
+        } else if (!rank->process && rank->stage != STAGE_IN_WORLD) {
+            server_answer(asker, "cmd=no_address");
+            stop_waiting(asker);
+        }
+    }
+}
+
+void server_see_end(struct rank *rank)
+{
+    answer_fetchers(rank);
+}
+
+static void publish(struct connection *connection, const char *request)
+{
+    struct rank *rank = connection->rank;
+    const char *address = wire_find(request, "address");
+    if (address && rank->addresses.count < rank->round)
+        words_add(&rank->addresses, "%.*s", (int)wire_length(address), address);
+    answer_fetchers(rank);
+}
+
+static void fetch(struct connection *connection, const char *request)
+{
+    stop_waiting(connection);
+    connection->awaited = rank_in(connection->rank->world, request);
+    if (!connection->awaited) {
+        server_answer(connection, "cmd=no_address");
+        return;
+    }
+    list_append(&connection->awaited->fetchers, &connection->fetching);
+    answer_fetchers(connection->awaited);
+}
+
+static void enter_world(struct connection *connection, const char *request)
+{
+    (void)request;
+    connection->rank->stage = STAGE_IN_WORLD;
+    supervisor_see_entry(connection->rank->world, connection->rank->round);
+}
+
+static void leave(struct connection *connection, const char *request)
+{
+    (void)request;
+    connection->rank->stage = STAGE_LEFT;
+}
+
+static void abort_job(struct connection *connection, const char *request)
+{
+    supervisor_see_abort(connection->rank, (int)(wire_number(request, "exitcode", 1) & 0xff));
+}
+
+static void count(struct connection *connection, const char *request)
+{
+    (void)connection;
+    totals_add(request);
+}
+
+/* What a connection may ask once it has sent "cmd=join world= rank=". */
+static const struct {
+    const char *name;
+    void (*handle)(struct connection *connection, const char *request);
+} REQUESTS[] = {
+    {"publish", publish},         /* address= */
+    {"fetch", fetch},             /* rank=; answered once that rank has published */
+    {"enter_world", enter_world}, /* MPI_Init */
+    {"leave", leave},             /* MPI_Finalize */
+    {"abort", abort_job},         /* exitcode= */
+    {"counter", count},           /* name= value= */
+};
+
+static void handle(struct connection *connection, const char *request)
+{
+    if (!connection->rank) {
+        join(connection, wire_equals(request, "cmd", "join") ? request : "");
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(REQUESTS); i++)
+        if (wire_equals(request, "cmd", REQUESTS[i].name))
+            REQUESTS[i].handle(connection, request);
+}
+
+static void hang_up(struct connection *connection)
+{
+    stop_waiting(connection);
+    if (connection->rank) {
+        connection->rank->connection = NULL;
+        supervisor_see_hangup(connection->rank);
+    }
+    watch_close(&connection->watch);
+    free(connection->input.memory);
+    free(connection);
+}
+
+/* False if there is nothing more for now. The connection may be gone by then. */
+static bool take_in(struct connection *connection)
+{
+    char bytes[READ_BYTES];
+    struct buffer *input = &connection->input;
+    ssize_t count = recv(connection->watch.descriptor, bytes, sizeof bytes, MSG_DONTWAIT);
+    if (count < 0 && errno == EAGAIN)
+        return false;
+    if (count <= 0 || input->length > WIRE_LINE_LIMIT) {
+        hang_up(connection);
+        return false;
+    }
+    buffer_append(input, bytes, (size_t)count);
+    if (!memchr(bytes, '\n', (size_t)count))
+        return true;
+    for (char *end; input->length && (end = memchr(buffer_bytes(input), '\n', input->length));) {
+        *end = '\0';
+        handle(connection, buffer_bytes(input));
+        buffer_consume(input, (size_t)(end + 1 - buffer_bytes(input)));
+    }
+    return true;
+}
+
+static void connection_ready(struct watch *watch)
+{
+    take_in(CONTAINER_OF(watch, struct connection, watch));
+}
+
+void server_catch_up(struct rank *rank)
+{
+    while (rank->connection && take_in(rank->connection))
+        continue;
+}
+
+static void listener_ready(struct watch *watch)
+{
+    pid_t process = 0;
+    int socket = local_socket_accept(watch->descriptor, &process);
+    if (socket >= 0) {
+        struct connection *connection = allocate(1, sizeof *connection);
+        connection->process = process;
+        watch_open(&connection->watch, EVENTS_CONTROL, socket, connection_ready);
+    } else if (errno != EAGAIN && errno != EACCES && errno != ECONNABORTED) {
+        output_note("cannot hear from a rank: %s", strerror(errno));
+        watch_close(watch);
+        supervisor_end_job(1);
+    }
+}
+
+void server_open(const struct plan *plan)
+{
+    options = plan;
+    cpu_set_t allowed;
+    cores_allowed(&allowed);
+    usable_cores = cores_usable(&allowed);
+    int socket = local_socket_listen(listener_name);
+    if (socket < 0)
+        report_fatal("mpiexec cannot make a socket for its ranks: %m");
+    watch_open(&listener, EVENTS_CONTROL, socket, listener_ready);
+}
+
+void server_close(void)
+{
+    watch_close(&listener);
+    if (options->counters)
+        totals_print();
+}

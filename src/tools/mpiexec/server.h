@@ -1,0 +1,33 @@
+/* Answers the ranks' requests. Each MPI program makes one connection, and sends lines of
+ * job/wire.h on it. To add a request, add a row to the table in server.c and send it with
+ * job/channel.h. */
+#pragma once
+
+#include "tools/mpiexec/world.h"
+
+struct connection {
+    struct watch watch;
+    pid_t process;
+    struct rank *rank; /* NULL until it has joined */
+    struct buffer input;
+    struct rank *awaited; /* whose address it waits for */
+    struct link fetching;
+};
+
+/* Call before any rank starts. */
+void server_open(const struct plan *plan);
+void server_close(void);
+
+/* What ranks connect to. */
+const char *server_name(void);
+
+PRINTF_LIKE(2, 3) void server_answer(struct connection *connection, const char *format, ...);
+
+/* Handles all that a rank has sent so far. */
+void server_catch_up(struct rank *rank);
+
+/* Tells the server that a rank's process has ended. */
+void server_see_end(struct rank *rank);
+
+/* The MPI program that the rank is running, or 0. */
+pid_t server_process_of(const struct rank *rank);

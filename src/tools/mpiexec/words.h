@@ -1,0 +1,16 @@
+/* A growing list of texts that it owns. All zeroes is an empty list. */
+#pragma once
+
+#include "base/compiler.h"
+
+struct words {
+    char **items; /* followed by NULL, as exec wants, once there is one */
+    int count;
+};
+
+PRINTF_LIKE(2, 3) void words_add(struct words *words, const char *format, ...);
+void words_add_all(struct words *words, const struct words *more);
+void words_free(struct words *words);
+
+/* Formatted text, to be freed. */
+PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);

@@ -1,0 +1,206 @@
+#include "tools/mpiexec/world.h"
+
+#include "base/report.h"
+#include "job/local_socket.h"
+#include "tools/mpiexec/binding.h"
+#include "tools/mpiexec/guard.h"
+#include "tools/mpiexec/server.h"
+#include "tools/mpiexec/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { DESCRIPTORS_PER_RANK = 3, SPARE_DESCRIPTORS = 16 };
+
+struct world **worlds;
+int world_count;
+struct list running_ranks;
+int running_count;
+
+static struct rlimit inherited_limit;
+
+struct world *world_add(int size)
+{
+    struct world *world = allocate(1, sizeof *world);
+    *world = (struct world){.number = world_count, .size = size};
+    world->ranks = allocate((size_t)size, sizeof *world->ranks);
+    random_fill(&world->id, sizeof world->id);
+    random_fill(world->secret, sizeof world->secret);
+    for (int i = 0; i < size; i++) {
+        struct rank *rank = &world->ranks[i];
+        *rank = (struct rank){.world = world, .number = i};
+        rank->streams[0].watch.descriptor = rank->streams[1].watch.descriptor = -1;
+        if (world->number)
+            snprintf(rank->name, sizeof rank->name, "rank %d of spawn %d", i, world->number);
+        else
+            snprintf(rank->name, sizeof rank->name, "rank %d", i);
+    }
+    worlds = reallocate(worlds, (size_t)world_count + 1, sizeof(struct world *));
+    return worlds[world_count++] = world;
+}
+
+static void set_number(const char *name, int value)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    setenv(name, text, 1);
+}
+
+static void set_variables(const struct rank *rank, const struct plan *plan)
+{
+    /* Scripts and libraries look for other launchers' names too: h5py picks its parallel build by
+     * them. */
+    static const char *const NAMES[][2] = {
+        {"WEFT_JOB_RANK", "WEFT_JOB_SIZE"},
+        {"PMI_RANK", "PMI_SIZE"},
+        {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    };
+    const struct words *own = &plan->programs[rank->appnum].environment;
+    for (int i = 0; i < own->count; i++)
+        putenv(own->items[i]);
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        set_number(NAMES[i][0], rank->number);
+        set_number(NAMES[i][1], rank->world->size);
+    }
+    set_number("WEFT_JOB_WORLD", rank->world->number);
+    setenv("WEFT_JOB_SOCKET", server_name(), 1);
+    /* A launcher that started mpiexec itself knows nothing of these ranks. */
+    unsetenv("PMI_FD");
+    unsetenv("PMI_PORT");
+    unsetenv("PMIX_NAMESPACE");
+}
+
+static bool enter_directory(const char *directory)
+{
+    if (!directory)
+        return true;
+    if (chdir(directory))
+        return false;
+    char *path = get_current_dir_name();
+    if (path)
+        setenv("PWD", path, 1);
+    free(path);
+    return true;
+}
+
+/* Ranks stay in mpiexec's process group, so that a terminal treats them as it does any command. */
+static _Noreturn void become_rank(const struct rank *rank, const struct plan *plan,
+                                  const int ends[static 2], const cpu_set_t *processors)
+{
+    const struct program *program = &plan->programs[rank->appnum];
+    if (processors)
+        sched_setaffinity(0, sizeof *processors, processors);
+    dup2(ends[0], STDOUT_FILENO);
+    dup2(ends[1], STDERR_FILENO);
+    if (rank->number != plan->input_rank) {
+        close(STDIN_FILENO);
+        open("/dev/null", O_RDONLY);
+    }
+    set_variables(rank, plan);
+    setrlimit(RLIMIT_NOFILE, &inherited_limit);
+    guard_restore_signals();
+    if (enter_directory(program->directory))
+        execvp(program->file, program->arguments.items);
+    dprintf(STDERR_FILENO, "mpiexec: cannot run %s: %s\n", program->arguments.items[0],
+            errno == ENOENT ? "its interpreter is missing; does its first line end in a carriage "
+                              "return?"
+                            : strerror(errno));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+static bool open_streams(struct rank *rank, const struct plan *plan, int ends[static 2])
+{
+    char tag[sizeof rank->streams->tag] = "";
+    if (plan->tag_output && rank->world->number)
+        snprintf(tag, sizeof tag, "[%d.%d] ", rank->world->number, rank->number);
+    else if (plan->tag_output)
+        snprintf(tag, sizeof tag, "[%d] ", rank->number);
+    /* A debugger or an interpreter needs the terminal itself. */
+    bool direct = world_count == 1 && rank->world->size == 1 && !*tag && isatty(STDOUT_FILENO);
+    for (int i = 0; i < 2; i++) {
+        ends[i] = direct ? fcntl(i + 1, F_DUPFD_CLOEXEC, 0)
+                         : stream_open(&rank->streams[i], i + 1, rank, tag);
+        if (ends[i] < 0)
+            return false;
+    }
+    return true;
+}
+
+static int start_rank(struct rank *rank, const struct plan *plan, const cpu_set_t *processors)
+{
+    int ends[2] = {-1, -1};
+    pid_t supervisor = getpid();
+    pid_t process = open_streams(rank, plan, ends) ? fork() : -1;
+    if (process == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() != supervisor)
+            _exit(1);
+        become_rank(rank, plan, ends, processors);
+    }
+    int error = errno;
+    for (int i = 0; i < 2 && ends[i] >= 0; i++)
+        close(ends[i]);
+    if (process < 0)
+        return FAIL(1,
+                    "cannot start %s: %s. Start fewer ranks, or raise the limits that `ulimit -a` "
+                    "shows",
+                    rank->name, strerror(error));
+    rank->process = process;
+    list_append(&running_ranks, &rank->running);
+    running_count++;
+    return 0;
+}
+
+static int make_room(int64_t size)
+{
+    if (size > RANK_LIMIT)
+        return FAIL(EXIT_USAGE, "%" PRId64 " ranks are too many for one host; the limit is %d",
+                    size, RANK_LIMIT);
+    if (!inherited_limit.rlim_max)
+        getrlimit(RLIMIT_NOFILE, &inherited_limit);
+    rlim_t most = inherited_limit.rlim_max;
+    rlim_t needed = (rlim_t)(running_count + size) * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    if (needed > most)
+        return FAIL(1,
+                    "%" PRId64
+                    " ranks need %ju open files, but the hard limit is %ju. Start fewer, "
+                    "or raise `ulimit -Hn`",
+                    size, (uintmax_t)needed, (uintmax_t)most);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    return 0;
+}
+
+int world_start(struct plan *plan, const char *parent_port)
+{
+    int status = make_room(plan_size(plan));
+    for (int i = 0; !status && i < plan->program_count; i++)
+        status = program_find(&plan->programs[i]);
+    int size = (int)plan_size(plan);
+    cpu_set_t *shares = NULL;
+    if (status || (status = binding_divide(plan->binding, size, &shares)))
+        return status;
+    struct world *world = world_add(size);
+    world->parent_port = parent_port ? duplicate_text(parent_port) : NULL;
+    struct rank *rank = world->ranks;
+    for (int appnum = 0; appnum < plan->program_count; appnum++) {
+        for (int i = 0; !status && i < plan->programs[appnum].count; i++, rank++) {
+            const cpu_set_t *share = shares ? &shares[rank->number] : NULL;
+            rank->appnum = appnum;
+            if (plan->report_bindings)
+                binding_report(rank->name, share);
+            status = start_rank(rank, plan, share);
+        }
+    }
+    free(shares);
+    if (status)
+        supervisor_end_job(status);
+    return status;
+}

@@ -22,6 +22,7 @@ if(WEFT_WERROR)
 endif()
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -g1)
+  set(CMAKE_C_FLAGS_RELEASE "-O1") # builds in half the time
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 add_compile_definitions(_GNU_SOURCE)

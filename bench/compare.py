@@ -193,7 +193,9 @@ def compare(libraries: list[Library], jobs: list[Job], rounds: int, scratch: str
                 for case, value in run_job(library, job, scratch).items():
                     results[job.name].setdefault(case, defaultdict(list))[library.name] += [value]
         if results.keys() & {"pair", "network"}:
-            floors = figures("bare", [program(("gcc",), HERE / "bare.c", scratch)], {})
+            floors = figures(
+                "bare", [program(("gcc", "-D_GNU_SOURCE"), HERE / "bare.c", scratch)], {}
+            )
             for case, value in (floors or {}).items():
                 bare[case].append(value)
     report(results, bare, ["bare", *(library.name for library in libraries)])

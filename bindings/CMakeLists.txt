@@ -1,12 +1,60 @@
-# standard.h gives the core the standard ABI's values: integers under their own names, addresses
-# as `void *`, and each predefined handle as NUMBER_<name>.
-file(STRINGS standard.tsv rows)
-list(POP_FRONT rows)
-set(text "#pragma once\n")
-foreach(row IN LISTS rows)
-  string(REGEX REPLACE "(.*)\tint\t(.*)" "#define \\1 (\\2)" row "${row}")
-  string(REGEX REPLACE "(.*)\tpointer\t(.*)" "#define \\1 ((void *)\\2)" row "${row}")
-  string(REGEX REPLACE "(.*)\thandle\t(.*)" "#define NUMBER_\\1 \\2" row "${row}")
-  string(APPEND text "${row}\n")
+# The generator runs while configuring, so every header exists before anything is compiled.
+file(GLOB inputs CONFIGURE_DEPENDS generator/*.py table/*.txt constants.txt *.in
+     support/callback_types.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
+execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generator
+                        ${PROJECT_BINARY_DIR} COMMAND_ERROR_IS_FATAL ANY)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB chapters RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/table table/*.txt)
+list(TRANSFORM chapters REPLACE "(.*)\\.txt" "${generated}/c/\\1.c")
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/message/request.c OR NOT EXISTS ${PROJECT_SOURCE_DIR}/src/runtime/runtime.c)
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
+
+# The one real library of an ABI, which holds the core: FOLDER/libNAME.so.VERSION.
+function(weft_abi_library target abi folder name version)
+  file(GLOB own CONFIGURE_DEPENDS abi/${abi}/*.c)
+  add_library(${target} SHARED ${chapters} ${support} ${own} ${generated}/${abi}/predefined.c)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  target_include_directories(${target} PRIVATE . abi/${abi} ${generated}/${abi})
+  target_compile_options(${target} PRIVATE -fno-stack-protector -fno-semantic-interposition
+                         -Wno-unused-parameter -Wno-missing-prototypes)
+  target_link_libraries(${target} PRIVATE weft_core)
+  # Never unloaded: thread-exit handlers and a progress thread may outlive a dlclose().
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,-Bsymbolic-functions,-z,nodelete
+                      INTERFACE LINKER:--allow-shlib-undefined)
+  install(TARGETS ${target} EXPORT ${abi} LIBRARY DESTINATION ${folder})
+endfunction()
+
+# Another soname of an ABI, which only depends on the real library.
+function(weft_soname real name version)
+  get_target_property(folder ${real} LIBRARY_OUTPUT_DIRECTORY)
+  add_library(${real}_${name} SHARED ${generated}/empty.c)
+  set_target_properties(${real}_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                        LIBRARY_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN"
+                        BUILD_WITH_INSTALL_RPATH ON)
+  target_link_options(${real}_${name} PRIVATE LINKER:--no-as-needed,--disable-new-dtags)
+  target_link_libraries(${real}_${name} PRIVATE ${real})
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_BINARY_DIR})
+  install(TARGETS ${real}_${name} LIBRARY DESTINATION ${folder} NAMELINK_SKIP)
+endfunction()
+file(CONFIGURE OUTPUT ${generated}/empty.c CONTENT "typedef int empty;\n")
+
+weft_abi_library(mpi_abi standard lib mpi_abi 1)
+target_include_directories(mpi_abi INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
+                           $<INSTALL_INTERFACE:include>)
+install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h DESTINATION include)
+
+weft_abi_library(mpich_abi mpich lib/weft/mpich mpi 12)
+foreach(name mpifort mpicxx mpich mpichfort mpichcxx)
+  weft_soname(mpich_abi ${name} 12)
 endforeach()
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/standard.h CONTENT "${text}")
+
+weft_abi_library(openmpi_abi openmpi lib/weft/openmpi mpi 40)
+foreach(name mpi_mpifh mpi_usempi_ignore_tkr mpi_usempif08 mpi_cxx)
+  weft_soname(openmpi_abi ${name} 40)
+endforeach()

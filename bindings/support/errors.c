@@ -1,0 +1,123 @@
+/* Refusing arguments, and raising errors in the ABI's terms. */
+#include "runtime/runtime.h"
+#include "support/binding.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *noun;
+    int error_class;
+} handle_kinds[HANDLE_KINDS] = {
+    {"communicator", MPI_ERR_COMM},
+    {"group", MPI_ERR_GROUP},
+    {"datatype", MPI_ERR_TYPE},
+    {"operation", MPI_ERR_OP},
+    {"request", MPI_ERR_REQUEST},
+    {"message", MPI_ERR_REQUEST},
+    {"info object", MPI_ERR_INFO},
+    {"error handler", IS_STANDARD_ABI ? MPI_ERR_ERRHANDLER : MPI_ERR_ARG},
+    {"window", MPI_ERR_WIN},
+    {"file", MPI_ERR_FILE},
+    {"session", MPI_ERR_SESSION},
+};
+
+__attribute__((constructor)) static void choose_fallback_handler(void)
+{
+    errors_fall_back_to_world = !IS_STANDARD_ABI;
+}
+
+int error_in(int code)
+{
+    if (code > ABI_MPI_ERR_LASTCODE)
+        return (int)((unsigned)code - ABI_MPI_ERR_LASTCODE + MPI_ERR_LASTCODE);
+    return error_class_in(code);
+}
+
+int error_out(int code)
+{
+    if (code > MPI_ERR_LASTCODE)
+        return (int)((unsigned)code - MPI_ERR_LASTCODE + ABI_MPI_ERR_LASTCODE);
+    return error_class_out(code);
+}
+
+int refuse_null(const char *name)
+{
+    return FAIL(MPI_ERR_ARG, "%s is a null pointer", name);
+}
+
+int refuse_negative(const char *name, int64_t value, int error_class)
+{
+    return FAIL(error_class, "%s is %" PRId64 "; it must not be negative", name, value);
+}
+
+int refuse_rank(const char *name, int rank, const struct comm *comm)
+{
+    return FAIL(MPI_ERR_RANK, "%s is %d, but the %s has ranks 0 to %d", name, rank,
+                comm->inter ? "remote group" : "communicator", comm->team.map.size - 1);
+}
+
+int refuse_uncommitted(const char *name)
+{
+    return FAIL(MPI_ERR_TYPE, "%s is not committed; call MPI_Type_commit first", name);
+}
+
+int refuse_buffer(const char *name, const void *buffer)
+{
+    return FAIL(MPI_ERR_BUFFER, "%s is %s", name,
+                buffer ? "MPI_IN_PLACE, which this call does not take"
+                       : "a null pointer, but its count is not 0");
+}
+
+int refuse_status(const char *name)
+{
+    return FAIL(MPI_ERR_ARG, "%s is MPI_STATUS_IGNORE or a null pointer; this call reads it", name);
+}
+
+int refuse_handle(const char *name, int64_t index, uintptr_t handle, enum object_kind kind)
+{
+    char subject[64];
+    snprintf(subject, sizeof subject, index < 0 ? "%s" : "%s[%" PRId64 "]", name, index);
+    const char *noun = handle_kinds[kind - OBJECT_COMM].noun;
+    int error = handle_kinds[kind - OBJECT_COMM].error_class;
+    int number = handle == null_handle(kind) ? null_number(kind) : predefined_number(handle, kind);
+    if (!number)
+        return FAIL(error, "%s is %#" PRIxPTR ", which is no %s; it may be freed or never set",
+                    subject, handle, noun);
+    const char *reason = runtime_why_no_world();
+    if (reason && number != null_number(kind) && !first_numbered[number])
+        return FAIL(error, "%s is %s, but %s", subject, predefined_names[number], reason);
+    return FAIL(error, "%s is %s; this call needs a valid %s", subject, predefined_names[number],
+                noun);
+}
+
+int raise_on(void *owner, int error, const char *call)
+{
+    object_release(request_take_failed_owner()); /* of a request inside this call */
+    return error_out(errhandler_raise(owner, error, call));
+}
+
+int raise_with(struct errhandler *errhandler, enum object_kind kind, int error, const char *call)
+{
+    return error_out(errhandler_raise_with(errhandler, kind, error, call));
+}
+
+int raise_for_request(struct request *request, int error, const char *call)
+{
+    struct object *owner = request_take_failed_owner();
+    error = errhandler_raise(!owner && request ? request->owner : owner, error, call);
+    object_release(owner);
+    return error_out(error);
+}
+
+int raise_missing(void *owner, const char *call)
+{
+    return raise_on(owner, FAIL(MPI_ERR_UNSUPPORTED_OPERATION, "Weft does not have this function"),
+                    call);
+}
+
+int tool_error(int error)
+{
+    failure_take_explanation();
+    return error_out(error < MPI_T_ERR_CANNOT_INIT ? MPI_T_ERR_INVALID : error);
+}

@@ -2,7 +2,11 @@
  * only what its arguments do not already tell. */
 #pragma once
 
+#include "collective/collective.h"
 #include "comm/group.h"
+#include "comm/tally.h"
+#include "message/buffered.h"
+#include "message/partitioned.h"
 #include "message/request.h"
 #include "message/team.h"
 #include "object/errhandler.h"
@@ -10,9 +14,8 @@
 
 struct session {
     struct annotated annotated;
-    struct send_buffer *buffer; /* for buffered sends; NULL if none is attached */
+    struct send_buffer send_buffer;
     int thread_level;
-    struct list comms; /* those that the program has not freed */
 };
 
 struct comm {
@@ -22,17 +25,21 @@ struct comm {
     struct team team;
     struct rank_map members; /* the local group */
     bool inter;
-    uint64_t children;          /* contexts derived so far */
-    struct topology *topology;  /* or NULL */
-    struct send_buffer *buffer; /* for buffered sends; NULL if none is attached */
-    struct session *session;    /* retained; NULL in the world model */
-    struct link in_session;
-    struct info *hints;  /* NULL while all have their defaults */
-    struct tally *tally; /* how often each group has made a communicator from this one */
+    struct collective collective;
+    struct topology *topology; /* or NULL */
+    struct session *session;   /* retained; NULL in the world model */
+    struct info *hints;        /* NULL while all have their defaults */
+    struct send_buffer send_buffer;
+    struct pairings pairings;
+    uint64_t children;  /* contexts derived so far */
+    struct tally tally; /* of MPI_Comm_create_group, by group and tag */
 };
 
 /* They have their handles only between MPI_Init and MPI_Finalize. */
 INTERNAL struct comm comm_world, comm_self;
+
+/* The intercommunicator to the job that spawned this one, until the program frees it; or NULL. */
+INTERNAL struct comm *comm_parent;
 
 static inline int comm_size(struct comm *comm, int *size)
 {
@@ -46,6 +53,7 @@ static inline int comm_rank(struct comm *comm, int *rank)
     return MPI_SUCCESS;
 }
 
+int comm_get_parent(struct comm **parent);
 int comm_test_inter(struct comm *comm, int *flag);
 int comm_remote_size(struct comm *comm, int *size);
 int comm_group(struct comm *comm, struct group **group);
@@ -91,3 +99,8 @@ struct comm *comm_private_copy(struct comm *comm);
  * such as a leader's team_fresh_context(). See roster.h for how to come by the map. */
 struct comm *intercomm_from_map(struct comm *local, const struct rank_map *remote,
                                 uint64_t context);
+
+/* For the runtime: make and end MPI_COMM_WORLD and MPI_COMM_SELF, and free what is left at exit. */
+void comms_open_world(void);
+void comms_close_world(void);
+void comms_close(void);

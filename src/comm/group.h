@@ -21,6 +21,8 @@ struct group *group_from_map(const struct rank_map *map, struct session *session
  * caller frees the array. */
 int *group_map_ranks(const struct rank_map *from, const struct rank_map *to);
 
+int group_count_shared(const struct rank_map *first, const struct rank_map *second);
+
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
 int group_compare_maps(const struct rank_map *first, const struct rank_map *second);
 

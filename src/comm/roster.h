@@ -20,3 +20,4 @@ bool roster_is_own_job(const struct rank_map *map);
 
 /* The same in every process, for the same members in the same order. */
 uint64_t roster_hash(const struct rank_map *map);
+uint64_t roster_hash_member(const struct rank_map *map, int rank);

@@ -1,0 +1,25 @@
+/* What the constructors of communicators share. */
+#pragma once
+
+#include "comm/comm.h"
+
+/* A communicator with the session and error handler of `parent`, which may be NULL. This process
+ * has `rank` in `members`. `remote` is NULL for an intracommunicator. Copies the maps. */
+struct comm *comm_new(struct comm *parent, uint64_t context, int rank,
+                      const struct rank_map *members, const struct rank_map *remote);
+
+/* For a communicator with no parent. Either argument may be NULL. */
+void comm_adopt(struct comm *comm, struct session *session, struct errhandler *errhandler);
+
+/* The same for all who give the same key, one call after another. */
+uint64_t comm_context_without_parent(uint64_t key);
+
+/* Sets a hint that the library reports but the program cannot change. */
+void comm_report_hint(struct comm *comm, const char *key, const char *value);
+
+int comm_require_intra(const struct comm *comm);
+int comm_require_inter(const struct comm *comm);
+
+/* For the constructors that take a string tag. */
+int comm_check_group_arguments(const char *tag, const struct errhandler *errhandler);
+uint64_t comm_hash_tag(uint64_t seed, const char *tag);

@@ -16,6 +16,7 @@ struct session {
     struct annotated annotated;
     struct send_buffer send_buffer;
     int thread_level;
+    bool finalized; /* its groups and communicators may still hold it */
 };
 
 struct comm {

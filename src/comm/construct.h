@@ -23,3 +23,14 @@ int comm_require_inter(const struct comm *comm);
 /* For the constructors that take a string tag. */
 int comm_check_group_arguments(const char *tag, const struct errhandler *errhandler);
 uint64_t comm_hash_tag(uint64_t seed, const char *tag);
+
+/* Zeroed, with room for `integers` in its storage. */
+struct topology *topology_new(int kind, size_t integers);
+
+/* A communicator of the first `count` ranks, or NULL at the others. All call it; it sends nothing.
+ */
+struct comm *topology_take_first(struct comm *comm, int count);
+
+int topology_require(const struct comm *comm, int kind);
+int topology_check_array(const char *count_name, int count, const char *name, const int *array);
+int topology_check_rank(const struct comm *comm, int rank);

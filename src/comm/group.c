@@ -216,8 +216,8 @@ struct choice {
 static struct choice choice_open(const struct group *group)
 {
     size_t size = (size_t)group->map.size;
-    return (struct choice){group, allocate(size, sizeof(bool)),
-                           allocate_bytes(size * sizeof(int)), 0};
+    return (struct choice){group, allocate(size, sizeof(bool)), allocate_bytes(size * sizeof(int)),
+                           0};
 }
 
 static int choose(struct choice *choice, int64_t rank, const char *array, int position)

@@ -52,9 +52,11 @@ static int follow_leader(struct comm *local, int leader, struct meeting meeting,
     meeting.roster_length = roster.length;
     int error = collective_bcast(&local->collective, &meeting, sizeof meeting, leader);
     if (!error && meeting.error)
-        error = leads ? meeting.error : FAIL(meeting.error, "it failed at the leader, rank %d", leader);
+        error =
+            leads ? meeting.error : FAIL(meeting.error, "it failed at the leader, rank %d", leader);
     if (!error && !leads)
-        roster = (struct roster){allocate_bytes((size_t)meeting.roster_length), meeting.roster_length};
+        roster =
+            (struct roster){allocate_bytes((size_t)meeting.roster_length), meeting.roster_length};
     if (!error)
         error = collective_bcast(&local->collective, roster.bytes, roster.length, leader);
     struct rank_map remote = {0};
@@ -63,7 +65,8 @@ static int follow_leader(struct comm *local, int leader, struct meeting meeting,
     free(roster.bytes);
     int shared = error ? 0 : group_count_shared(&remote, &local->members);
     if (shared)
-        error = FAIL(MPI_ERR_COMM, "%d processes are in both groups, which must be disjoint", shared);
+        error =
+            FAIL(MPI_ERR_COMM, "%d processes are in both groups, which must be disjoint", shared);
     if (!error) {
         *result = intercomm_from_map(local, &remote, meeting.context);
         if (!roster_is_own_job(&remote) || !roster_is_own_job(&local->members))
@@ -130,7 +133,8 @@ int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, 
     if (local->team.rank == local_leader) {
         meeting.error = check_bridge(bridge, remote_leader, tag);
         if (!meeting.error)
-            meeting.error = meet_across(local, &bridge->team, remote_leader, tag, &meeting, &roster);
+            meeting.error =
+                meet_across(local, &bridge->team, remote_leader, tag, &meeting, &roster);
     }
     return follow_leader(local, local_leader, meeting, roster, result);
 }
@@ -196,7 +200,8 @@ int intercomm_merge(struct comm *comm, int high, struct comm **result)
     if ((error = collective_swap_across(&comm->collective, &we, sizeof we, &they, sizeof they)))
         return error;
     if (we < 0 || they < 0)
-        return FAIL(MPI_ERR_NOT_SAME, "high differs within the %s group; give all its ranks the same",
+        return FAIL(MPI_ERR_NOT_SAME,
+                    "high differs within the %s group; give all its ranks the same",
                     we < 0 ? "local" : "remote");
 
     bool we_lead = we != they ? we < they : is_named_first(&comm->members, &comm->team.map);

@@ -152,10 +152,10 @@ static int split_shared(struct comm *comm, int key, struct comm **result)
 
 static int split_guided(struct comm *comm, const char *resource, int key, struct comm **result)
 {
-    int error = resource && strcasecmp(resource, "mpi_shared_memory") == 0
-                    ? split_shared(comm, key, result)
-                    : split_by_level(comm, resource ? hardware_level_named(resource) : -1, key,
-                                     result);
+    int error =
+        resource && strcasecmp(resource, "mpi_shared_memory") == 0
+            ? split_shared(comm, key, result)
+            : split_by_level(comm, resource ? hardware_level_named(resource) : -1, key, result);
     if (*result)
         comm_report_hint(*result, "mpi_hw_resource_type", resource);
     return error;

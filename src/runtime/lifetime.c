@@ -1,0 +1,137 @@
+#include "runtime/lifetime.h"
+
+#include "base/settings.h"
+#include "comm/comm.h"
+#include "memory/shareable.h"
+#include "object/anytime.h"
+#include "object/attribute.h"
+#include "object/error.h"
+#include "runtime/environment.h"
+#include "transport/outbox.h"
+#include "transport/selection.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <strings.h>
+#include <unistd.h>
+
+static const struct {
+    int level;
+    const char *name;
+} thread_levels[] = {
+    {MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"},
+    {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
+    {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
+    {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"},
+};
+
+static pthread_mutex_t lifetime_mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pid_t opener; /* 0 until the layers are open; tells the rank from a fork of it */
+static atomic_int users;
+
+const char *thread_level_name(int level)
+{
+    for (size_t i = 0; i < COUNT_OF(thread_levels); i++)
+        if (thread_levels[i].level == level)
+            return thread_levels[i].name;
+    return NULL;
+}
+
+int thread_level_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(thread_levels); i++)
+        if (strcasecmp(thread_levels[i].name, name) == 0)
+            return thread_levels[i].level;
+    return -1;
+}
+
+bool lifetime_has_begun(void)
+{
+    return opener != 0;
+}
+
+void lifetime_open_datatypes(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, datatypes_open);
+}
+
+static void preset_attributes(void)
+{
+    attribute_preset(NULL, MPI_TAG_UB, ATTRIBUTE_INTEGER, INT_MAX);
+    attribute_preset(NULL, MPI_HOST, ATTRIBUTE_INTEGER, MPI_PROC_NULL);
+    attribute_preset(NULL, MPI_IO, ATTRIBUTE_INTEGER, MPI_ANY_SOURCE);
+    attribute_preset(NULL, MPI_WTIME_IS_GLOBAL, ATTRIBUTE_INTEGER, false);
+    if (job.appnum >= 0)
+        attribute_preset(NULL, MPI_APPNUM, ATTRIBUTE_INTEGER, job.appnum);
+    if (job.universe_size > 0)
+        attribute_preset(NULL, MPI_UNIVERSE_SIZE, ATTRIBUTE_INTEGER, job.universe_size);
+    errors_publish_last_code();
+}
+
+static int open_layers(void)
+{
+    int error = job_join();
+    if (error)
+        return error;
+    lifetime_open_datatypes();
+    messages_open();
+    error = transports_open();
+    if (error)
+        return error;
+    preset_attributes();
+    environment_describe(&info_environment, 0, NULL);
+    opener = getpid();
+    return MPI_SUCCESS;
+}
+
+int lifetime_acquire(int thread_level)
+{
+    pthread_mutex_lock(&lifetime_mutex);
+    if (thread_level == MPI_THREAD_MULTIPLE)
+        locks_switch_on();
+    thread_level_chosen = true;
+    int error = opener ? MPI_SUCCESS : open_layers();
+    if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)
+        progress_thread_start();
+    pthread_mutex_unlock(&lifetime_mutex);
+    return error;
+}
+
+void lifetime_flush(void)
+{
+    messages_flush();
+    struct wait wait = {0};
+    while (!outbox_is_empty())
+        progress_wait(&wait);
+}
+
+void lifetime_release(void)
+{
+    pthread_mutex_lock(&lifetime_mutex);
+    if (--users == 0) {
+        lifetime_flush();
+        progress_thread_stop();
+    }
+    pthread_mutex_unlock(&lifetime_mutex);
+}
+
+/* Runs after the program's own exit handlers, which may still finalize. While there is a user,
+ * other threads may be inside the library, so nothing is touched. */
+__attribute__((destructor)) static void close_layers(void)
+{
+    if (users || (opener && opener != getpid()))
+        return;
+    if (opener) {
+        transports_close();
+        comms_close();
+        collectives_close();
+        messages_close();
+        shareable_close();
+    }
+    attributes_close();
+    datatypes_close();
+    errors_close();
+    info_clear(&info_environment);
+    object_numbers_clear();
+}

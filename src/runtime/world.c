@@ -1,0 +1,120 @@
+/* The world model: MPI_Init to MPI_Finalize. */
+#include "base/report.h"
+#include "object/attribute.h"
+#include "runtime/lifetime.h"
+#include "runtime/runtime.h"
+
+#include <pthread.h>
+
+static _Atomic enum { NOT_STARTED, RUNNING, FINALIZING, FINALIZED } stage;
+static int thread_level;
+static pthread_t main_thread;
+
+const char *runtime_why_no_world(void)
+{
+    if (stage == NOT_STARTED)
+        return "MPI_Init has not been called";
+    return stage == FINALIZED ? "MPI_Finalize has already been called" : NULL;
+}
+
+static int require_world(void)
+{
+    const char *reason = runtime_why_no_world();
+    return reason ? FAIL(MPI_ERR_OTHER, "%s", reason) : MPI_SUCCESS;
+}
+
+int runtime_init(int required, int *provided)
+{
+    if (stage != NOT_STARTED)
+        return FAIL(MPI_ERR_OTHER,
+                    "MPI has already been %s; a process can do so only once. Ask "
+                    "MPI_Initialized first, or use sessions",
+                    stage == FINALIZED ? "initialized and finalized" : "initialized");
+    if (!thread_level_name(required))
+        return FAIL(MPI_ERR_ARG, "required is not one of the levels MPI_THREAD_*");
+    int error = lifetime_acquire(required);
+    if (error)
+        return error;
+    job_enter_world();
+    comms_open_world();
+    thread_level = required;
+    main_thread = pthread_self();
+    info_set(&info_environment, "thread_level", thread_level_name(required));
+    if (provided)
+        *provided = required;
+    stage = RUNNING;
+    return MPI_SUCCESS;
+}
+
+/* Libraries clean up in the delete callbacks of MPI_COMM_SELF, with all of MPI still at hand. */
+static int delete_attributes(void)
+{
+    int error = attributes_delete_all(&comm_self);
+    return error ? error : attributes_delete_all(&comm_world);
+}
+
+int runtime_finalize(void)
+{
+    if (stage == FINALIZING)
+        return FAIL(MPI_ERR_OTHER, "MPI_Finalize is already running");
+    int error = require_world();
+    if (error)
+        return error;
+    stage = FINALIZING;
+    error = delete_attributes();
+    if (error) {
+        stage = RUNNING;
+        return error;
+    }
+    send_buffer_close(&comm_self.send_buffer);
+    send_buffer_close(&comm_world.send_buffer);
+    send_buffer_close(&process_send_buffer);
+    if (comm_parent)
+        comm_free(&(struct comm *){comm_parent});
+
+    /* No rank may vanish while another still reads its memory or awaits its answer. */
+    lifetime_flush();
+    error = collective_barrier(&comm_world.collective);
+    lifetime_flush();
+
+    comms_close_world();
+    lifetime_release();
+    job_leave();
+    stage = FINALIZED;
+    return error;
+}
+
+int runtime_initialized(int *flag)
+{
+    *flag = stage != NOT_STARTED;
+    return MPI_SUCCESS;
+}
+
+int runtime_finalized(int *flag)
+{
+    *flag = stage == FINALIZED;
+    return MPI_SUCCESS;
+}
+
+int runtime_query_thread(int *provided)
+{
+    /* Libraries ask this of programs that use only sessions, too. */
+    if (stage == NOT_STARTED)
+        *provided = locks_are_off() ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    else
+        *provided = thread_level;
+    return MPI_SUCCESS;
+}
+
+int runtime_is_thread_main(int *flag)
+{
+    *flag = stage != NOT_STARTED && pthread_equal(main_thread, pthread_self());
+    return MPI_SUCCESS;
+}
+
+int runtime_abort(struct comm *comm, int status)
+{
+    (void)comm;
+    report_warning("the program called MPI_Abort with the error code %d", status);
+    job_abort(status);
+}

@@ -16,3 +16,12 @@ endif()
 
 install(TARGETS mpiexec DESTINATION bin)
 install(FILES $<TARGET_FILE_DIR:mpiexec>/mpirun DESTINATION bin)
+
+# It runs inside the loader, before any sanitizer's runtime and with no libc.
+add_library(redirect MODULE redirect/redirect.c redirect/plain.c redirect/thread_storage.c)
+set_target_properties(redirect PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+target_include_directories(redirect PRIVATE ..)
+target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs,-z,norelro,-z,noseparate-code)
+add_dependencies(mpiexec redirect)
+install(TARGETS redirect DESTINATION lib/weft)

@@ -59,4 +59,7 @@ int64_t plan_size(const struct plan *plan);
 /* Finds the program's file. If it cannot, it explains and returns the exit status. */
 int program_find(struct program *program);
 
+/* The value that the program's ranks will see, or NULL. */
+const char *program_variable(const struct program *program, const char *name);
+
 void print_help(void);

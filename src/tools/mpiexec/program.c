@@ -45,12 +45,15 @@ static void try_folders(struct search *search, const char *list)
     free(copy);
 }
 
-static const char *path_variable(const struct program *program)
+const char *program_variable(const struct program *program, const char *name)
 {
-    for (int i = program->environment.count; i--;)
-        if (strncmp(program->environment.items[i], "PATH=", strlen("PATH=")) == 0)
-            return program->environment.items[i] + strlen("PATH=");
-    return getenv("PATH") ? getenv("PATH") : "/usr/local/bin:/usr/bin:/bin";
+    size_t length = strlen(name);
+    for (int i = program->environment.count; i--;) {
+        const char *entry = program->environment.items[i];
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    }
+    return getenv(name);
 }
 
 static int search_everywhere(struct search *search)
@@ -64,8 +67,9 @@ static int search_everywhere(struct search *search)
         return FAIL(EXIT_CANNOT_RUN, "cannot run in the folder %s: %s", search->directory,
                     strerror(error));
     try_folders(search, program->search_path);
+    const char *path = program_variable(program, "PATH");
     if (!strchr(name, '/'))
-        try_folders(search, path_variable(program));
+        try_folders(search, path ? path : "/usr/local/bin:/usr/bin:/bin");
     try_folder(search, search->directory);
     try_folder(search, search->here);
     if (program->file)

@@ -4,6 +4,7 @@
 #include "job/local_socket.h"
 #include "tools/mpiexec/binding.h"
 #include "tools/mpiexec/guard.h"
+#include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
@@ -182,7 +183,8 @@ int world_start(struct plan *plan, const char *parent_port)
 {
     int status = make_room(plan_size(plan));
     for (int i = 0; !status && i < plan->program_count; i++)
-        status = program_find(&plan->programs[i]);
+        if (!(status = program_find(&plan->programs[i])))
+            status = loader_redirect(&plan->programs[i], false);
     int size = (int)plan_size(plan);
     cpu_set_t *shares = NULL;
     if (status || (status = binding_divide(plan->binding, size, &shares)))

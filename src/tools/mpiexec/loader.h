@@ -1,0 +1,8 @@
+/* Makes the dynamic loader give a program Weft in place of the MPI that it was linked with. */
+#pragma once
+
+#include "tools/mpiexec/plan.h"
+
+/* Adds the variables that do so to the program's environment. `for_other_hosts` rules out ways
+ * that hold only on this one. If it cannot, it explains and returns an exit status. */
+int loader_redirect(struct program *program, bool for_other_hosts);

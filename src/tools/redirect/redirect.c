@@ -1,0 +1,209 @@
+/* An auditor for the dynamic loader (see rtld-audit(7)), named by LD_AUDIT. It answers each request
+ * for an MPI library with Weft's library of the same ABI, even where an RPATH or a full path names
+ * another, and stops a process that would still end up with a foreign MPI, or with two. */
+#include "tools/redirect/plain.h"
+#include "tools/redirect/thread_storage.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+enum { CANNOT_LOAD = 127 }; /* the loader's own exit status */
+
+static const char OWN_NAME[] = "weft/redirect.so";
+static const char STANDARD[] = "";
+static const char MPICH[] = "weft/mpich/";
+static const char OPEN_MPI[] = "weft/openmpi/";
+
+/* The soname is STEM.so.VERSION. Weft has none of those with no folder. */
+static const struct library {
+    const char *stem, *version, *folder;
+} LIBRARIES[] = {
+    {"libmpi_abi", "1", STANDARD},
+    {"libmpi", "12", MPICH},
+    {"libmpifort", "12", MPICH},
+    {"libmpicxx", "12", MPICH},
+    {"libmpich", "12", MPICH},
+    {"libmpichfort", "12", MPICH},
+    {"libmpichcxx", "12", MPICH},
+    {"libmpi", "40", OPEN_MPI},
+    {"libmpi_mpifh", "40", OPEN_MPI},
+    {"libmpi_usempi_ignore_tkr", "40", OPEN_MPI},
+    {"libmpi_usempif08", "40", OPEN_MPI},
+    {"libmpi_cxx", "40", OPEN_MPI},
+    {"libmpi_usempi", "", NULL},
+    {"libmpi_ilp64", "", NULL},
+    {"libmpi_cray", "", NULL},
+    {"libmpi_ibm", "", NULL},
+};
+
+static struct text library_folder; /* "PREFIX/lib/" */
+static struct text answer;
+static const struct library *loaded; /* the first, which fixes the process's ABI */
+
+static const char *compose(const char *const *parts)
+{
+    answer.length = 0;
+    append(&answer, parts);
+    return answer.bytes;
+}
+
+#define COMPOSE(...) compose((const char *const[]){__VA_ARGS__, NULL})
+
+static _Noreturn void stop(const char *message)
+{
+    call_kernel(SYS_write, 2, (long)message, (long)answer.length, 0);
+    call_kernel(SYS_exit_group, CANNOT_LOAD, 0, 0, 0);
+    __builtin_unreachable();
+}
+
+static const char *base_name(const char *path)
+{
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/')
+            name = path + 1;
+    return name;
+}
+
+/* What follows "STEM.so" in a file's name. Packagers may put "-something" after the stem. */
+static const char *version_in(const char *name, const struct library *library)
+{
+    name = after(name, library->stem);
+    if (name && *name == '-')
+        while (*name && *name != '.')
+            name++;
+    return after(name, ".so");
+}
+
+static bool is_mpi(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++)
+        if (version_in(name, &LIBRARIES[i]))
+            return true;
+    return false;
+}
+
+static const struct library *stand_in_for(const char *name)
+{
+    for (const struct library *library = LIBRARIES; library->folder; library++) {
+        const char *rest = after(after(version_in(name, library), "."), library->version);
+        if (rest && (*rest == '\0' || *rest == '.'))
+            return library;
+    }
+    return NULL;
+}
+
+/* A name with no version, such as libmpi.so, shows its ABI only in the file that it links to. */
+static const struct library *stand_in_for_link(const char *path)
+{
+    static char target[PATH_MAX];
+    long file = call_kernel(SYS_openat, AT_FDCWD, (long)path, O_PATH | O_CLOEXEC, 0);
+    if (file < 0)
+        return NULL;
+    const char *link = COMPOSE("/proc/self/fd/", decimal((size_t)file));
+    long length =
+        call_kernel(SYS_readlinkat, AT_FDCWD, (long)link, (long)target, sizeof target - 1);
+    call_kernel(SYS_close, file, 0, 0, 0);
+    target[length < 0 ? 0 : length] = '\0';
+    return stand_in_for(base_name(target));
+}
+
+/* With no libc, the only record of where this file lies is the variable that named it. */
+static void find_library_folder(const char *entry)
+{
+    for (const char *cursor = entry; cursor && *cursor; cursor++) {
+        if (*cursor == ':')
+            entry = cursor + 1;
+        const char *rest = after(cursor, OWN_NAME);
+        if (rest && (*rest == '\0' || *rest == ':') && cursor - entry < PATH_MAX) {
+            while (entry < cursor)
+                library_folder.bytes[library_folder.length++] = *entry++;
+            return;
+        }
+    }
+}
+
+__attribute__((constructor)) static void begin(int count, char **arguments, char **variables)
+{
+    (void)count;
+    find_library_folder(variable_in(variables, "LD_AUDIT="));
+    thread_storage_begin(arguments, variables);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
+{
+    (void)cookie;
+    if (flag == LA_ACT_CONSISTENT)
+        thread_storage_end();
+}
+
+EXPORTED unsigned la_version(unsigned version)
+{
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
+EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
+{
+    (void)cookie;
+    (void)flag;
+    const char *base = base_name(name);
+    if (!is_mpi(base))
+        return (char *)name;
+    const struct library *library = stand_in_for(base);
+    if (!library && base != name)
+        library = stand_in_for_link(name);
+    if (!library)
+        return (char *)name;
+    const char *path =
+        COMPOSE(library_folder.bytes, library->folder, library->stem, ".so.", library->version);
+    if (call_kernel(SYS_faccessat, AT_FDCWD, (long)path, R_OK, 0) < 0)
+        stop(COMPOSE("weft: this program needs ", library->stem, ".so.", library->version,
+                     ", which is not in ", library_folder.bytes, library->folder,
+                     ". Weft's build says what it left out, and why\n"));
+    return (char *)path;
+}
+
+static const char *soname_of(const struct link_map *object)
+{
+    ElfW(Addr) strings = 0;
+    ElfW(Addr) offset = 0;
+    for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRTAB)
+            strings = entry->d_un.d_ptr;
+        else if (entry->d_tag == DT_SONAME)
+            offset = entry->d_un.d_val;
+    }
+    /* The loader adds the base itself, unless the table is read-only. */
+    if (strings < object->l_addr)
+        strings += object->l_addr;
+    return offset ? (const char *)(strings + offset) : "";
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
+{
+    (void)lmid;
+    (void)cookie;
+    thread_storage_add(map);
+    const char *soname = soname_of(map);
+    if (!is_mpi(soname))
+        return 0;
+    const struct library *library = stand_in_for(soname);
+    if (!library || !after(map->l_name, library_folder.bytes))
+        stop(COMPOSE("weft: this program loads ", map->l_name, " (", soname,
+                     "), part of an MPI that Weft cannot stand in for. Rebuild it with Weft's "
+                     "mpicc, or start it with that MPI's own mpiexec\n"));
+    if (loaded && loaded->folder != library->folder)
+        stop(COMPOSE("weft: this program loads both ", loaded->stem, ".so.", loaded->version,
+                     " and ", soname,
+                     ", whose ABIs differ. Build all of its parts against the same MPI\n"));
+    if (!loaded)
+        loaded = library;
+    return 0;
+}

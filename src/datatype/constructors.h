@@ -23,15 +23,20 @@ int datatype_struct(int64_t count, struct numbers lengths, struct numbers displa
 int datatype_subarray(int dimensions, struct numbers sizes, struct numbers subsizes,
                       struct numbers starts, int order, struct datatype *old,
                       struct datatype **made, bool large);
+/* `default_argument` is the caller's MPI_DISTRIBUTE_DFLT_DARG. `arguments` are not translated, in
+ * either direction, because the standard ABI's value is a real block length in the others. */
 int datatype_darray(int size, int rank, int dimensions, struct numbers sizes,
                     const int *distributions, const int *arguments, const int *processes, int order,
-                    struct datatype *old, struct datatype **made, bool large);
+                    struct datatype *old, struct datatype **made, bool large, int default_argument);
 int datatype_resized(struct datatype *old, int64_t lower_bound, int64_t extent,
                      struct datatype **made, bool large);
 int datatype_duplicate(struct datatype *old, struct datatype **made);
 
 int datatype_commit(struct datatype **type);
 int datatype_free(struct datatype **type);
+
+/* Gives the user one more handle to the type, to be freed unless the type is predefined. */
+struct datatype *datatype_hand_out(struct datatype *type);
 
 /* These give permanent types, which the user does not free. */
 int datatype_f90_integer(int range, struct datatype **type);

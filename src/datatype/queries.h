@@ -20,8 +20,8 @@ int datatype_get_name(struct datatype *type, char *name, int capacity, int *leng
 int datatype_get_envelope(struct datatype *type, int64_t *integers, int64_t *addresses,
                           int64_t *large_counts, int64_t *types, int *combiner);
 /* Writes as many of each as the envelope says. Among the integers of a subarray or darray the
- * order is the last; a darray's distributions and then their arguments, `ndims` of each, end
- * `ndims` + 1 before the end, and `ndims` is integers[2]. */
+ * order is the last; a darray's `ndims` distributions start 3 * `ndims` + 1 before the end, and
+ * `ndims` is integers[2]. */
 int datatype_get_contents(struct datatype *type, int64_t max_integers, int64_t max_addresses,
                           int64_t max_large_counts, int64_t max_types, int *integers,
                           int64_t *addresses, int64_t *large_counts, struct datatype **types);

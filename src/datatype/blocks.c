@@ -1,0 +1,93 @@
+#include "datatype/blocks.h"
+
+#include <string.h>
+
+/* A block is copied by one move of a fixed width, by two that overlap, or by memcpy(). */
+enum method { EXACT, OVERLAPPING, LIBRARY };
+
+struct blocks {
+    char *to;
+    const char *from;
+    int64_t to_stride, from_stride;
+    const int64_t *displacements;
+    int64_t size, count;
+};
+
+enum addressing { STRIDED, LISTED_FROM, LISTED_TO };
+
+ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum method method,
+                              size_t width)
+{
+    memcpy(to, from, method == LIBRARY ? (size_t)size : width);
+    if (method == OVERLAPPING)
+        memcpy(to + size - width, from + size - width, width);
+}
+
+ALWAYS_INLINE void copy_each(struct blocks blocks, enum addressing addressing, enum method method,
+                             size_t width)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < blocks.count; i++) {
+        int64_t to = addressing == LISTED_TO ? blocks.displacements[i] : i * blocks.to_stride;
+        int64_t from = addressing == LISTED_FROM ? blocks.displacements[i] : i * blocks.from_stride;
+        copy_block(blocks.to + to, blocks.from + from, blocks.size, method, width);
+    }
+}
+
+ALWAYS_INLINE void copy_by_size(struct blocks blocks, enum addressing addressing)
+{
+    if (blocks.size == 8)
+        copy_each(blocks, addressing, EXACT, 8);
+    else if (blocks.size == 4)
+        copy_each(blocks, addressing, EXACT, 4);
+    else if (blocks.size == 16)
+        copy_each(blocks, addressing, EXACT, 16);
+    else if (blocks.size == 1)
+        copy_each(blocks, addressing, EXACT, 1);
+    else if (blocks.size < 4)
+        copy_each(blocks, addressing, OVERLAPPING, 2);
+    else if (blocks.size < 8)
+        copy_each(blocks, addressing, OVERLAPPING, 4);
+    else if (blocks.size < 16)
+        copy_each(blocks, addressing, OVERLAPPING, 8);
+    else if (blocks.size <= 32)
+        copy_each(blocks, addressing, OVERLAPPING, 16);
+    else if (blocks.size <= 64)
+        copy_each(blocks, addressing, OVERLAPPING, 32);
+    else
+        copy_each(blocks, addressing, LIBRARY, 0);
+}
+
+void blocks_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                         int64_t size, int64_t count)
+{
+    copy_by_size((struct blocks){to, from, to_stride, from_stride, NULL, size, count}, STRIDED);
+}
+
+void blocks_move_listed(enum direction direction, char *memory, const int64_t *displacements,
+                        char *packed, int64_t size, int64_t count)
+{
+    if (direction == PACK)
+        copy_by_size((struct blocks){packed, memory, size, 0, displacements, size, count},
+                     LISTED_FROM);
+    else
+        copy_by_size((struct blocks){memory, packed, 0, size, displacements, size, count},
+                     LISTED_TO);
+}
+
+void blocks_move_uneven(enum direction direction, char *memory, const int64_t *displacements,
+                        char *packed, const int64_t *starts, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t size = starts[i + 1] - starts[i];
+        char *to = direction == PACK ? packed : memory + displacements[i];
+        char *from = direction == PACK ? memory + displacements[i] : packed;
+        if (size >= 8 && size <= 16)
+            copy_block(to, from, size, OVERLAPPING, 8);
+        else if (size > 16 && size <= 32)
+            copy_block(to, from, size, OVERLAPPING, 16);
+        else
+            copy_block(to, from, size, LIBRARY, 0);
+        packed += size;
+    }
+}

@@ -31,6 +31,8 @@ static bool locks_are_shared(void)
 
 void locks_switch_on(void)
 {
+    if (!locks_are_off())
+        return;
     pthread_mutex_lock(&exclusion);
     if (locks_are_off()) {
         lock_thread.favoured = bias_is_possible();
@@ -50,12 +52,12 @@ static void exclude_favoured_thread(void)
 
 bool solo_begin_slowly(void)
 {
-    if (lock_thread.favoured)
-        atomic_store_explicit(&lock_globals.favoured_depth, 0, memory_order_release);
-    else if (locks_are_shared())
+    if (!lock_thread.favoured && locks_are_shared())
         return false;
 
+    atomic_store(&lock_globals.kept_waiting, true);
     pthread_mutex_lock(&exclusion);
+    atomic_store(&lock_globals.kept_waiting, false);
     if (locks_are_shared()) {
         lock_thread.favoured = false;
     } else if (lock_thread.favoured) { /* a visit has just ended */

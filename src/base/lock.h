@@ -23,7 +23,8 @@ enum lock_mode { LOCKS_OFF, LOCKS_BIASED, LOCKS_SHARED };
 
 struct lock_globals {
     _Atomic enum lock_mode mode;
-    atomic_bool wanted; /* another thread asks the favoured one to keep out */
+    atomic_bool wanted;       /* another thread asks the favoured one to keep out */
+    atomic_bool kept_waiting; /* the favoured thread waits for a visit to end */
     atomic_int favoured_depth;
 };
 
@@ -51,9 +52,8 @@ ALWAYS_INLINE bool locks_are_off(void)
     return atomic_load_explicit(&lock_globals.mode, memory_order_relaxed) == LOCKS_OFF;
 }
 
-/* True if no other thread can touch the library until solo_end(), so that plain operations may
- * stand in for locks and atomics. After false there is nothing to end. */
-ALWAYS_INLINE bool solo_begin(void)
+/* solo_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
+ALWAYS_INLINE bool solo_try(void)
 {
     if (LIKELY(locks_are_off()))
         return true;
@@ -61,16 +61,24 @@ ALWAYS_INLINE bool solo_begin(void)
         lock_thread.solo_depth++;
         return true;
     }
-    if (LIKELY(lock_thread.favoured)) {
-        atomic_store_explicit(&lock_globals.favoured_depth, 1, memory_order_relaxed);
-        atomic_signal_fence(memory_order_seq_cst); /* the other thread's membarrier is the fence */
-        /* Acquire: pairs with the release in locks_end_visit(). */
-        if (LIKELY(!atomic_load_explicit(&lock_globals.wanted, memory_order_acquire))) {
-            lock_thread.solo_depth = 1;
-            return true;
-        }
+    if (!lock_thread.favoured)
+        return false;
+    atomic_store_explicit(&lock_globals.favoured_depth, 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst); /* the other thread's membarrier is the fence */
+    /* Acquire: pairs with the release in locks_end_visit(). */
+    if (LIKELY(!atomic_load_explicit(&lock_globals.wanted, memory_order_acquire))) {
+        lock_thread.solo_depth = 1;
+        return true;
     }
-    return solo_begin_slowly();
+    atomic_store_explicit(&lock_globals.favoured_depth, 0, memory_order_release);
+    return false;
+}
+
+/* True if no other thread can touch the library until solo_end(), so that plain operations may
+ * stand in for locks and atomics. After false there is nothing to end. */
+ALWAYS_INLINE bool solo_begin(void)
+{
+    return LIKELY(solo_try()) || solo_begin_slowly();
 }
 
 ALWAYS_INLINE void solo_end(void)

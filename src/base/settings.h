@@ -18,17 +18,17 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
 #define SETTINGS(NUMBER, CHOICE, TEXT) \
     TEXT(transports, "", \
          "Transports to use, from shm, tcp and ofi, with commas between. Empty picks by itself.") \
-    NUMBER(eager_limit, 64 * KIB, 0, 16 * MIB, \
+    NUMBER(eager_limit, 64 * KIB, 64, 16 * MIB, \
            "Bytes of a message that are sent before its receive is known to be posted.") \
     NUMBER(unexpected_limit, 256 * MIB, 0, 1024 * GIB, \
-           "Bytes of unreceived messages that a rank holds, split evenly among its senders.") \
+           "Bytes of unreceived messages that a rank holds, shared evenly among its senders.") \
     NUMBER(spin_microseconds, 100, 0, 60000000, \
            "How long a waiting rank polls before it sleeps.") \
     CHOICE(progress_thread, SETTING_AUTO, "off|on|auto", \
            "A thread that moves messages while the program computes; auto starts it when needed.") \
     CHOICE(single_copy, SETTING_AUTO, "off|on|auto", \
            "Read large messages with process_vm_readv; auto does so while the sender computes.") \
-    NUMBER(shm_queue_size, 64 * KIB, 4 * KIB, 1 * MIB, \
+    NUMBER(shm_queue_size, 64 * KIB, 8 * KIB, 1 * MIB, \
            "Bytes in each shared-memory queue, rounded up to a power of two.") \
     NUMBER(shm_rings, 16, 0, 64, \
            "Busy senders that get a queue of their own to a rank; the others share one.") \

@@ -31,6 +31,15 @@ int message_start_synchronous_send(const void *buffer, int64_t count, struct dat
 int message_start_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                           struct team *team, struct request **request);
 
+/* Persistent requests, which are inactive until request_start(). */
+int message_prepare_send(const void *buffer, int64_t count, struct datatype *type, int rank,
+                         int tag, struct team *team, struct request **request);
+int message_prepare_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
+                                     int rank, int tag, struct team *team,
+                                     struct request **request);
+int message_prepare_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                            struct team *team, struct request **request);
+
 /* For the core's own callers that will poll until the send ends, as a blocking collective does: it
  * makes no provision for a sender that goes off to compute, and so costs less. */
 struct request *message_start_attended_send(const void *buffer, int64_t count,
@@ -41,6 +50,17 @@ int message_exchange(const void *send_buffer, int64_t send_count, struct datatyp
                      int destination, int send_tag, void *receive_buffer, int64_t receive_count,
                      struct datatype *receive_type, int source, int receive_tag, struct team *team,
                      struct status *status);
+
+int message_exchange_in_place(void *buffer, int64_t count, struct datatype *type, int destination,
+                              int send_tag, int source, int receive_tag, struct team *team,
+                              struct status *status);
+int message_start_exchange(const void *send_buffer, int64_t send_count, struct datatype *send_type,
+                           int destination, int send_tag, void *receive_buffer,
+                           int64_t receive_count, struct datatype *receive_type, int source,
+                           int receive_tag, struct team *team, struct request **request);
+int message_start_exchange_in_place(void *buffer, int64_t count, struct datatype *type,
+                                    int destination, int send_tag, int source, int receive_tag,
+                                    struct team *team, struct request **request);
 
 /* A message that a matched probe took out of its queue. It starts with an object. */
 struct message;

@@ -19,8 +19,12 @@ struct request_kind {
     /* Optional. Runs in the user's thread whenever a complete request's status is read, and may
      * change `status`. Returns the operation's error in place of status.error. */
     int (*query)(struct request *request);
+    /* Optional. Calls failure_explain() for a request that ended with status.error set. */
+    void (*explain)(struct request *request);
     /* MPI_Request_free and MPI_Cancel on an active one are errors, as for a collective. */
     bool must_finish;
+    /* If it is freed while pending, messages_flush() waits for it. */
+    bool is_send;
 };
 
 enum request_state {
@@ -65,6 +69,9 @@ static inline bool request_is_complete(const struct request *request)
 /* Hands the request over to `watcher`, which is called as deferred work once it is complete, and
  * usually ends with request_finish(). Returns false, and calls nothing, if it is complete now. */
 bool request_watch(struct request *request, request_watcher *watcher, void *context);
+
+/* Reads a complete request's status, and returns its error. */
+int request_read_status(struct request *request, struct status *status);
 
 /* Reads a complete request's status, frees it or makes it inactive, and returns its error. */
 int request_finish(struct request **request, struct status *status);

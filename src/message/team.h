@@ -21,10 +21,10 @@ struct team {
 void team_open(struct team *team, uint64_t context, int rank, const struct rank_map *map,
                struct object *owner);
 
-/* Drops messages that were never received. Call it from the owner's destroy function. */
+/* Call it from the owner's destroy function. */
 void team_close(struct team *team);
 
-/* A random context, for a leader to hand to members that have no parent in common. */
+/* A context like no other, for a leader to hand to members that have no parent in common. */
 uint64_t team_fresh_context(void);
 
 static inline struct peer *team_peer(const struct team *team, int rank)

@@ -16,6 +16,7 @@ struct outgoing {
     bool (*push)(struct outgoing *outgoing, struct peer *peer, struct transport *transport);
     /* After the last push. The outbox does not touch the struct again. */
     void (*sent)(struct outgoing *outgoing);
+    int64_t position; /* a push that sends only a part changes this */
 };
 
 void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing);

@@ -6,8 +6,8 @@
 #include "base/list.h"
 #include "base/lock.h"
 #include "job/job.h"
+#include "transport/selection.h"
 #include "transport/shm/ring.h"
-#include "transport/transport.h"
 
 struct peer_name {
     uint64_t job;
@@ -27,17 +27,24 @@ struct peer {
     struct ring_reader *incoming; /* its ring in this process's segment, if it has one */
     struct shm_link *_Atomic shm; /* its segment, once mapped */
     struct arrival *arriving;     /* the message whose first bytes are still coming */
+    unsigned data_parcels;        /* how many have come, to tell a busy sender from an absent one */
     atomic_int credit_owed;
 
     struct link backlogged; /* among the peers that have a backlog */
     bool is_backlogged;
     int index;
     struct peer_name name;
-    uint8_t *address; /* kept only for a process of another job */
+    uint8_t *address; /* kept only if it was introduced */
     size_t address_length;
 };
 
 INTERNAL struct peer *_Atomic *_Atomic peer_table;
+
+/* However many senders share the limit, each may have this much held for it. */
+enum { PEER_LEAST_CREDIT = 256 << 10 };
+
+/* What each peer's credit starts at. */
+INTERNAL int64_t peer_full_credit;
 
 struct peer *peer_build(int index);
 
@@ -63,11 +70,18 @@ struct peer_name peer_name_at(int index);
 size_t peer_address(int index, uint8_t address[static JOB_ADDRESS_LIMIT]);
 int peer_introduce(struct peer_name name, const uint8_t *address, size_t length);
 
+/* Leaves `address` empty for a process of another job that nobody has introduced. */
+void peer_fetch_address(int index, struct address *address);
+
 /* The transport that reaches the peer, connecting on first use. Ends the job if none does. */
 struct transport *peer_transport(struct peer *peer);
 
 /* The same for a caller that holds the peer's lock. */
-struct transport *peer_transport_locked(struct peer *peer);
+static inline struct transport *peer_transport_locked(struct peer *peer)
+{
+    struct transport *transport = atomic_load_explicit(&peer->transport, memory_order_relaxed);
+    return LIKELY(transport) ? transport : transports_connect(peer);
+}
 
 /* Whether the process is on this host, by the launcher's map. Needs no connection. */
 bool peer_is_local(int index);

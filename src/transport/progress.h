@@ -57,6 +57,6 @@ void progress_hold(void);
 void progress_release(void);
 
 /* Makes sure that progress goes on while the application computes, unless WEFT_PROGRESS_THREAD is
- * off. Cheap once the thread runs. Call it outside any lock: it may switch locks on. */
+ * off. Cheap once the thread runs. It may switch locks on, so hold none but the polling lock. */
 void progress_thread_start(void);
 void progress_thread_stop(void);

@@ -1,6 +1,7 @@
 /* Which transports are open, and which of them reaches a peer. */
 #pragma once
 
+#include "transport/address.h"
 #include "transport/transport.h"
 
 enum { TRANSPORT_LIMIT = 4 };
@@ -18,6 +19,13 @@ void transports_close(void);
 /* Opens a network transport in a job that had no need of one, before it meets a job on another
  * host. Addresses that peer_address() gives from then on include it. */
 int transports_open_network(void);
+
+/* This process's address, as it stands. */
+void transports_address(struct address *address);
+
+/* Connects to a peer, whose lock the caller holds, by the most exclusive transport that reaches it.
+ * Ends the job if none does. */
+struct transport *transports_connect(struct peer *peer);
 
 /* Whether ranks of this host may share memory: false if the user named only networks. */
 bool transports_share_memory(void);

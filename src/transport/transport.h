@@ -88,8 +88,9 @@ struct remote_key {
 /* Memory that a transport may reach. The caller owns the struct. */
 struct region {
     struct remote_key key;
-    void *registration; /* the transport's own */
-    bool beats_parcels; /* for a large message, a get from here is faster than parcels are */
+    void *registration;        /* the transport's own */
+    bool beats_parcels;        /* for a large message, a get from here is faster than parcels are */
+    bool reachable_unattended; /* a get from here ends even while this process computes */
 };
 
 enum atomic_operation { ATOMIC_ADD, ATOMIC_SWAP, ATOMIC_COMPARE_SWAP, ATOMIC_READ };
@@ -123,6 +124,7 @@ struct transport {
     int latency_nanoseconds,
         megabytes_per_second; /* typical; open may correct these and the next */
     size_t get_threshold;     /* messages from this size on are offered for a get */
+    bool gets_at_once;        /* get never answers POSTED or RETRY, and ignores local_region */
     size_t registration_step; /* large messages are registered in pieces of this size */
 
     /* NULL when ready for peers, or why it declines. `asked` says that the user named it. */

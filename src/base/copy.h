@@ -1,0 +1,41 @@
+/* memcpy() for lengths that are usually tiny, where a call would cost more than the copy. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <string.h>
+
+enum { TINY_COPY_LIMIT = 48 };
+
+/* Two moves that may overlap cover any length from `width` to twice that. */
+ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t length, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + length - width, from + length - width, width);
+}
+
+ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t length)
+{
+    char *to = destination;
+    const char *from = source;
+    if (length > 16) {
+        copy_both_ends(to, from, length, 16);
+        if (length > 32)
+            memcpy(to + 16, from + 16, 16);
+    } else if (length >= 8) {
+        copy_both_ends(to, from, length, 8);
+    } else if (length >= 4) {
+        copy_both_ends(to, from, length, 4);
+    } else if (length) {
+        copy_both_ends(to, from, length, 1);
+        to[length / 2] = from[length / 2];
+    }
+}
+
+ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t length)
+{
+    if (length <= TINY_COPY_LIMIT)
+        copy_tiny(destination, source, length);
+    else
+        memcpy(destination, source, length);
+}

@@ -1,0 +1,39 @@
+/* A message that comes in several steps. All of it is under the polling lock. */
+#pragma once
+
+#include "message/receive.h"
+
+struct arrival {
+    /* An id is the address plus this count of reuses, which tells a late parcel from a new one. */
+    uint64_t generation;
+    struct peer *from;
+    struct start_header start;
+    struct message *message; /* until it is matched */
+    struct receive *receive; /* from then on */
+    int64_t eager_arrived;
+
+    /* What is wanted beyond the eager bytes: [next, end) has been neither received nor got. */
+    int64_t next, end;
+    int gets_in_flight;
+
+    /* While it waits for a sender that may be away. */
+    struct link watched;
+    bool is_watched;
+    unsigned parcels_seen;
+    int64_t silent_since;
+};
+
+wire_id arrival_id(const struct arrival *arrival);
+
+/* NULL if it has ended. */
+struct arrival *arrival_from_id(wire_id id);
+
+/* Asks the sender for what is still wanted, or for the key to the next piece of it. */
+void arrival_ask(struct arrival *arrival, bool wants_key);
+
+/* Completes the receive if nothing more is to come. */
+void arrival_end_if_whole(struct arrival *arrival);
+
+/* Starts to bring in what the sender has offered. */
+void fetch_begin(struct arrival *arrival);
+void fetch_forget(struct arrival *arrival);

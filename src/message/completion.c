@@ -1,0 +1,236 @@
+/* The calls that wait for, test and inspect requests. */
+#include "message/pooled.h"
+
+/* MPI's get_status calls report like its test calls, but leave the requests as they are. */
+enum ending { FINISH, INSPECT };
+
+static bool is_active(const struct request *request)
+{
+    return request &&
+           atomic_load_explicit(&request->state, memory_order_relaxed) != REQUEST_INACTIVE;
+}
+
+static bool is_pending(const struct request *request)
+{
+    return is_active(request) && !request_is_complete(request);
+}
+
+static int report_empty(struct status *status)
+{
+    status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    if (status)
+        status->error = MPI_SUCCESS;
+    return MPI_SUCCESS;
+}
+
+/* For a request that is not pending. */
+ALWAYS_INLINE int report(struct request **request, struct status *status, enum ending ending)
+{
+    if (!is_active(*request))
+        return report_empty(status);
+    return ending == FINISH ? request_finish(request, status)
+                            : request_read_status(*request, status);
+}
+
+ALWAYS_INLINE struct status *status_at(struct status *statuses, int position)
+{
+    return statuses ? &statuses[position] : NULL;
+}
+
+/* The error fields are written only if some request failed, and then all of them. */
+ALWAYS_INLINE int note_error(int so_far, int error, struct status *statuses, int position)
+{
+    if (LIKELY(!so_far && !error))
+        return MPI_SUCCESS;
+    for (int earlier = 0; statuses && !so_far && earlier < position; earlier++)
+        statuses[earlier].error = MPI_SUCCESS;
+    if (statuses)
+        statuses[position].error = error;
+    return MPI_ERR_IN_STATUS;
+}
+
+int request_wait(struct request **request, struct status *status)
+{
+    if (is_active(*request))
+        request_await(*request);
+    return report(request, status, FINISH);
+}
+
+int request_wait_all(int count, struct request **requests, struct status *statuses)
+{
+    int result = MPI_SUCCESS;
+    for (int i = 0; i < count; i++) {
+        if (requests[i] == &request_born_complete && !statuses) {
+            requests[i] = NULL;
+            continue;
+        }
+        if (is_active(requests[i]))
+            request_await(requests[i]);
+        result =
+            note_error(result, report(&requests[i], status_at(statuses, i), FINISH), statuses, i);
+    }
+    return result;
+}
+
+static bool none_pending(int count, struct request **requests)
+{
+    int done = 0;
+    while (done < count && !is_pending(requests[done]))
+        done++;
+    return done == count;
+}
+
+static bool none_pending_after_poll(int count, struct request **requests)
+{
+    if (none_pending(count, requests))
+        return true;
+    progress_poll_politely();
+    return none_pending(count, requests);
+}
+
+static int test_one(struct request **request, int *flag, struct status *status, enum ending ending)
+{
+    *flag = none_pending_after_poll(1, request);
+    return *flag ? report(request, status, ending) : MPI_SUCCESS;
+}
+
+static int test_all(int count, struct request **requests, int *flag, struct status *statuses,
+                    enum ending ending)
+{
+    int result = MPI_SUCCESS;
+    *flag = none_pending_after_poll(count, requests);
+    for (int i = 0; *flag && i < count; i++)
+        result =
+            note_error(result, report(&requests[i], status_at(statuses, i), ending), statuses, i);
+    return result;
+}
+
+enum { ALL_PENDING = -1 };
+
+/* The first complete request, ALL_PENDING, or MPI_UNDEFINED if none is active. */
+static int first_complete(int count, struct request **requests)
+{
+    int none = MPI_UNDEFINED;
+    for (int i = 0; i < count; i++) {
+        if (!is_active(requests[i]))
+            continue;
+        if (request_is_complete(requests[i]))
+            return i;
+        none = ALL_PENDING;
+    }
+    return none;
+}
+
+static int first_complete_after_poll(int count, struct request **requests)
+{
+    int first = first_complete(count, requests);
+    if (first != ALL_PENDING)
+        return first;
+    progress_poll_politely();
+    return first_complete(count, requests);
+}
+
+static int await_first(int count, struct request **requests)
+{
+    struct wait wait = {0};
+    int first = ALL_PENDING;
+    while ((first = first_complete(count, requests)) == ALL_PENDING)
+        progress_wait(&wait);
+    return first;
+}
+
+static int report_any(int first, struct request **requests, int *index, struct status *status,
+                      enum ending ending)
+{
+    *index = first < 0 ? MPI_UNDEFINED : first;
+    if (first == MPI_UNDEFINED)
+        return report_empty(status);
+    return first == ALL_PENDING ? MPI_SUCCESS : report(&requests[first], status, ending);
+}
+
+static int test_any(int count, struct request **requests, int *index, int *flag,
+                    struct status *status, enum ending ending)
+{
+    int first = first_complete_after_poll(count, requests);
+    *flag = first != ALL_PENDING;
+    return report_any(first, requests, index, status, ending);
+}
+
+static int report_some(int first, int count, struct request **requests, int *finished, int *indices,
+                       struct status *statuses, enum ending ending)
+{
+    int result = MPI_SUCCESS;
+    int done = 0;
+    for (int i = first; first >= 0 && i < count; i++) {
+        if (!requests[i] || !request_is_complete(requests[i]))
+            continue;
+        int error = report(&requests[i], status_at(statuses, done), ending);
+        result = note_error(result, error, statuses, done);
+        indices[done++] = i;
+    }
+    *finished = first == MPI_UNDEFINED ? MPI_UNDEFINED : done;
+    return result;
+}
+
+int request_test(struct request **request, int *flag, struct status *status)
+{
+    return test_one(request, flag, status, FINISH);
+}
+
+int request_get_status(struct request *request, int *flag, struct status *status)
+{
+    return test_one(&request, flag, status, INSPECT);
+}
+
+int request_test_all(int count, struct request **requests, int *flag, struct status *statuses)
+{
+    return test_all(count, requests, flag, statuses, FINISH);
+}
+
+int request_get_status_all(int count, struct request **requests, int *flag, struct status *statuses)
+{
+    return test_all(count, requests, flag, statuses, INSPECT);
+}
+
+int request_wait_any(int count, struct request **requests, int *index, struct status *status)
+{
+    return report_any(await_first(count, requests), requests, index, status, FINISH);
+}
+
+int request_test_any(int count, struct request **requests, int *index, int *flag,
+                     struct status *status)
+{
+    return test_any(count, requests, index, flag, status, FINISH);
+}
+
+int request_get_status_any(int count, struct request **requests, int *index, int *flag,
+                           struct status *status)
+{
+    return test_any(count, requests, index, flag, status, INSPECT);
+}
+
+/* These poll first, so that requests which are always ready do not starve the others. */
+
+int request_wait_some(int count, struct request **requests, int *finished, int *indices,
+                      struct status *statuses)
+{
+    progress_poll();
+    return report_some(await_first(count, requests), count, requests, finished, indices, statuses,
+                       FINISH);
+}
+
+int request_test_some(int count, struct request **requests, int *finished, int *indices,
+                      struct status *statuses)
+{
+    progress_poll_politely();
+    return report_some(first_complete(count, requests), count, requests, finished, indices,
+                       statuses, FINISH);
+}
+
+int request_get_status_some(int count, struct request **requests, int *finished, int *indices,
+                            struct status *statuses)
+{
+    progress_poll_politely();
+    return report_some(first_complete(count, requests), count, requests, finished, indices,
+                       statuses, INSPECT);
+}

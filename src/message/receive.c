@@ -1,0 +1,249 @@
+/* The calls that receive, and the path that most short messages take. */
+#include "message/receive.h"
+
+#include "base/report.h"
+#include "transport/engine.h"
+#include "transport/shm/shm.h"
+
+#include <inttypes.h>
+
+enum {
+    RING_WATCH_LOADS = 1500, /* about a microsecond, during which nothing else is polled */
+    DIRECT_RECEIVES_PER_POLL = 64,
+};
+
+struct pool receive_pool;
+
+void handle_eager(struct peer *from, const void *header, const void *payload, size_t length)
+{
+    const struct envelope *envelope = header;
+    struct matcher *matcher = matcher_of(envelope->context);
+    int64_t bytes = (int64_t)length;
+    lock_acquire(&matcher->lock);
+    struct receive *receive = receive_take(matcher, envelope);
+    if (!receive)
+        copy_bytes(unexpected_add(matcher, from, envelope, bytes, bytes)->held, payload, length);
+    lock_release(&matcher->lock);
+    if (!receive)
+        return;
+    data_write(&receive->data, 0, payload, bytes);
+    receive_note_match(receive, envelope->source, envelope->tag, bytes);
+    engine.caller_is_served |= receive->is_blocking;
+    pooled_request_complete(&receive->request);
+    credit_return(from, bytes);
+}
+
+static int free_receive(struct request *request)
+{
+    pooled_request_free(request, sizeof(struct receive), ((struct receive *)request)->data.type);
+    return MPI_SUCCESS;
+}
+
+static int cancel_receive(struct request *request)
+{
+    struct receive *receive = (struct receive *)request;
+    if (!receive->matcher)
+        return MPI_SUCCESS;
+    lock_acquire(&receive->matcher->lock);
+    bool was_queued = receive->is_queued;
+    if (was_queued)
+        queue_remove(&receive->matcher->receives, &receive->entry);
+    receive->is_queued = false;
+    lock_release(&receive->matcher->lock);
+    if (was_queued) {
+        status_set(&request->status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+        request->status.cancelled = true;
+        request_complete(request);
+    }
+    return MPI_SUCCESS;
+}
+
+static void explain_truncation(struct request *request)
+{
+    const struct receive *receive = (struct receive *)request;
+    failure_explain(
+        "the message from rank %d with tag %d has %" PRId64 " bytes, but the buffer has "
+        "room for %" PRId64 "; receive with a larger count, or learn the size first "
+        "with MPI_Probe",
+        request->status.source, request->status.tag, receive->sent_bytes, receive->data.bytes);
+}
+
+static const struct request_kind receive_kind = {
+    .free = free_receive, .cancel = cancel_receive, .explain = explain_truncation};
+
+ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const struct data *data,
+                                          int rank, int tag, const struct team *team,
+                                          bool is_blocking)
+{
+    struct receive *receive = pool_take(&receive_pool, sizeof *receive);
+    pooled_request_init(&receive->request, kind, team, data);
+    receive->data = *data;
+    receive->matcher = team->matcher;
+    receive->is_blocking = is_blocking;
+    receive->entry.source = rank;
+    receive->entry.tag = tag;
+    return receive;
+}
+
+static NEVER_INLINE void receive_nothing(struct receive *receive)
+{
+    status_set(&receive->request.status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    request_complete(&receive->request);
+}
+
+ALWAYS_INLINE void post(struct receive *receive, struct matcher *matcher, int rank, int tag)
+{
+    if (UNLIKELY(rank == MPI_PROC_NULL)) {
+        receive_nothing(receive);
+        return;
+    }
+    lock_acquire(&matcher->lock);
+    struct entry *message = queue_find_message(&matcher->messages, rank, tag);
+    receive->is_queued = !message;
+    if (LIKELY(!message))
+        queue_append(&matcher->receives, &receive->entry);
+    else
+        queue_remove(&matcher->messages, message);
+    lock_release(&matcher->lock);
+    if (message)
+        unexpected_deliver(CONTAINER_OF(message, struct message, entry), receive);
+}
+
+struct receive *receive_start(const struct data *data, int rank, int tag, struct team *team,
+                              bool is_blocking)
+{
+    struct receive *receive = new_receive(&receive_kind, data, rank, tag, team, is_blocking);
+    post(receive, team->matcher, rank, tag);
+    return receive;
+}
+
+int receive_await(struct receive *receive, struct status *status)
+{
+    struct request *request = &receive->request;
+    request_await(request);
+    int error = request->status.error;
+    if (UNLIKELY(error))
+        explain_truncation(request);
+    status_set(status, request->status.source, request->status.tag, request->status.bytes);
+    free_receive(request);
+    return error;
+}
+
+int message_start_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                          struct team *team, struct request **request)
+{
+    struct data data = data_of(buffer, count, type);
+    struct receive *receive = new_receive(&receive_kind, &data, rank, tag, team, false);
+    *request = &receive->request;
+    post(receive, team->matcher, rank, tag);
+    return MPI_SUCCESS;
+}
+
+/* The sender's ring, if its next record is sure to be the first that this receive could match. */
+ALWAYS_INLINE struct ring_reader *ring_to_watch(int rank, const struct team *team)
+{
+    const struct matcher *matcher = team->matcher;
+    if (rank < 0 || queue_first(&matcher->receives) || queue_first(&matcher->messages))
+        return NULL;
+    const struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
+    return peer ? peer->incoming : NULL;
+}
+
+/* Copies a short message straight from the ring, with no request. The caller is solo. */
+ALWAYS_INLINE bool receive_directly(char *buffer, int64_t capacity, int rank, int tag,
+                                    const struct team *team, struct status *status)
+{
+    struct ring_reader *reader = ring_to_watch(rank, team);
+    if (!reader)
+        return false;
+    struct record record;
+    const char *content = ring_peek(reader, &record);
+    if (!content) {
+        if (job.crowded || !outbox_is_empty())
+            return false;
+        for (int loads = RING_WATCH_LOADS; !(content = ring_peek(reader, &record));)
+            if (--loads == 0)
+                return false;
+    }
+    const struct envelope *envelope = (const struct envelope *)content;
+    int64_t bytes = record.length;
+    if (record.handler != HANDLER_EAGER || envelope->context != team->context ||
+        !receive_accepts(rank, tag, envelope->source, envelope->tag) || bytes > capacity)
+        return false;
+    copy_bytes(buffer, envelope + 1, bytes);
+    status_set(status, rank, envelope->tag, bytes);
+    if (UNLIKELY(ring_advance(reader, record_bytes(sizeof *envelope + bytes))))
+        shm_report(reader);
+    credit_return(reader->peer, bytes);
+    return true;
+}
+
+static NEVER_INLINE int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
+                                       int tag, struct team *team, struct status *status)
+{
+    struct data data = data_of(buffer, count, type);
+    return receive_await(receive_start(&data, rank, tag, team, true), status);
+}
+
+int message_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                    struct team *team, struct status *status)
+{
+    static unsigned direct_receives;
+    if (LIKELY(type->contiguous && solo_try())) {
+        /* A run of direct receives must not starve everything else. */
+        bool must_poll = ++direct_receives % DIRECT_RECEIVES_PER_POLL == 0;
+        bool received = !must_poll && receive_directly(datatype_first_byte(type, buffer),
+                                                       count * type->size, rank, tag, team, status);
+        solo_end();
+        if (LIKELY(received))
+            return MPI_SUCCESS;
+    }
+    return receive_slowly(buffer, count, type, rank, tag, team, status);
+}
+
+static int restart_receive(struct request *request)
+{
+    struct receive *receive = (struct receive *)request;
+    request->status.error = MPI_SUCCESS;
+    post(receive, receive->matcher, receive->entry.source, receive->entry.tag);
+    return MPI_SUCCESS;
+}
+
+int message_prepare_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                            struct team *team, struct request **request)
+{
+    static const struct request_kind persistent = {.free = free_receive,
+                                                   .start = restart_receive,
+                                                   .cancel = cancel_receive,
+                                                   .explain = explain_truncation};
+    struct data data = data_of(buffer, count, type);
+    *request = &new_receive(&persistent, &data, rank, tag, team, false)->request;
+    atomic_store_explicit(&(*request)->state, REQUEST_INACTIVE, memory_order_relaxed);
+    return MPI_SUCCESS;
+}
+
+int message_start_receive_claimed(void *buffer, int64_t count, struct datatype *type,
+                                  struct message **message, struct request **request)
+{
+    struct message *claimed = *message;
+    struct object *owner = claimed->owner;
+    struct data data = data_of(buffer, count, type);
+    struct receive *receive =
+        new_receive(&receive_kind, &data, 0, 0, &(struct team){.owner = owner}, false);
+    *request = &receive->request;
+    *message = NULL;
+    if (object_is_predefined(&claimed->object))
+        receive_nothing(receive);
+    else
+        unexpected_deliver(claimed, receive);
+    object_release(owner);
+    return MPI_SUCCESS;
+}
+
+int message_receive_claimed(void *buffer, int64_t count, struct datatype *type,
+                            struct message **message, struct status *status)
+{
+    struct request *request = NULL;
+    message_start_receive_claimed(buffer, count, type, message, &request);
+    return request_wait(&request, status);
+}

@@ -1,0 +1,69 @@
+/* Receives, and messages that have arrived before theirs. */
+#pragma once
+
+#include "message/matcher.h"
+#include "message/pooled.h"
+#include "message/wire.h"
+
+struct receive {
+    struct request request;
+    struct data data;
+    struct matcher *matcher;
+    int64_t sent_bytes;
+    bool is_queued;   /* under the matcher's lock */
+    bool is_blocking; /* its caller does nothing but wait for it */
+    struct entry entry;
+};
+
+struct message {
+    struct object object;
+    struct object *owner; /* retained while a matched probe's caller holds the message */
+    struct peer *from;
+    int64_t bytes;
+    struct arrival *arrival; /* NULL if it came whole */
+    char *held;              /* the bytes that came unasked */
+    size_t allocation;       /* of this struct and, unless they are very many, those bytes */
+    struct entry entry;
+};
+
+INTERNAL struct pool receive_pool;
+
+/* Notes whose message the receive has matched. */
+ALWAYS_INLINE void receive_note_match(struct receive *receive, int source, int tag, int64_t bytes)
+{
+    status_set(&receive->request.status, source, tag, smaller(bytes, receive->data.bytes));
+    if (UNLIKELY(bytes > receive->data.bytes)) {
+        receive->request.status.error = MPI_ERR_TRUNCATE;
+        receive->sent_bytes = bytes;
+    }
+}
+
+/* Takes the receive that a message matches out of the queue, under the matcher's lock. */
+ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct envelope *envelope)
+{
+    struct entry *entry = queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
+    if (!entry)
+        return NULL;
+    queue_remove(&matcher->receives, entry);
+    struct receive *receive = CONTAINER_OF(entry, struct receive, entry);
+    receive->is_queued = false;
+    return receive;
+}
+
+/* A receive that is posted, or already complete, and the end of one that a blocking call made. */
+struct receive *receive_start(const struct data *data, int rank, int tag, struct team *team,
+                              bool is_blocking);
+int receive_await(struct receive *receive, struct status *status);
+
+/* Queues a message that no receive wanted, under the matcher's lock, with room for `held_bytes`. */
+struct message *unexpected_add(struct matcher *matcher, struct peer *from,
+                               const struct envelope *envelope, int64_t bytes, int64_t held_bytes);
+void unexpected_free(struct message *message);
+void unexpected_clear_pools(void);
+
+/* Gives a message that has left its queue to a receive, with no lock held, and frees it. */
+void unexpected_deliver(struct message *message, struct receive *receive);
+
+/* The same for the part of a message that has an arrival. */
+void arrival_adopt(struct message *message, struct receive *receive);
+void arrivals_clear(void);

@@ -1,0 +1,215 @@
+/* The calls that send, and the path that most short messages take. */
+#include "message/send.h"
+
+#include "base/settings.h"
+
+struct pool send_pool;
+
+/* The longest payload whose record is one cache line. */
+enum { ONE_LINE_PAYLOAD = CACHE_LINE - RECORD_WORD_BYTES - sizeof(struct envelope) };
+
+/* Longer messages gain more from being copied in and out at once than they lose in the protocol. */
+enum { AT_ONCE_LIMIT = 4096 };
+
+ALWAYS_INLINE bool may_send_eagerly(const struct peer *peer, int64_t bytes)
+{
+    return peer->credit >= bytes + CREDIT_PER_MESSAGE && !peer->backlog[LANE_ORDERED].first;
+}
+
+ALWAYS_INLINE void publish_eager(struct peer *peer, int64_t bytes, size_t record_length, int tag,
+                                 const struct team *team)
+{
+    *(struct envelope *)ring_content(&peer->ring) =
+        (struct envelope){team->context, team->rank, tag};
+    ring_publish(&peer->ring,
+                 (struct record){.handler = HANDLER_EAGER,
+                                 .header_length = sizeof(struct envelope),
+                                 .length = bytes},
+                 record_length);
+    peer->credit -= bytes + CREDIT_PER_MESSAGE;
+}
+
+/* Returns the reader to wake, or NULL if nothing was sent. It calls nothing while locks are off. */
+ALWAYS_INLINE struct sleeper *send_one_line(const void *buffer, int64_t count,
+                                            const struct datatype *type, int rank, int tag,
+                                            const struct team *team)
+{
+    int64_t bytes = count * type->size;
+    if (bytes > ONE_LINE_PAYLOAD || rank < 0 || !type->contiguous)
+        return NULL;
+    struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
+    if (!peer || !may_send_eagerly(peer, bytes) || !ring_has_known_room(&peer->ring, CACHE_LINE))
+        return NULL;
+    copy_tiny(ring_content(&peer->ring) + sizeof(struct envelope),
+              datatype_first_byte(type, buffer), bytes);
+    publish_eager(peer, bytes, CACHE_LINE, tag, team);
+    return peer->ring.reader;
+}
+
+bool send_at_once(const struct data *data, int rank, int tag, const struct team *team)
+{
+    if (rank == MPI_PROC_NULL)
+        return true;
+    if (data->bytes > AT_ONCE_LIMIT || data->bytes > settings.eager_limit)
+        return false;
+    struct peer *peer = team_peer(team, rank);
+    size_t length = record_bytes(sizeof(struct envelope) + data->bytes);
+    lock_acquire(&peer->lock);
+    bool sent = length <= peer->ring.mask / RECORDS_PER_QUEUE &&
+                may_send_eagerly(peer, data->bytes) && ring_has_room(&peer->ring, length);
+    if (sent) {
+        char *payload = ring_content(&peer->ring) + sizeof(struct envelope);
+        if (data->type)
+            datatype_pack(data->type, data->base, 0, payload, data->bytes);
+        else
+            copy_bytes(payload, data->base, data->bytes);
+        publish_eager(peer, data->bytes, length, tag, team);
+    }
+    lock_release(&peer->lock);
+    if (sent)
+        sleeper_wake(peer->ring.reader);
+    return sent;
+}
+
+static int free_send(struct request *request)
+{
+    pooled_request_free(request, sizeof(struct send), ((struct send *)request)->data.type);
+    return MPI_SUCCESS;
+}
+
+static const struct request_kind send_kind = {
+    .free = free_send, .cancel = send_cancel, .is_send = true};
+
+static struct send *new_send(const struct request_kind *kind, const struct data *data, int rank,
+                             int tag, const struct team *team, unsigned flags)
+{
+    struct send *send = pool_take(&send_pool, sizeof *send);
+    pooled_request_init(&send->request, kind, team, data);
+    status_set(&send->request.status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    send->data = *data;
+    send->envelope = (struct envelope){team->context, team->rank, tag};
+    send->peer = rank == MPI_PROC_NULL ? NULL : team_peer(team, rank);
+    send->flags = flags;
+    return send;
+}
+
+static struct request *start_send(const struct data *data, int rank, int tag,
+                                  const struct team *team, unsigned flags)
+{
+    if ((rank == MPI_PROC_NULL || !(flags & SEND_SYNCHRONOUS)) &&
+        send_at_once(data, rank, tag, team))
+        return &request_born_complete;
+    struct send *send = new_send(&send_kind, data, rank, tag, team, flags);
+    send_launch(send);
+    return &send->request;
+}
+
+static int send_and_wait(const struct data *data, int rank, int tag, const struct team *team,
+                         unsigned flags)
+{
+    struct request *request = start_send(data, rank, tag, team, flags | SEND_ATTENDED);
+    if (request == &request_born_complete)
+        return MPI_SUCCESS;
+    request_await(request);
+    return free_send(request);
+}
+
+static NEVER_INLINE int send_slowly(const void *buffer, int64_t count, struct datatype *type,
+                                    int rank, int tag, struct team *team)
+{
+    struct data data = data_of(buffer, count, type);
+    return send_and_wait(&data, rank, tag, team, 0);
+}
+
+static NEVER_INLINE struct request *start_send_slowly(const void *buffer, int64_t count,
+                                                      struct datatype *type, int rank, int tag,
+                                                      struct team *team, unsigned flags)
+{
+    struct data data = data_of(buffer, count, type);
+    return start_send(&data, rank, tag, team, flags);
+}
+
+ALWAYS_INLINE bool sent_one_line(const void *buffer, int64_t count, const struct datatype *type,
+                                 int rank, int tag, const struct team *team)
+{
+    if (!solo_try())
+        return false;
+    struct sleeper *reader = send_one_line(buffer, count, type, rank, tag, team);
+    solo_end();
+    if (reader)
+        sleeper_wake(reader);
+    return reader;
+}
+
+int message_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                 struct team *team)
+{
+    if (LIKELY(sent_one_line(buffer, count, type, rank, tag, team)))
+        return MPI_SUCCESS;
+    return send_slowly(buffer, count, type, rank, tag, team);
+}
+
+int message_synchronous_send(const void *buffer, int64_t count, struct datatype *type, int rank,
+                             int tag, struct team *team)
+{
+    struct data data = data_of(buffer, count, type);
+    return send_and_wait(&data, rank, tag, team, SEND_SYNCHRONOUS);
+}
+
+int message_start_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                       struct team *team, struct request **request)
+{
+    *request = LIKELY(sent_one_line(buffer, count, type, rank, tag, team))
+                   ? &request_born_complete
+                   : start_send_slowly(buffer, count, type, rank, tag, team, 0);
+    return MPI_SUCCESS;
+}
+
+int message_start_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
+                                   int rank, int tag, struct team *team, struct request **request)
+{
+    *request = start_send_slowly(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS);
+    return MPI_SUCCESS;
+}
+
+struct request *message_start_attended_send(const void *buffer, int64_t count,
+                                            struct datatype *type, int rank, int tag,
+                                            struct team *team)
+{
+    return start_send_slowly(buffer, count, type, rank, tag, team, SEND_ATTENDED);
+}
+
+static int restart_send(struct request *request)
+{
+    struct send *send = (struct send *)request;
+    request->status.cancelled = false;
+    if (send->peer)
+        send_launch(send);
+    else
+        request_complete(request);
+    return MPI_SUCCESS;
+}
+
+static int prepare_send(const struct data *data, int rank, int tag, const struct team *team,
+                        unsigned flags, struct request **request)
+{
+    static const struct request_kind persistent = {
+        .free = free_send, .start = restart_send, .cancel = send_cancel, .is_send = true};
+    *request = &new_send(&persistent, data, rank, tag, team, flags)->request;
+    atomic_store_explicit(&(*request)->state, REQUEST_INACTIVE, memory_order_relaxed);
+    return MPI_SUCCESS;
+}
+
+int message_prepare_send(const void *buffer, int64_t count, struct datatype *type, int rank,
+                         int tag, struct team *team, struct request **request)
+{
+    struct data data = data_of(buffer, count, type);
+    return prepare_send(&data, rank, tag, team, 0, request);
+}
+
+int message_prepare_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
+                                     int rank, int tag, struct team *team, struct request **request)
+{
+    struct data data = data_of(buffer, count, type);
+    return prepare_send(&data, rank, tag, team, SEND_SYNCHRONOUS, request);
+}

@@ -1,0 +1,40 @@
+#include "message/team.h"
+
+#include "base/hash.h"
+#include "base/report.h"
+#include "message/matcher.h"
+#include "transport/progress.h"
+
+#include <inttypes.h>
+
+void team_open(struct team *team, uint64_t context, int rank, const struct rank_map *map,
+               struct object *owner)
+{
+    progress_hold();
+    struct matcher *matcher = matcher_of(context);
+    if (matcher->has_team)
+        report_fatal("two communicators have the same context, %016" PRIx64 ". Calls that make "
+                     "communicators at the same time must have different tags",
+                     context);
+    matcher->has_team = true;
+    progress_release();
+    *team = (struct team){context, rank, rank_map_copy(map), matcher, owner};
+}
+
+void team_close(struct team *team)
+{
+    struct matcher *matcher = team->matcher;
+    progress_hold();
+    matcher->has_team = false;
+    /* Unreceived messages stay until the end: their senders may still cancel them. */
+    if (!queue_first(&matcher->messages) && !queue_first(&matcher->receives))
+        matcher_remove(matcher);
+    progress_release();
+    rank_map_release(&team->map);
+}
+
+uint64_t team_fresh_context(void)
+{
+    static atomic_uint_fast64_t issued;
+    return hash_mix(hash_mix(job.id, ~(uint64_t)job.rank), atomic_fetch_add(&issued, 1));
+}

@@ -1,0 +1,127 @@
+/* Messages that wait for their receive, and the probes that look for them. */
+#include "message/receive.h"
+
+#include "base/allocate.h"
+#include "base/counters.h"
+
+#include <stdlib.h>
+
+/* A message and its bytes take one item from a pool; sizes double from pool to pool. */
+enum { POOL_COUNT = 6, SMALLEST_ITEM = 256 };
+
+static struct pool pools[POOL_COUNT];
+
+static size_t item_size(int pool)
+{
+    return ((size_t)SMALLEST_ITEM << pool) - sizeof(struct pool_trailer);
+}
+
+struct message *unexpected_add(struct matcher *matcher, struct peer *from,
+                               const struct envelope *envelope, int64_t bytes, int64_t held_bytes)
+{
+    int pool = 0;
+    while (pool < POOL_COUNT && item_size(pool) < sizeof(struct message) + held_bytes)
+        pool++;
+    bool held_apart = pool == POOL_COUNT;
+    pool = held_apart ? 0 : pool;
+
+    struct message *message = pool_take(&pools[pool], item_size(pool));
+    message->allocation = item_size(pool);
+    message->held = held_apart ? allocate_bytes(held_bytes) : (char *)(message + 1);
+    message->from = from;
+    message->bytes = bytes;
+    message->arrival = NULL;
+    message->entry.source = envelope->source;
+    message->entry.tag = envelope->tag;
+    queue_append(&matcher->messages, &message->entry);
+    counter_add(&counters.messages_unexpected, 1);
+    return message;
+}
+
+void unexpected_free(struct message *message)
+{
+    if (message->held != (char *)(message + 1))
+        free(message->held);
+    message->object.kind = OBJECT_FREED; /* it keeps its handle number for the next */
+    pool_give_back(message, message->allocation);
+}
+
+void unexpected_clear_pools(void)
+{
+    for (int pool = 0; pool < POOL_COUNT; pool++)
+        pool_clear(&pools[pool]);
+}
+
+void unexpected_deliver(struct message *message, struct receive *receive)
+{
+    receive_note_match(receive, message->entry.source, message->entry.tag, message->bytes);
+    if (message->arrival) {
+        arrival_adopt(message, receive);
+    } else {
+        data_write(&receive->data, 0, message->held, message->bytes);
+        pooled_request_complete(&receive->request);
+        credit_return(message->from, message->bytes);
+    }
+    unexpected_free(message);
+}
+
+/* With `claimed`, the message leaves its queue. */
+static bool look(int rank, int tag, struct team *team, struct message **claimed,
+                 struct status *status)
+{
+    if (rank == MPI_PROC_NULL) {
+        status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+        if (claimed)
+            *claimed = (struct message *)first_numbered[NUMBER_MPI_MESSAGE_NO_PROC];
+        return true;
+    }
+    struct matcher *matcher = team->matcher;
+    lock_acquire(&matcher->lock);
+    struct entry *entry = queue_find_message(&matcher->messages, rank, tag);
+    if (entry) {
+        struct message *message = CONTAINER_OF(entry, struct message, entry);
+        status_set(status, entry->source, entry->tag, message->bytes);
+        if (claimed) {
+            queue_remove(&matcher->messages, entry);
+            message->object.kind = OBJECT_MESSAGE;
+            message->owner = team->owner;
+            if (team->owner)
+                object_retain(team->owner);
+            *claimed = message;
+        }
+    }
+    lock_release(&matcher->lock);
+    return entry;
+}
+
+int message_claim(int rank, int tag, struct team *team, struct message **message,
+                  struct status *status)
+{
+    struct wait wait = {0};
+    while (!look(rank, tag, team, message, status))
+        progress_wait(&wait);
+    return MPI_SUCCESS;
+}
+
+int message_try_claim(int rank, int tag, struct team *team, int *flag, struct message **message,
+                      struct status *status)
+{
+    if (message)
+        *message = NULL;
+    *flag = look(rank, tag, team, message, status);
+    if (!*flag) {
+        progress_poll_politely();
+        *flag = look(rank, tag, team, message, status);
+    }
+    return MPI_SUCCESS;
+}
+
+int message_probe(int rank, int tag, struct team *team, struct status *status)
+{
+    return message_claim(rank, tag, team, NULL, status);
+}
+
+int message_try_probe(int rank, int tag, struct team *team, int *flag, struct status *status)
+{
+    return message_try_claim(rank, tag, team, flag, NULL, status);
+}

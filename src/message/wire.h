@@ -1,0 +1,92 @@
+/* The parcels that carry messages.
+ *
+ * A message that fits one parcel, and the sender's credit, is an EAGER parcel and nothing more.
+ * Any other opens with START, and its first `eager` bytes follow at once, in that parcel and in
+ * DATA parcels. If that is not all, or the send is synchronous, the sender awaits an answer, which
+ * the receiver gives once the message is matched:
+ *
+ *   ASK       for the rest as DATA, or for the KEY to the next piece, which the receiver then gets;
+ *   FINISHED  it needs nothing more. A sender that has offered a key always awaits this.
+ *
+ * Credit bounds what a receiver holds for messages that nobody has asked for. Eager bytes spend it,
+ * and CREDIT returns it once they are received. Without credit only envelopes are sent. */
+#pragma once
+
+#include "transport/outbox.h"
+
+struct envelope {
+    uint64_t context;
+    int32_t source, tag;
+};
+
+/* Names a send or an arrival at the other end. */
+typedef uint64_t wire_id;
+
+enum offer {
+    OFFER_NONE,
+    OFFER_FIRST_CHOICE, /* a get is the faster way */
+    OFFER_IF_AWAY,      /* get only what the sender is not there to push */
+};
+
+struct start_header {
+    struct envelope envelope;
+    int64_t total, eager;
+    wire_id send; /* 0 if no answer is awaited */
+    uint8_t offer, transport;
+    /* The rest is sent only with an offer. */
+    int64_t key_length;
+    struct remote_key key; /* to the first bytes of the message */
+};
+
+/* With no arrival, it continues the sender's latest START. */
+struct data_header {
+    wire_id arrival;
+    int64_t offset;
+};
+
+struct ask_header {
+    wire_id send, arrival;
+    int64_t offset, end;
+    uint64_t wants_key;
+};
+
+struct key_header {
+    wire_id arrival;
+    int64_t offset, length;
+    struct remote_key key;
+};
+
+struct finished_header {
+    wire_id send;
+    uint64_t cancelled;
+};
+
+struct cancel_header {
+    uint64_t context;
+    wire_id send;
+};
+
+/* A message's record costs memory too. */
+enum { CREDIT_PER_MESSAGE = 64 };
+
+/* A bare envelope that awaits its answer is free: its sender's request bounds their number. */
+static inline bool spends_credit(int64_t eager_bytes, bool awaits_answer)
+{
+    return eager_bytes > 0 || !awaits_answer;
+}
+
+/* Enough owed credit to be worth a parcel. */
+INTERNAL int credit_batch;
+
+void credit_send(struct peer *peer);
+
+/* Call it with no lock held but the polling lock. */
+ALWAYS_INLINE void credit_return(struct peer *peer, int64_t eager_bytes)
+{
+    if (UNLIKELY(shared_count_add(&peer->credit_owed, (int)eager_bytes + CREDIT_PER_MESSAGE) >=
+                 credit_batch))
+        credit_send(peer);
+}
+
+parcel_handler handle_eager, handle_start, handle_data, handle_ask, handle_key, handle_finished,
+    handle_cancel;

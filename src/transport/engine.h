@@ -1,0 +1,32 @@
+/* What the parts of the progress engine, and the message layer's fast paths, share. */
+#pragma once
+
+#include "base/lock.h"
+#include "transport/progress.h"
+#include "transport/selection.h"
+
+#include <poll.h>
+
+struct engine {
+    struct lock polling_lock;
+    atomic_uint polls; /* tells the progress thread that the application is polling */
+    /* A handler sets this when it has ended a blocking call, so that the poll stops early: the next
+     * message is then left for the receive that the caller is about to post. */
+    bool caller_is_served;
+    bool thread_wanted; /* progress_thread_start() was called where it could not act */
+    /* Polled while set, under the polling lock. Sleeps are short meanwhile. */
+    bool (*chore)(void);
+    struct deferred *_Atomic deferred; /* the latest first */
+};
+
+INTERNAL struct engine engine;
+INTERNAL FAST_THREAD_LOCAL int polling_depth;
+
+struct nap {
+    struct pollfd descriptors[TRANSPORT_LIMIT + 1];
+    int descriptor_count;
+    int64_t nanoseconds;
+};
+
+/* False if there is work. `earlier_sleeps` counts those since the announcement. */
+bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps);

@@ -1,0 +1,141 @@
+#include "transport/outbox.h"
+
+#include "base/allocate.h"
+#include "base/counters.h"
+#include "transport/progress.h"
+
+#include <stdlib.h>
+
+atomic_int outbox_backlogged_peers;
+
+/* The peers that have a backlog. Its lock comes after a peer's. */
+static struct list backlogged;
+static struct lock backlogged_lock;
+
+static void set_backlogged(struct peer *peer, bool is_backlogged)
+{
+    if (peer->is_backlogged == is_backlogged)
+        return;
+    peer->is_backlogged = is_backlogged;
+    lock_acquire(&backlogged_lock);
+    if (is_backlogged)
+        list_append(&backlogged, &peer->backlogged);
+    else
+        list_remove(&backlogged, &peer->backlogged);
+    shared_count_add(&outbox_backlogged_peers, is_backlogged ? 1 : -1);
+    lock_release(&backlogged_lock);
+}
+
+static void enqueue(struct peer *peer, enum lane lane, struct outgoing *outgoing)
+{
+    list_append(&peer->backlog[lane], &outgoing->link);
+    set_backlogged(peer, true);
+    if (lane == LANE_ORDERED)
+        counter_add(&counters.sends_backlogged, 1);
+    if (!locks_are_off())
+        progress_wake(); /* a sleeping thread may be the one that has to drain it */
+}
+
+void outbox_submit_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing)
+{
+    struct transport *transport = peer_transport_locked(peer);
+    if (!peer->backlog[lane].first && outgoing->push(outgoing, peer, transport))
+        outgoing->sent(outgoing);
+    else
+        enqueue(peer, lane, outgoing);
+}
+
+void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing)
+{
+    lock_acquire(&peer->lock);
+    outbox_submit_locked(peer, lane, outgoing);
+    lock_release(&peer->lock);
+}
+
+struct copied_parcel {
+    struct outgoing outgoing;
+    struct parcel parcel;
+    uint64_t bytes[];
+};
+
+static bool push_copy(struct outgoing *outgoing, struct peer *peer, struct transport *transport)
+{
+    return transport->send(peer, &((struct copied_parcel *)outgoing)->parcel) == OUTCOME_DONE;
+}
+
+static void free_copy(struct outgoing *outgoing)
+{
+    free(outgoing);
+}
+
+static struct outgoing *copy_of(const struct parcel *parcel)
+{
+    struct copied_parcel *copy =
+        allocate_bytes(sizeof *copy + parcel->header_length + parcel->length);
+    char *payload = (char *)copy->bytes + parcel->header_length;
+    memcpy(copy->bytes, parcel->header, parcel->header_length);
+    parcel_copy_payload(parcel, payload);
+    copy->outgoing = (struct outgoing){.push = push_copy, .sent = free_copy};
+    copy->parcel = *parcel;
+    copy->parcel.header = copy->bytes;
+    copy->parcel.payload = payload;
+    return &copy->outgoing;
+}
+
+void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
+                 size_t header_length, const void *payload, size_t length)
+{
+    struct parcel parcel = {.handler = handler,
+                            .header = header,
+                            .header_length = header_length,
+                            .length = length,
+                            .least = length,
+                            .payload = payload};
+    lock_acquire(&peer->lock);
+    if (peer->backlog[LANE_ORDERED].first ||
+        peer_transport_locked(peer)->send(peer, &parcel) != OUTCOME_DONE)
+        enqueue(peer, LANE_ORDERED, copy_of(&parcel));
+    lock_release(&peer->lock);
+}
+
+/* Says whether the lane is now empty. */
+static bool drain_lane(struct peer *peer, struct list *lane, bool *advanced)
+{
+    struct transport *transport = peer_transport_locked(peer);
+    while (lane->first) {
+        struct outgoing *outgoing = CONTAINER_OF(lane->first, struct outgoing, link);
+        int64_t before = outgoing->position;
+        if (!outgoing->push(outgoing, peer, transport)) {
+            *advanced |= outgoing->position != before;
+            return false;
+        }
+        list_remove(lane, &outgoing->link);
+        outgoing->sent(outgoing);
+        *advanced = true;
+    }
+    return true;
+}
+
+/* Only this thread, which holds the polling lock, takes peers off the list. */
+static struct link *backlogged_after(struct link *link)
+{
+    lock_acquire(&backlogged_lock);
+    struct link *next = link ? link->next : backlogged.first;
+    lock_release(&backlogged_lock);
+    return next;
+}
+
+bool outbox_drain(void)
+{
+    bool advanced = false;
+    for (struct link *link = backlogged_after(NULL); link;) {
+        struct peer *peer = CONTAINER_OF(link, struct peer, backlogged);
+        link = backlogged_after(link);
+        lock_acquire(&peer->lock);
+        if (drain_lane(peer, &peer->backlog[LANE_ORDERED], &advanced) &&
+            drain_lane(peer, &peer->backlog[LANE_BULK], &advanced))
+            set_backlogged(peer, false);
+        lock_release(&peer->lock);
+    }
+    return advanced;
+}

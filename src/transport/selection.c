@@ -1,0 +1,209 @@
+#include "transport/selection.h"
+
+#include "base/report.h"
+#include "base/settings.h"
+#include "transport/outbox.h"
+#include "transport/progress.h"
+#include "transport/self.h"
+#include "transport/shm/shm.h"
+#include "transport/sleeper.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { REASONS_BYTES = 1024 };
+
+static struct transport *const known[] = {&shm_transport};
+
+struct transport *open_transports[TRANSPORT_LIMIT + 1];
+
+static enum { UNOPENED, OPEN, CLOSED } state;
+static unsigned asked_for; /* by position in `known`; none means that Weft picks */
+static const char *declined[COUNT_OF(known)];
+static struct address own_address;
+static struct lock selection_lock; /* the two above, and changes to the open transports */
+
+static int read_choice(void)
+{
+    static const char separators[] = ", \t\r\n";
+    const char *name = settings.transports;
+    asked_for = 0;
+    for (name += strspn(name, separators); *name; name += strspn(name, separators)) {
+        size_t length = strcspn(name, separators);
+        size_t at = 0;
+        while (at < COUNT_OF(known) && (strlen(known[at]->name) != length ||
+                                        strncasecmp(known[at]->name, name, length) != 0))
+            at++;
+        if (at == COUNT_OF(known))
+            return FAIL(MPI_ERR_ARG,
+                        "WEFT_TRANSPORTS names \"%.*s\"; set it to a list from shm, tcp and ofi, "
+                        "with commas between",
+                        (int)smaller((int64_t)length, 80), name);
+        asked_for |= 1U << at;
+        name += length;
+    }
+    return MPI_SUCCESS;
+}
+
+static bool is_open(const struct transport *transport)
+{
+    for (struct transport **open = open_transports; *open; open++)
+        if (*open == transport)
+            return true;
+    return false;
+}
+
+static void enlist(struct transport *transport)
+{
+    uint8_t part[JOB_ADDRESS_LIMIT];
+    size_t length = transport->address(part, address_room(&own_address));
+
+    lock_acquire(&selection_lock);
+    address_append(&own_address, transport->number, part, length);
+    for (struct transport **open = open_transports; transport; open++) {
+        if (!*open || (*open)->exclusivity < transport->exclusivity) {
+            struct transport *displaced = *open;
+            *open = transport;
+            transport = displaced;
+        }
+    }
+    lock_release(&selection_lock);
+}
+
+static int open_wanted(bool networks)
+{
+    for (size_t at = 0; at < COUNT_OF(known); at++) {
+        bool asked = asked_for >> at & 1;
+        bool wanted = asked_for ? asked : networks || known[at] == &shm_transport;
+        if (!wanted || is_open(known[at]))
+            continue;
+        declined[at] = known[at]->open(asked);
+        if (!declined[at])
+            enlist(known[at]);
+        else if (asked)
+            return FAIL(MPI_ERR_OTHER, "WEFT_TRANSPORTS names %s, which cannot be used: %s",
+                        known[at]->name, declined[at]);
+    }
+    return MPI_SUCCESS;
+}
+
+int transports_open(void)
+{
+    if (state == OPEN)
+        return MPI_SUCCESS;
+    if (state == CLOSED)
+        return FAIL(MPI_ERR_OTHER, "MPI cannot start again once the process has begun to exit");
+    int error = read_choice();
+    if (error)
+        return error;
+
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    address_start(&own_address);
+    address_append(&own_address, ADDRESS_HOST_NAME, host, strlen(host));
+    peers_open();
+    state = OPEN;
+    error = open_wanted(job.host_count > 1);
+    if (error) {
+        transports_close();
+        state = UNOPENED;
+        return error;
+    }
+    job_publish(own_address.bytes, own_address.length);
+    return MPI_SUCCESS;
+}
+
+int transports_open_network(void)
+{
+    progress_hold();
+    int error = open_wanted(true);
+    progress_release();
+    progress_wake(); /* sleepers must watch the new descriptors */
+    return error;
+}
+
+void transports_close(void)
+{
+    if (state != OPEN)
+        return;
+    progress_thread_stop();
+    /* What is left is for peers that no longer listen, or it would have been waited for. */
+    while (progress_poll())
+        continue;
+    for (struct transport **open = open_transports; *open; open++)
+        (*open)->close();
+    memset(open_transports, 0, sizeof open_transports);
+    sleeper_close();
+    peers_close();
+    state = CLOSED;
+}
+
+void transports_address(struct address *address)
+{
+    lock_acquire(&selection_lock);
+    *address = own_address;
+    lock_release(&selection_lock);
+}
+
+bool transports_share_memory(void)
+{
+    return shm_is_open();
+}
+
+static void add_reason(char *reasons, const char *transport, const char *reason)
+{
+    size_t used = strlen(reasons);
+    snprintf(reasons + used, REASONS_BYTES - used, "\n  %s: %s", transport, reason);
+}
+
+static struct transport *connect_by_address(struct peer *peer)
+{
+    struct address address;
+    struct transport *candidates[COUNT_OF(open_transports)];
+    char reasons[REASONS_BYTES] = "";
+    peer_fetch_address(peer->index, &address);
+    lock_acquire(&selection_lock);
+    memcpy(candidates, open_transports, sizeof candidates);
+    lock_release(&selection_lock);
+
+    const char *fault = address_fault(&address);
+    for (struct transport **transport = candidates; *transport; transport++) {
+        size_t length = 0;
+        const uint8_t *part = address_part(&address, (*transport)->number, &length);
+        const char *reason = fault ? fault : "it does not have this transport open";
+        if (part)
+            reason = (*transport)->connect(peer, part, length);
+        if (!reason)
+            return *transport;
+        add_reason(reasons, (*transport)->name, reason);
+    }
+    for (size_t at = 0; at < COUNT_OF(known); at++)
+        if (declined[at])
+            add_reason(reasons, known[at]->name, declined[at]);
+
+    char who[2 * HOST_NAME_MAX];
+    peer_describe(peer, who, sizeof who);
+    report_fatal("no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
+                 "unset; weft-info shows what each host can use",
+                 who, reasons);
+}
+
+struct transport *transports_connect(struct peer *peer)
+{
+    struct transport *transport = &self_transport;
+    if (peer->index != job.rank)
+        transport = shm_connect_back(peer) ? &shm_transport : connect_by_address(peer);
+    atomic_store_explicit(&peer->transport, transport, memory_order_release);
+    return transport;
+}
+
+void transports_survey(void (*tell)(const struct transport *transport, const char *reason))
+{
+    for (size_t at = 0; at < COUNT_OF(known); at++) {
+        const char *reason = known[at]->open(false);
+        tell(known[at], reason);
+        if (!reason)
+            known[at]->close();
+    }
+}

@@ -1,0 +1,6 @@
+/* A process's way to itself. It needs no opening or polling: parcels travel as deferred work. */
+#pragma once
+
+#include "transport/transport.h"
+
+INTERNAL struct transport self_transport;

@@ -1,0 +1,106 @@
+/* A process's segment, and its view of a peer's.
+ *
+ * A segment holds the queues that its owner reads, and the chunks that its owner sends long
+ * payloads in. It has one inbox and a fixed number of rings, which the first senders to become busy
+ * claim for themselves. So neither memory nor polling grows with the job, and only pages in use
+ * are ever touched. */
+#pragma once
+
+#include "transport/shm/inbox.h"
+#include "transport/shm/shm.h"
+
+enum { CHUNK_COUNT = 16, CHUNK_BYTES = 32 << 10, RING_LIMIT = 64 };
+
+/* The handler of the inbox record that says where its sender's later records are. */
+enum { HANDLER_MOVED_TO_RING = HANDLER_COUNT };
+
+struct shm_header {
+    _Alignas(APART) struct sleeper sleeper;
+
+    _Alignas(APART) uint32_t queue_bytes;
+    uint32_t ring_count;
+    int32_t process;        /* as process_vm_readv() wants it */
+    uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
+    uint64_t token;         /* what it must then read */
+    atomic_uint rings_claimed;
+    atomic_bool unreadable; /* a peer has been denied that call */
+    atomic_bool closed;
+
+    struct inbox_claims inbox_claims;
+    struct {
+        _Alignas(APART) atomic_bool lent; /* set by the owner, cleared by the reader */
+    } chunks[CHUNK_COUNT];
+};
+
+/* What a record in an inbox starts with. */
+struct origin {
+    struct peer_name name;
+    struct segment_name segment;
+};
+
+struct shm_link {
+    struct shm_link *next;
+    struct segment_name name;
+    struct shm_header *_Atomic header; /* NULL until mapped */
+    atomic_bool readable;              /* by process_vm_readv() */
+
+    /* Under the peer's lock. */
+    struct ring_writer inbox;
+    unsigned inbox_records;
+    int claimed_ring; /* plus one, while the move to it has yet to be announced */
+};
+
+INTERNAL struct segment shm_segment;
+
+static inline struct shm_header *own_header(void)
+{
+    return shm_segment.base;
+}
+
+enum { PAGE_BYTES = 4096 };
+
+static inline size_t queue_stride(size_t queue_bytes)
+{
+    return round_up(sizeof(struct ring) + queue_bytes + queue_bytes / RECORDS_PER_QUEUE,
+                    PAGE_BYTES);
+}
+
+static inline size_t chunk_offset(unsigned chunk)
+{
+    return round_up(sizeof(struct shm_header), PAGE_BYTES) + (size_t)chunk * CHUNK_BYTES;
+}
+
+/* Queue 0 is the inbox, and the rings follow. */
+static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
+{
+    return chunk_offset(CHUNK_COUNT) + queue * queue_stride(queue_bytes);
+}
+
+static inline struct ring *queue_at(struct shm_header *header, unsigned queue)
+{
+    return (struct ring *)((char *)header + queue_offset(header->queue_bytes, queue));
+}
+
+/* The peer's link, made if it has none. */
+struct shm_link *shm_link_to(struct peer *peer, const struct segment_name *name);
+
+/* Maps the segment if need be. NULL, with errno set, if that fails. */
+struct shm_header *shm_map(struct shm_link *link);
+
+/* Acquire: pairs with the release in shm_link_to(). */
+static inline struct shm_link *shm_link_of(struct peer *peer)
+{
+    return atomic_load_explicit(&peer->shm, memory_order_acquire);
+}
+
+enum outcome shm_send(struct peer *peer, struct parcel *parcel);
+size_t shm_room(struct peer *peer);
+void shm_await_lent_chunks(void);
+
+void shm_start_reading(void);
+bool shm_poll(void);
+
+bool shm_probe_reading(struct shm_header *header);
+bool shm_register(void *base, size_t length, unsigned access, struct region *region);
+void shm_deregister(struct region *region);
+enum outcome shm_get(struct transfer *transfer);

@@ -1,0 +1,118 @@
+/* Reading the inbox and the rings. */
+#include "transport/shm/layout.h"
+
+#include "base/report.h"
+#include "transport/engine.h"
+
+#include <errno.h>
+
+/* From one queue in one poll: a busy sender must not starve the others. */
+enum { RECORD_BUDGET = 256, CHUNK_COST = RECORD_BUDGET / 8 };
+
+static struct ring_reader inbox;
+static struct ring_reader rings[RING_LIMIT];
+static unsigned ring_count;
+
+static struct ring_reader reader_of(unsigned queue, struct peer *peer)
+{
+    struct shm_header *header = own_header();
+    return (struct ring_reader){.ring = queue_at(header, queue),
+                                .next_report = header->queue_bytes / RECORDS_PER_QUEUE,
+                                .mask = header->queue_bytes - 1,
+                                .peer = peer};
+}
+
+void shm_start_reading(void)
+{
+    inbox = reader_of(0, NULL);
+    ring_count = 0;
+}
+
+void shm_report(struct ring_reader *reader)
+{
+    ring_report(reader);
+    struct shm_header *writer = shm_map(shm_link_of(reader->peer));
+    if (writer)
+        sleeper_wake(&writer->sleeper);
+}
+
+static NEVER_INLINE void deliver_chunk(struct peer *from, struct record record, const char *header)
+{
+    struct shm_header *lender = shm_map(shm_link_of(from));
+    if (!lender)
+        report_fatal("cannot map the segment of rank %d, which has sent a message: %s. It ended "
+                     "without MPI_Finalize, or a limit was reached (ulimit -a)",
+                     from->name.rank, strerror(errno));
+    unsigned chunk = record.chunk - 1;
+    parcel_handlers[record.handler](from, header, (char *)lender + chunk_offset(chunk),
+                                    record.length);
+    atomic_store_explicit(&lender->chunks[chunk].lent, false, memory_order_release);
+    sleeper_wake(&lender->sleeper);
+}
+
+/* Returns the length of the record's content. */
+ALWAYS_INLINE size_t deliver(struct peer *from, struct record record, const char *header)
+{
+    if (record.chunk) {
+        deliver_chunk(from, record, header);
+        return record.header_length;
+    }
+    parcel_handlers[record.handler](from, header, header + record.header_length, record.length);
+    return record.header_length + record.length;
+}
+
+static NEVER_INLINE void read_ring(struct ring_reader *reader)
+{
+    struct record record;
+    const char *header = NULL;
+    for (int budget = RECORD_BUDGET; budget > 0 && (header = ring_peek(reader, &record));) {
+        if (ring_advance(reader, record_bytes(deliver(reader->peer, record, header))))
+            shm_report(reader);
+        budget -= record.chunk ? CHUNK_COST : 1;
+        if (engine.caller_is_served)
+            break;
+    }
+}
+
+static size_t follow_to_ring(struct peer *from, const char *header)
+{
+    uint64_t queue = 0;
+    memcpy(&queue, header, sizeof queue);
+    from->incoming = &rings[ring_count++];
+    *from->incoming = reader_of(queue, from);
+    return sizeof queue;
+}
+
+static NEVER_INLINE void read_inbox(void)
+{
+    struct record record;
+    const char *content = NULL;
+    for (int budget = RECORD_BUDGET; budget > 0 && (content = ring_peek(&inbox, &record));) {
+        const struct origin *origin = (const struct origin *)content;
+        struct peer *from = peer_at(peer_index_of(origin->name));
+        if (!shm_link_of(from))
+            shm_link_to(from, &origin->segment);
+        size_t length = record.handler == HANDLER_MOVED_TO_RING
+                            ? follow_to_ring(from, content + sizeof *origin)
+                            : deliver(from, record, content + sizeof *origin);
+        inbox_advance(&inbox, record_bytes(sizeof *origin + length));
+        budget -= record.chunk ? CHUNK_COST : 1;
+        if (engine.caller_is_served)
+            break;
+    }
+}
+
+bool shm_poll(void)
+{
+    struct record record;
+    bool worked = ring_peek(&inbox, &record);
+    if (worked)
+        read_inbox();
+    for (struct ring_reader *reader = rings; reader < rings + ring_count; reader++) {
+        if (ring_peek(reader, &record)) {
+            read_ring(reader);
+            worked = true;
+        }
+    }
+    return worked;
+}

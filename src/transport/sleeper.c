@@ -1,0 +1,110 @@
+#include "transport/sleeper.h"
+
+#include "base/futex.h"
+#include "base/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+static struct sleeper private_sleeper;
+struct sleeper *own_sleeper = &private_sleeper;
+
+static int bell[2] = {-1, -1};
+
+/* One thread sleeps on the descriptors for all, since whoever empties the bell silences it. */
+static atomic_flag descriptors_watched = ATOMIC_FLAG_INIT;
+
+void sleeper_move(struct sleeper *place)
+{
+    place = place ? place : &private_sleeper;
+    place->bell = own_sleeper->bell;
+    own_sleeper = place;
+}
+
+void sleeper_close(void)
+{
+    if (bell[0] < 0)
+        return;
+    close(bell[0]);
+    close(bell[1]);
+    bell[0] = bell[1] = -1;
+}
+
+unsigned sleeper_announce(void)
+{
+    return atomic_fetch_or(&own_sleeper->word, ASLEEP_ON_FUTEX) | ASLEEP;
+}
+
+static bool roused_since(unsigned announcement, unsigned word)
+{
+    return (word | ASLEEP) != announcement;
+}
+
+static bool sleep_on_futex(unsigned announcement, int64_t nanoseconds)
+{
+    unsigned word = atomic_load(&own_sleeper->word);
+    if (!roused_since(announcement, word))
+        futex_wait(&own_sleeper->word, word, nanoseconds);
+    return roused_since(announcement, atomic_load(&own_sleeper->word));
+}
+
+static bool sleep_on_descriptors(unsigned announcement, struct pollfd *descriptors, int count,
+                                 int64_t nanoseconds)
+{
+    if (bell[0] < 0) {
+        if (pipe2(bell, O_CLOEXEC | O_NONBLOCK))
+            report_fatal("cannot make a pipe to sleep on: %s. Raise the limit on open files "
+                         "(ulimit -n)",
+                         strerror(errno));
+        own_sleeper->bell = segment_name_of(bell[1]);
+    }
+    bool roused =
+        roused_since(announcement, atomic_fetch_or(&own_sleeper->word, ASLEEP_ON_DESCRIPTORS));
+    descriptors[count] = (struct pollfd){.fd = bell[0], .events = POLLIN};
+    struct timespec limit = {nanoseconds / SECOND, nanoseconds % SECOND};
+    roused = roused || ppoll(descriptors, count + 1, &limit, NULL) > 0;
+    atomic_fetch_and(&own_sleeper->word, ~(unsigned)ASLEEP_ON_DESCRIPTORS);
+
+    char rings[64];
+    while (descriptors[count].revents && read(bell[0], rings, sizeof rings) == sizeof rings)
+        continue;
+    return roused;
+}
+
+bool sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
+                   int64_t nanoseconds)
+{
+    if (!count || atomic_flag_test_and_set(&descriptors_watched))
+        return sleep_on_futex(announcement, nanoseconds);
+    bool roused = sleep_on_descriptors(announcement, descriptors, count, nanoseconds);
+    atomic_flag_clear(&descriptors_watched);
+    if (roused) /* this thread may now leave, so another must take the descriptors over */
+        sleeper_wake(own_sleeper);
+    return roused;
+}
+
+static void ring_bell(const struct sleeper *sleeper)
+{
+    /* Opened for reading too, so that a sleeper who has died raises no SIGPIPE. */
+    int descriptor = sleeper == own_sleeper ? bell[1] : segment_open(&sleeper->bell);
+    if (descriptor < 0)
+        return;
+    ssize_t written = write(descriptor, "", 1);
+    (void)written; /* a full pipe is ringing already */
+    if (sleeper != own_sleeper)
+        close(descriptor);
+}
+
+void sleeper_rouse(struct sleeper *sleeper)
+{
+    unsigned word = atomic_load(&sleeper->word);
+    do {
+        if (!(word & ASLEEP))
+            return;
+    } while (!atomic_compare_exchange_weak(&sleeper->word, &word, (word | ASLEEP) + 1));
+    if (word & ASLEEP_ON_DESCRIPTORS)
+        ring_bell(sleeper);
+    futex_wake(&sleeper->word, INT_MAX);
+}

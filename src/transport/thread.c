@@ -1,0 +1,147 @@
+/* The progress thread. It sleeps on all transports at once, works while the application computes,
+ * and stands back while the application polls for itself. */
+#include "transport/engine.h"
+
+#include "base/counters.h"
+#include "base/futex.h"
+#include "base/report.h"
+#include "base/settings.h"
+#include "transport/sleeper.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+enum {
+    SHORTEST_STAND_BACK = 250 * MICROSECOND,
+    LONGEST_STAND_BACK = 4 * MILLISECOND,
+    VISIT_PATIENCE = 20 * MICROSECOND, /* it may be using the application's core */
+};
+
+static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t thread;
+static atomic_bool running;
+static atomic_uint stopping;
+
+static unsigned polls_so_far(void)
+{
+    return atomic_load_explicit(&engine.polls, memory_order_relaxed);
+}
+
+static bool must_leave(void)
+{
+    return atomic_load(&stopping) || atomic_load(&lock_globals.kept_waiting);
+}
+
+/* Polls until nothing has happened for a moment, and returns the announcement made since the last
+ * work, or 0 if the application wants the library back. */
+static unsigned work_until_idle(bool *worked)
+{
+    unsigned announcement = 0;
+    int64_t idle_since = clock_nanoseconds();
+    while (!must_leave()) {
+        if (progress_poll()) {
+            *worked = true;
+            announcement = 0;
+            idle_since = clock_nanoseconds();
+            continue;
+        }
+        int64_t idle = clock_nanoseconds() - idle_since;
+        if (announcement && idle > VISIT_PATIENCE)
+            return announcement;
+        if (!announcement && idle > VISIT_PATIENCE / 2)
+            announcement = sleeper_announce();
+    }
+    return 0;
+}
+
+/* Returns when the application has been seen to poll. */
+static void stand_in_for_application(void)
+{
+    unsigned previous = 0;
+    unsigned sleeps = 0;
+    unsigned polls = 0;
+    do {
+        struct nap nap;
+        bool worked = false;
+        locks_begin_visit();
+        unsigned announcement = work_until_idle(&worked);
+        sleeps = announcement == previous ? sleeps + 1 : 0;
+        previous = announcement;
+        bool idle = announcement && progress_plan_nap(&nap, sleeps);
+        polls = polls_so_far();
+        locks_end_visit();
+
+        counter_add(&counters.progress_thread_visits, worked);
+        if (!announcement || atomic_load(&stopping))
+            return;
+        if (idle)
+            sleeper_sleep(announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds);
+    } while (polls == polls_so_far());
+}
+
+static void *run(void *unused)
+{
+    int64_t pause = SHORTEST_STAND_BACK;
+    while (!atomic_load(&stopping)) {
+        unsigned polls = polls_so_far();
+        futex_wait(&stopping, 0, pause);
+        if (polls == polls_so_far()) {
+            stand_in_for_application();
+            pause = SHORTEST_STAND_BACK;
+        } else {
+            pause = smaller(2 * pause, LONGEST_STAND_BACK);
+        }
+    }
+    return unused;
+}
+
+static void create_thread(void)
+{
+    sigset_t all;
+    sigset_t before;
+    locks_switch_on();
+    atomic_store(&stopping, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        report_warning("cannot start the progress thread: %s. Transfers will advance only inside "
+                       "MPI calls; WEFT_PROGRESS_THREAD=off accepts that",
+                       strerror(error));
+        settings.progress_thread = SETTING_OFF;
+        return;
+    }
+    pthread_setname_np(thread, "weft-progress");
+    atomic_store(&running, true);
+}
+
+void progress_thread_start(void)
+{
+    if (atomic_load_explicit(&running, memory_order_relaxed) ||
+        settings.progress_thread == SETTING_OFF)
+        return;
+    if (polling_depth) {
+        engine.thread_wanted = true;
+        return;
+    }
+    pthread_mutex_lock(&control);
+    if (!atomic_load(&running))
+        create_thread();
+    pthread_mutex_unlock(&control);
+}
+
+void progress_thread_stop(void)
+{
+    pthread_mutex_lock(&control);
+    /* The thread itself gets here if a user's function that it ran calls exit(). */
+    if (atomic_load(&running) && !pthread_equal(thread, pthread_self())) {
+        atomic_store(&stopping, 1);
+        futex_wake(&stopping, 1);
+        sleeper_rouse(own_sleeper);
+        pthread_join(thread, NULL);
+        atomic_store(&running, false);
+    }
+    pthread_mutex_unlock(&control);
+}

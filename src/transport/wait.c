@@ -1,0 +1,77 @@
+/* The one way to wait: poll, spin briefly, announce sleep, look again, sleep. */
+#include "transport/engine.h"
+
+#include "base/clock.h"
+#include "base/counters.h"
+#include "base/settings.h"
+#include "job/job.h"
+#include "transport/sleeper.h"
+
+#include <sched.h>
+
+enum {
+    EAGER_STEPS = 32, /* these do not pause, which would add its own length to the latency */
+    WORD_LOADS_PER_STEP = 64,
+    STEPS_PER_CLOCK_READING = 16,
+    STEPS_AFTER_ANNOUNCING = 16,
+};
+
+static void linger(const struct wait *wait)
+{
+    if (job.crowded) {
+        sched_yield();
+        return;
+    }
+    for (int i = 0; wait->word && i < WORD_LOADS_PER_STEP; i++)
+        if (atomic_load_explicit(wait->word, memory_order_relaxed) != wait->seen)
+            return;
+    if (wait->idle_steps > EAGER_STEPS)
+        cpu_relax();
+}
+
+static void start_over(struct wait *wait)
+{
+    wait->idle_steps = wait->sleeps = wait->announcement = 0;
+}
+
+static void announce_if_idle_for_long(struct wait *wait)
+{
+    int64_t now = clock_nanoseconds();
+    if (wait->idle_steps == STEPS_PER_CLOCK_READING)
+        wait->idle_since = now;
+    if (now - wait->idle_since >= settings.spin_microseconds * MICROSECOND) {
+        wait->announcement = sleeper_announce();
+        wait->idle_steps = 0;
+    }
+}
+
+static NEVER_INLINE void sleep_once(struct wait *wait)
+{
+    struct nap nap;
+    if (!progress_plan_nap(&nap, wait->sleeps))
+        return;
+    counter_add(&counters.sleeps, 1);
+    if (sleeper_sleep(wait->announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds))
+        start_over(wait);
+    else
+        wait->sleeps++;
+}
+
+void progress_wait(struct wait *wait)
+{
+    if (progress_poll()) {
+        start_over(wait);
+    } else if (wait->announcement && wait->idle_steps >= STEPS_AFTER_ANNOUNCING) {
+        sleep_once(wait);
+    } else {
+        linger(wait);
+        if (++wait->idle_steps % STEPS_PER_CLOCK_READING == 0 && !wait->announcement)
+            announce_if_idle_for_long(wait);
+    }
+}
+
+void progress_poll_politely(void)
+{
+    if (!progress_poll() && job.crowded)
+        sched_yield();
+}

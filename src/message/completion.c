@@ -49,8 +49,17 @@ ALWAYS_INLINE int note_error(int so_far, int error, struct status *statuses, int
     return MPI_ERR_IN_STATUS;
 }
 
+ALWAYS_INLINE void flush_held_parcels(void)
+{
+    if (UNLIKELY(atomic_load_explicit(&parcels_held_back, memory_order_relaxed))) {
+        atomic_store_explicit(&parcels_held_back, false, memory_order_relaxed);
+        progress_poll();
+    }
+}
+
 int request_wait(struct request **request, struct status *status)
 {
+    flush_held_parcels();
     if (is_active(*request))
         request_await(*request);
     return report(request, status, FINISH);
@@ -59,6 +68,7 @@ int request_wait(struct request **request, struct status *status)
 int request_wait_all(int count, struct request **requests, struct status *statuses)
 {
     int result = MPI_SUCCESS;
+    flush_held_parcels();
     for (int i = 0; i < count; i++) {
         if (requests[i] == &request_born_complete && !statuses) {
             requests[i] = NULL;

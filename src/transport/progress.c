@@ -13,6 +13,7 @@ enum {
 struct engine engine;
 FAST_THREAD_LOCAL int polling_depth;
 parcel_handler *parcel_handlers[HANDLER_COUNT];
+atomic_bool parcels_held_back;
 
 void progress_hold(void)
 {

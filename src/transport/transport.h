@@ -13,6 +13,7 @@
 
 #include "base/compiler.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 struct peer;
@@ -72,6 +73,10 @@ static inline void parcel_copy_payload(const struct parcel *parcel, void *destin
     else if (parcel->length)
         memcpy(destination, parcel->payload, parcel->length);
 }
+
+/* A transport sets this when it holds a parcel back to gather more. The application's next wait
+ * then polls even if it has nothing to wait for, and clears it. */
+INTERNAL atomic_bool parcels_held_back;
 
 enum access {
     ACCESS_LOCAL = 1, /* the local side of a put, get or atomic */

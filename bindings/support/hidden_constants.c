@@ -40,7 +40,6 @@ int contents_out(int error, struct datatype *type, int *integers)
         int64_t dimensions = integers[2];
         int *distributions = &integers[count - 1 - 3 * dimensions];
         translate_each(distributions, dimensions, distribution_out);
-        translate_each(distributions + dimensions, dimensions, darg_out);
     }
     return MPI_SUCCESS;
 }

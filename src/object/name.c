@@ -28,7 +28,7 @@ static void replace_name(struct annotated *annotated, char *name)
     if (!predefined || renamed[annotated->object.number])
         free(annotated->name);
     if (predefined)
-        renamed[annotated->object.number] = true;
+        renamed[annotated->object.number] = name != NULL;
     annotated->name = name;
 }
 

@@ -14,8 +14,17 @@ enum { CONTEXT_OF_COLLECTIVES = 0, CONTEXT_OF_WORLD = -1, CONTEXT_OF_SELF = -2 }
 
 struct comm comm_world, comm_self;
 struct comm *comm_parent;
+void (*_Atomic comm_observer)(enum comm_event event, const struct comm *comm);
 
 static struct tally parentless;
+
+static void announce(enum comm_event event, const struct comm *comm)
+{
+    void (*observer)(enum comm_event, const struct comm *) =
+        atomic_load_explicit(&comm_observer, memory_order_relaxed);
+    if (UNLIKELY(observer))
+        observer(event, comm);
+}
 
 static void open_comm(struct comm *comm, uint64_t context, int rank, const struct rank_map *members,
                       const struct rank_map *remote)
@@ -70,6 +79,7 @@ struct comm *comm_new(struct comm *parent, uint64_t context, int rank,
         join_session(comm, parent->session);
         errhandler_inherit(comm, parent);
     }
+    announce(COMM_CREATED, comm);
     return comm;
 }
 
@@ -127,6 +137,7 @@ int comm_free(struct comm **comm)
     if (error)
         return error;
     send_buffer_close(&(*comm)->send_buffer);
+    announce(COMM_FREED, *comm);
     if (*comm == comm_parent)
         comm_parent = NULL;
     object_release(*comm);

@@ -42,6 +42,10 @@ INTERNAL struct comm comm_world, comm_self;
 /* The intercommunicator to the job that spawned this one, until the program frees it; or NULL. */
 INTERNAL struct comm *comm_parent;
 
+/* For MPI_T. Called outside any lock. */
+enum comm_event { COMM_CREATED, COMM_FREED };
+INTERNAL void (*_Atomic comm_observer)(enum comm_event event, const struct comm *comm);
+
 static inline int comm_size(struct comm *comm, int *size)
 {
     *size = comm->members.size;

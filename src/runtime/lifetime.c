@@ -28,6 +28,7 @@ static const struct {
 static pthread_mutex_t lifetime_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t opener; /* 0 until the layers are open; tells the rank from a fork of it */
 static atomic_int users;
+static atomic_bool allows_threads;
 
 const char *thread_level_name(int level)
 {
@@ -48,6 +49,11 @@ int thread_level_named(const char *name)
 bool lifetime_has_begun(void)
 {
     return opener != 0;
+}
+
+bool lifetime_allows_threads(void)
+{
+    return allows_threads;
 }
 
 void lifetime_open_datatypes(void)
@@ -88,8 +94,10 @@ static int open_layers(void)
 int lifetime_acquire(int thread_level)
 {
     pthread_mutex_lock(&lifetime_mutex);
-    if (thread_level == MPI_THREAD_MULTIPLE)
+    if (thread_level == MPI_THREAD_MULTIPLE) {
         locks_switch_on();
+        allows_threads = true;
+    }
     thread_level_chosen = true;
     int error = opener ? MPI_SUCCESS : open_layers();
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)

@@ -18,6 +18,9 @@ void lifetime_open_datatypes(void);
 /* Whether the settings are in use, and so must not change. */
 bool lifetime_has_begun(void);
 
+/* Whether the world or a session has asked for MPI_THREAD_MULTIPLE. */
+bool lifetime_allows_threads(void);
+
 /* "MPI_THREAD_SINGLE" and so on, or NULL if `level` is none. */
 const char *thread_level_name(int level);
 

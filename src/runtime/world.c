@@ -100,7 +100,7 @@ int runtime_query_thread(int *provided)
 {
     /* Libraries ask this of programs that use only sessions, too. */
     if (stage == NOT_STARTED)
-        *provided = locks_are_off() ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+        *provided = lifetime_allows_threads() ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     else
         *provided = thread_level;
     return MPI_SUCCESS;

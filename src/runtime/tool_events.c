@@ -10,7 +10,7 @@
 
 #define ELEMENTS_HELP "The elements are this process's rank, the size, and the remote size or 0"
 
-enum { ELEMENTS = 3, SOURCES = 1, SAFETY_LEVELS = 4 };
+enum { EVENT_ELEMENTS = 3, SOURCES = 1, SAFETY_LEVELS = 4 };
 
 static const struct {
     const char *name, *help;
@@ -43,7 +43,7 @@ struct event_registration {
 
 struct event_instance {
     int64_t time;
-    int elements[ELEMENTS];
+    int elements[EVENT_ELEMENTS];
 };
 
 static struct list registrations;
@@ -100,13 +100,13 @@ int event_get_info(int index, char *name, int *name_length, int *verbosity, stru
     tool_give_text(help, help_length, event_types[index].help);
     tool_give(verbosity, MPI_T_VERBOSITY_USER_BASIC);
     tool_give(bind, MPI_T_BIND_NO_OBJECT);
-    for (int i = 0; elements && i < *elements && i < ELEMENTS; i++) {
+    for (int i = 0; elements && i < *elements && i < EVENT_ELEMENTS; i++) {
         if (types)
             types[i] = datatype_predefined(NUMBER_MPI_INT);
         if (displacements)
             displacements[i] = i * (int64_t)sizeof(int);
     }
-    tool_give(elements, ELEMENTS);
+    tool_give(elements, EVENT_ELEMENTS);
     if (choices)
         *choices = NULL;
     return info ? info_create(info) : MPI_SUCCESS;
@@ -297,7 +297,7 @@ static int check_reading(const struct event_instance *instance, const void *outp
 int event_read(struct event_instance *instance, int element, void *value)
 {
     int error = check_reading(instance, value);
-    if (error || (error = tool_check_index(element, ELEMENTS)))
+    if (error || (error = tool_check_index(element, EVENT_ELEMENTS)))
         return error;
     *(int *)value = instance->elements[element];
     return MPI_SUCCESS;

@@ -25,9 +25,9 @@ function(weft_abi_library target abi folder name version)
                          -Wno-unused-parameter -Wno-missing-prototypes)
   target_link_libraries(${target} PRIVATE weft_core)
   # Never unloaded: thread-exit handlers and a progress thread may outlive a dlclose().
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,-Bsymbolic-functions,-z,nodelete
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete
                       INTERFACE LINKER:--allow-shlib-undefined)
-  install(TARGETS ${target} EXPORT ${abi} LIBRARY DESTINATION ${folder})
+  install(TARGETS ${target} ${ARGN} LIBRARY DESTINATION ${folder})
 endfunction()
 
 # Another soname of an ABI, which only depends on the real library.
@@ -44,7 +44,7 @@ function(weft_soname real name version)
 endfunction()
 file(CONFIGURE OUTPUT ${generated}/empty.c CONTENT "typedef int empty;\n")
 
-weft_abi_library(mpi_abi standard lib mpi_abi 1)
+weft_abi_library(mpi_abi standard lib mpi_abi 1 EXPORT Weft)
 target_include_directories(mpi_abi INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                            $<INSTALL_INTERFACE:include>)
 install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h DESTINATION include)

@@ -1,0 +1,45 @@
+# How other projects find Weft: compiler wrappers, pkg-config, a CMake package and a Debian package.
+
+# Programs that use a sanitized library need the sanitizer's runtime.
+if(WEFT_SANITIZE)
+  set(sanitize " -fsanitize=${WEFT_SANITIZE}")
+endif()
+
+# Fills in a template at `path` in the build folder, and installs it at the same path.
+function(weft_configure template path)
+  configure_file(${template} ${PROJECT_BINARY_DIR}/${path} @ONLY)
+  cmake_path(GET path PARENT_PATH folder)
+  install(FILES ${PROJECT_BINARY_DIR}/${path} DESTINATION ${folder} ${ARGN})
+endfunction()
+
+# A compiler wrapper, its manual page and its other names; with PACKAGE, a pkg-config file too.
+function(weft_wrapper name language compiler variable)
+  cmake_parse_arguments(PARSE_ARGV 4 given "" "PACKAGE;OPTIONS;LIBRARY" ALIASES)
+  set(options ${given_OPTIONS})
+  set(package ${given_PACKAGE})
+  string(STRIP "${given_LIBRARY} -lmpi_abi${sanitize}" libraries)
+  string(TOUPPER ${name} title)
+  weft_configure(wrapper.sh.in bin/${name} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+                 GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  weft_configure(wrapper.1.in share/man/man1/${name}.1)
+  if(package)
+    weft_configure(weft.pc.in lib/pkgconfig/${package}.pc)
+  endif()
+  foreach(alias IN LISTS given_ALIASES)
+    file(CREATE_LINK ${name} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
+    install(FILES ${PROJECT_BINARY_DIR}/bin/${alias} DESTINATION bin)
+  endforeach()
+endfunction()
+
+weft_wrapper(mpicc C cc WEFT_CC PACKAGE weft)
+weft_wrapper(mpicxx C++ c++ WEFT_CXX ALIASES mpic++)
+if(TARGET weft_fortran)
+  # mpif.h declares no interfaces, so gfortran would refuse buffers of two types in one file.
+  weft_wrapper(mpifort Fortran gfortran WEFT_FC PACKAGE weft-fortran LIBRARY -lweft_fortran
+               OPTIONS -fallow-argument-mismatch ALIASES mpif90 mpif77)
+endif()
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(WeftConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/WeftConfigVersion.cmake DESTINATION lib/cmake/Weft)
+install(EXPORT Weft FILE WeftConfig.cmake NAMESPACE Weft:: DESTINATION lib/cmake/Weft)

@@ -32,6 +32,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(bindings)
+add_subdirectory(packaging)
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/tools/CMakeLists.txt)
   add_subdirectory(src/tools)
 endif()

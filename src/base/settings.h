@@ -45,7 +45,10 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     TEXT(ofi_provider, "", \
          "The libfabric provider, such as verbs;ofi_rxm. Empty picks RDMA hardware.") \
     NUMBER(peer_timeout, 30, 1, 86400, \
-           "Seconds after which a silent host or a cut link ends the job.")
+           "Seconds after which a silent host or a cut link ends the job.") \
+    TEXT(cc, "", "The compiler that mpicc runs. Empty is cc.") \
+    TEXT(cxx, "", "The compiler that mpicxx runs. Empty is c++.") \
+    TEXT(fc, "", "The compiler that mpifort runs. Empty is gfortran.")
 // clang-format on
 
 #define SETTING_INTEGER_FIELD(name, ...) int64_t name;

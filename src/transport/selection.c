@@ -2,11 +2,13 @@
 
 #include "base/report.h"
 #include "base/settings.h"
+#include "transport/ofi/ofi.h"
 #include "transport/outbox.h"
 #include "transport/progress.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/sleeper.h"
+#include "transport/tcp/tcp.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -14,7 +16,7 @@
 
 enum { REASONS_BYTES = 1024 };
 
-static struct transport *const known[] = {&shm_transport};
+static struct transport *const known[] = {&shm_transport, &ofi_transport, &tcp_transport};
 
 struct transport *open_transports[TRANSPORT_LIMIT + 1];
 

@@ -1,0 +1,2 @@
+# What the network transports share.
+target_sources(weft_core PRIVATE caretaker.c contact.c proof.c)

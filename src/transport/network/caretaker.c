@@ -1,0 +1,72 @@
+#include "transport/network/caretaker.h"
+
+#include "base/report.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+void caretaker_start(struct caretaker *caretaker, void *(*run)(void *))
+{
+    caretaker->bell = bell_create();
+    caretaker->stopping = false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&caretaker->thread, NULL, run, caretaker);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        report_fatal("cannot start the network's thread: %s; raise ulimit -u", strerror(error));
+    pthread_setname_np(caretaker->thread, "weft-network");
+}
+
+void caretaker_stop(struct caretaker *caretaker)
+{
+    caretaker->stopping = true;
+    bell_ring(caretaker->bell);
+    pthread_join(caretaker->thread, NULL);
+    close(caretaker->bell);
+}
+
+int bell_create(void)
+{
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0)
+        report_fatal("cannot create an eventfd: %s; raise ulimit -n", strerror(errno));
+    return bell;
+}
+
+void bell_ring(int bell)
+{
+    eventfd_write(bell, 1);
+}
+
+bool bell_hush(int bell)
+{
+    eventfd_t rings;
+    return !eventfd_read(bell, &rings);
+}
+
+void bell_await(int bell, int64_t nanoseconds)
+{
+    struct timespec limit = {nanoseconds / SECOND, nanoseconds % SECOND};
+    ppoll(&(struct pollfd){.fd = bell, .events = POLLIN}, 1, &limit, NULL);
+}
+
+int bells_create(void)
+{
+    int bells = epoll_create1(EPOLL_CLOEXEC);
+    if (bells < 0)
+        report_fatal("cannot create an epoll descriptor: %s; raise ulimit -n", strerror(errno));
+    return bells;
+}
+
+void bells_add(int bells, int descriptor)
+{
+    if (epoll_ctl(bells, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN}))
+        report_fatal("cannot watch a descriptor: %s", strerror(errno));
+}

@@ -1,0 +1,10 @@
+# Only libfabric's headers are needed here: the library is loaded when a job first uses it.
+find_path(LIBFABRIC_INCLUDE_DIR rdma/fi_tagged.h)
+target_sources(weft_core PRIVATE wire.c)
+if(LIBFABRIC_INCLUDE_DIR)
+  target_sources(weft_core PRIVATE completion.c library.c ofi.c rail.c region.c remote.c transfer.c)
+  target_include_directories(weft_core SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
+else()
+  message(STATUS "Left out: the ofi transport for RDMA networks, because libfabric is missing")
+  target_sources(weft_core PRIVATE absent.c)
+endif()

@@ -1,0 +1,184 @@
+/* The parts of the ofi transport, and what they share.
+ *
+ * A rail is one NIC's reliable endpoint. Every operation on it needs a slot, and its completion
+ * queue has room for all its slots, so neither that queue nor the NIC's can overrun. Parcels to a
+ * peer take one rail; the pieces of a put or get take whichever has the least under way.
+ *
+ * Everything here, and every call of libfabric, is under ofi.mutex. Handlers run outside it. */
+#pragma once
+
+#include "transport/network/caretaker.h"
+#include "transport/ofi/library.h"
+#include "transport/ofi/ofi.h"
+#include "transport/ofi/wire.h"
+
+#include <rdma/fi_domain.h>
+
+enum {
+    SMALL_MESSAGE = 512,
+    LARGE_MESSAGE = 16 << 10, /* providers send this much without asking the receiver */
+};
+
+/* Also the tag of the messages that a receiving slot takes. */
+enum slot_kind { SLOT_SMALL, SLOT_LARGE, SLOT_OUTGOING, SLOT_KINDS };
+
+/* A token for one operation, with its registered buffer. */
+struct slot {
+    struct fi_context2 context; /* the provider's, and first, since completions point to it */
+    struct link link;
+    struct nic *nic; /* NULL for a copy on the heap */
+    enum slot_kind kind;
+    uint8_t *bytes;
+    size_t length;
+    struct remote *remote;
+    struct envelope envelope;  /* of a message received */
+    struct transfer *transfer; /* of which this is a piece */
+};
+
+struct nic {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *addresses;
+    struct fid_cq *completions;
+    struct fid_ep *endpoint;
+    int descriptor; /* readable when it needs attention, or -1 */
+
+    struct slot *slots;
+    uint8_t *buffers;
+    size_t buffers_size;
+    struct fid_mr *buffers_registration;
+    void *buffers_descriptor;
+    struct pile {
+        struct list idle;
+        int idle_count, count;
+    } piles[SLOT_KINDS];
+    size_t bytes_under_way; /* in puts and gets */
+};
+
+struct remote {
+    struct contact contact;
+    char description[2 * CONTACT_HOST_BYTES];
+    uint64_t pass_in, pass_out;
+
+    bool is_addressed; /* the next four are set */
+    struct ofi_address address;
+    int partners[OFI_RAIL_LIMIT];
+    fi_addr_t addresses[OFI_RAIL_LIMIT];
+    int home; /* the rail for messages */
+
+    uint32_t next_out, next_in;
+    struct list early;   /* slots that overtook an earlier message, by number */
+    struct list backlog; /* copies of parcels that the provider refused, in order */
+    int backlog_count;
+    bool has_greeted;
+    bool owed_greeting, owed_goodbye, owed_farewell;
+    bool departed;  /* it said goodbye */
+    bool dismissed; /* it said farewell */
+    int silent_checks;
+    int error; /* libfabric's, from the first send that failed */
+    int64_t error_at;
+};
+
+struct ofi {
+    pthread_mutex_t mutex;
+    struct nic nics[OFI_RAIL_LIMIT];
+    struct ofi_address address; /* whose count is that of the rails */
+    char host[CONTACT_HOST_BYTES];
+    struct contacts remotes;
+
+    struct list arrived;   /* slots, in order, for their handlers */
+    struct list waiting;   /* transfers with pieces left to post */
+    struct list finished;  /* transfers, for their callers */
+    bool has_debts;        /* some remote is owed a message */
+    bool provider_refused; /* it was busy, and no event may tell when it no longer is */
+    bool closing;
+
+    int bells, bell; /* the rails' descriptors, and the caretaker's news for a sleeper */
+    bool bell_rang;
+    atomic_bool was_polled;
+    struct caretaker caretaker;
+};
+
+INTERNAL struct ofi ofi;
+
+static inline struct remote *remote_of(struct contact *contact)
+{
+    return (struct remote *)contact;
+}
+
+#define FOR_EACH_REMOTE(remote)                                             \
+    for (struct remote * (remote) = remote_of(ofi.remotes.first); (remote); \
+         (remote) = remote_of((remote)->contact.next))
+
+#define FOR_EACH_NIC(nic) \
+    for (struct nic * (nic) = ofi.nics; (nic) < ofi.nics + ofi.address.count; (nic)++)
+
+static inline struct slot *slot_of(struct link *link)
+{
+    return link ? CONTAINER_OF(link, struct slot, link) : NULL;
+}
+
+/* The slot that the next operation of that kind would take, or NULL. */
+static inline struct slot *slot_next(struct nic *nic, enum slot_kind kind)
+{
+    return slot_of(nic->piles[kind].idle.last);
+}
+
+static inline void slot_take(struct slot *slot)
+{
+    struct pile *pile = &slot->nic->piles[slot->kind];
+    list_remove(&pile->idle, &slot->link);
+    pile->idle_count--;
+}
+
+/* rail.c */
+
+/* NULL, or why no rail could be opened. */
+const char *rails_open(bool asked);
+void rails_close(void);
+/* Registers memory in whichever way the provider asks for. NULL if it is refused. */
+struct fid_mr *nic_register(struct nic *nic, void *base, size_t length, uint64_t access);
+
+/* completion.c */
+
+struct slot *slot_copy(const struct slot *slot);
+void slot_give_back(struct slot *slot);
+/* Reposts receives, and takes completions. The caretaker copies what arrives, so that the buffers
+ * go back while the application computes. Says whether there were any. */
+bool completions_take(bool by_caretaker);
+/* Runs the handlers of what has arrived or finished, with the mutex released meanwhile. */
+bool completions_announce(void);
+void slots_discard(struct list *slots);
+
+/* remote.c */
+
+/* Makes the record if there is none. */
+struct remote *remote_named(struct peer_name name);
+const char *remote_set_address(struct remote *remote, const uint8_t *bytes, size_t length,
+                               bool same_host);
+void remote_hear_greeting(struct remote *remote, const uint8_t *bytes, size_t length);
+void remote_note_error(struct remote *remote, int error);
+enum outcome remote_send(struct remote *remote, struct parcel *parcel);
+void remotes_pay_debts(void);
+/* Sends heartbeats and ends the job if a peer is lost. */
+enum { OFI_CHECKS_PER_TIMEOUT = 16 };
+void remotes_check(void);
+
+/* region.c */
+
+bool ofi_register(void *base, size_t length, unsigned access, struct region *region);
+void ofi_deregister(struct region *region);
+/* Where a key keeps what, after one word for each rail. */
+enum { KEY_REGISTERED_AT = OFI_RAIL_LIMIT, KEY_TRANSPORT };
+void *region_descriptor(const struct region *region, int rail);
+void regions_close(void);
+
+/* transfer.c */
+
+enum outcome ofi_put(struct transfer *transfer);
+enum outcome ofi_get(struct transfer *transfer);
+enum outcome ofi_atomic(struct transfer *transfer);
+void transfers_post(void);
+void transfer_finish_piece(struct slot *slot, bool succeeded);
+void transfer_announce(struct link *link);

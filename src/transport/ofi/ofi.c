@@ -1,0 +1,233 @@
+#include "transport/ofi/fabric.h"
+
+#include "base/settings.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    TICK = MILLISECOND,
+    SLOW_TICK = 16 * MILLISECOND,
+    RETRY_AFTER = 200 * MICROSECOND, /* when no event will tell that there is work */
+    LINGER = SECOND,
+    ROUNDS_PER_TICK = 64,
+};
+
+struct ofi ofi = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* Most providers move only inside calls. Says whether to look again soon. */
+static bool stand_in(void)
+{
+    int rounds = 0;
+    while (rounds < ROUNDS_PER_TICK && completions_take(true))
+        rounds++;
+    if (rounds && !ofi.bell_rang) {
+        ofi.bell_rang = true;
+        bell_ring(ofi.bell);
+    }
+    return rounds || ofi.has_debts || ofi.waiting.first;
+}
+
+static void *ofi_caretaker(void *argument)
+{
+    struct caretaker *caretaker = argument;
+    int64_t tick = TICK, next_check = 0;
+    while (!caretaker->stopping) {
+        bool is_needed = !atomic_exchange(&ofi.was_polled, false), is_busy = false;
+        int64_t now = clock_nanoseconds();
+        if (is_needed || now >= next_check) {
+            pthread_mutex_lock(&ofi.mutex);
+            if (now >= next_check) {
+                remotes_check();
+                next_check = now + settings.peer_timeout * SECOND / OFI_CHECKS_PER_TIMEOUT;
+            }
+            is_busy = stand_in();
+            pthread_mutex_unlock(&ofi.mutex);
+        }
+        tick = is_busy ? TICK : smaller(2 * tick, SLOW_TICK);
+        bell_await(caretaker->bell, smaller(tick, next_check - now));
+    }
+    return NULL;
+}
+
+static const char *ofi_open(bool asked)
+{
+    if (!asked && !*settings.ofi_provider && !host_has_rdma())
+        return "this host has no RDMA device";
+    libfabric_set_environment();
+    const char *reason = libfabric_load();
+    if (!reason)
+        reason = rails_open(asked);
+    libfabric_restore_environment();
+    if (reason)
+        return reason;
+
+    gethostname(ofi.host, sizeof ofi.host - 1);
+    ofi.bell = bell_create();
+    ofi.bells = bells_create();
+    bells_add(ofi.bells, ofi.bell);
+    FOR_EACH_NIC (nic)
+        if (nic->descriptor >= 0)
+            bells_add(ofi.bells, nic->descriptor);
+    ofi_transport.atomic = ofi.nics[0].info->caps & FI_ATOMIC ? ofi_atomic : NULL;
+    completions_take(false);
+    caretaker_start(&ofi.caretaker, ofi_caretaker);
+    return NULL;
+}
+
+static size_t ofi_address(uint8_t *address, size_t capacity)
+{
+    uint8_t bytes[OFI_ADDRESS_LIMIT];
+    size_t length = ofi_address_encode(&ofi.address, bytes);
+    if (length > capacity)
+        return 0;
+    memcpy(address, bytes, length);
+    return length;
+}
+
+static const char *ofi_connect(struct peer *peer, const uint8_t *address, size_t length)
+{
+    struct ofi_address decoded;
+    uint8_t secret[JOB_SECRET_BYTES];
+    const char *reason = ofi_address_decode(address, length, &decoded);
+    if (reason || (reason = contact_secret(peer, secret)))
+        return reason;
+    char description[2 * CONTACT_HOST_BYTES];
+    peer_describe(peer, description, sizeof description);
+    bool same_host = peer_is_local(peer->index);
+
+    pthread_mutex_lock(&ofi.mutex);
+    struct remote *remote = remote_named(peer->name);
+    if (!remote->is_addressed) {
+        memcpy(remote->description, description, sizeof description);
+        remote->pass_out = envelope_pass(secret, own_name(), peer->name);
+        reason = remote_set_address(remote, address, length, same_host);
+        remote->dismissed = reason; /* so that its silence is no fault */
+        remotes_pay_debts();
+    }
+    pthread_mutex_unlock(&ofi.mutex);
+    if (!reason)
+        peer->link = remote;
+    return reason;
+}
+
+static enum outcome ofi_send(struct peer *peer, struct parcel *parcel)
+{
+    pthread_mutex_lock(&ofi.mutex);
+    enum outcome outcome = remote_send(peer->link, parcel);
+    pthread_mutex_unlock(&ofi.mutex);
+    return outcome;
+}
+
+static bool ofi_poll(void)
+{
+    atomic_store_explicit(&ofi.was_polled, true, memory_order_relaxed);
+    pthread_mutex_lock(&ofi.mutex);
+    bool worked = completions_take(false);
+    worked |= completions_announce();
+    pthread_mutex_unlock(&ofi.mutex);
+    return worked;
+}
+
+static bool ofi_prepare_to_sleep(struct sleep_plan *plan)
+{
+    pthread_mutex_lock(&ofi.mutex);
+    bool has_work = ofi.bell_rang;
+    if (ofi.bell_rang)
+        bell_hush(ofi.bell);
+    ofi.bell_rang = false;
+    has_work |= completions_take(false) || ofi.arrived.first || ofi.finished.first;
+    bool is_blind = ofi.provider_refused;
+    ofi.provider_refused = false;
+    FOR_EACH_NIC (nic) {
+        struct fid *queue = &nic->completions->fid;
+        int error = nic->descriptor < 0 ? -FI_ENOSYS : fi_trywait(nic->fabric, &queue, 1);
+        has_work |= error == -FI_EAGAIN;
+        is_blind |= error != 0;
+    }
+    pthread_mutex_unlock(&ofi.mutex);
+    plan->descriptor = ofi.bells;
+    if (is_blind)
+        plan->nanoseconds = smaller(plan->nanoseconds, RETRY_AFTER);
+    return !has_work;
+}
+
+static bool peers_have_everything(void)
+{
+    FOR_EACH_REMOTE (remote)
+        if (remote->is_addressed && !remote->departed && !remote->dismissed)
+            return false;
+    return true;
+}
+
+static bool sends_are_over(void)
+{
+    FOR_EACH_NIC (nic)
+        if (nic->piles[SLOT_OUTGOING].idle_count < nic->piles[SLOT_OUTGOING].count)
+            return false;
+    return !ofi.has_debts;
+}
+
+static void drive_until(bool (*condition)(void), int64_t deadline)
+{
+    while (!condition() && clock_nanoseconds() < deadline) {
+        bool worked = completions_take(false);
+        slots_discard(&ofi.arrived);
+        pthread_mutex_unlock(&ofi.mutex);
+        if (!worked)
+            nanosleep(&(struct timespec){.tv_nsec = RETRY_AFTER}, NULL);
+        pthread_mutex_lock(&ofi.mutex);
+    }
+}
+
+static void take_leave(void)
+{
+    pthread_mutex_lock(&ofi.mutex);
+    ofi.closing = ofi.has_debts = true;
+    FOR_EACH_REMOTE (remote)
+        remote->owed_goodbye = true;
+    drive_until(peers_have_everything, INT64_MAX);
+    /* What is left is for peers that are closing too, and may have gone. */
+    drive_until(sends_are_over, clock_nanoseconds() + LINGER);
+    pthread_mutex_unlock(&ofi.mutex);
+}
+
+static void ofi_close(void)
+{
+    take_leave();
+    caretaker_stop(&ofi.caretaker);
+    slots_discard(&ofi.arrived);
+    for (struct remote *remote = remote_of(ofi.remotes.first), *next; remote; remote = next) {
+        next = remote_of(remote->contact.next);
+        slots_discard(&remote->early);
+        slots_discard(&remote->backlog);
+        free(remote);
+    }
+    close(ofi.bells);
+    close(ofi.bell);
+    regions_close();
+    rails_close();
+    ofi = (struct ofi){.mutex = PTHREAD_MUTEX_INITIALIZER};
+}
+
+struct transport ofi_transport = {
+    .name = "ofi",
+    .number = OFI_NUMBER,
+    .exclusivity = 20,
+    .latency_nanoseconds = 2 * MICROSECOND,
+    .megabytes_per_second = 12500,
+    .get_threshold = 64 << 10,
+    .registration_step = 8 << 20,
+    .open = ofi_open,
+    .close = ofi_close,
+    .address = ofi_address,
+    .connect = ofi_connect,
+    .send = ofi_send,
+    .poll = ofi_poll,
+    .prepare_to_sleep = ofi_prepare_to_sleep,
+    .register_memory = ofi_register,
+    .deregister_memory = ofi_deregister,
+    .put = ofi_put,
+    .get = ofi_get,
+    .atomic = ofi_atomic,
+};

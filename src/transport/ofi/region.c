@@ -1,0 +1,92 @@
+/* Registering memory with every rail, through the registration cache. */
+#include "transport/ofi/fabric.h"
+
+#include "base/allocate.h"
+#include "memory/cache.h"
+
+#include <stdlib.h>
+
+struct registration {
+    struct fid_mr *by_rail[OFI_RAIL_LIMIT];
+    uint64_t keys[OFI_RAIL_LIMIT];
+};
+
+static void close_registration(struct registration *registration)
+{
+    for (int rail = 0; rail < OFI_RAIL_LIMIT; rail++)
+        if (registration->by_rail[rail])
+            fi_close(&registration->by_rail[rail]->fid);
+    free(registration);
+}
+
+static bool create(struct registrar *registrar, struct cache_entry *entry, const void *context)
+{
+    (void)registrar, (void)context;
+    uint64_t access = (entry->access & ACCESS_LOCAL ? FI_READ | FI_WRITE : 0) |
+                      (entry->access & ACCESS_REMOTE_READ ? FI_REMOTE_READ : 0) |
+                      (entry->access & ACCESS_REMOTE_WRITE ? FI_REMOTE_WRITE : 0);
+    struct registration *registration = allocate(1, sizeof *registration);
+    bool registered = true;
+    pthread_mutex_lock(&ofi.mutex);
+    for (int rail = 0; registered && rail < ofi.address.count; rail++) {
+        registration->by_rail[rail] = nic_register(&ofi.nics[rail], (void *)entry->range.start,
+                                                   entry->range.end - entry->range.start, access);
+        registered = registration->by_rail[rail];
+        if (registered)
+            registration->keys[rail] = fi_mr_key(registration->by_rail[rail]);
+    }
+    if (registered)
+        entry->handle = registration;
+    else
+        close_registration(registration);
+    pthread_mutex_unlock(&ofi.mutex);
+    return registered;
+}
+
+static void destroy(struct registrar *registrar, struct cache_entry *entry)
+{
+    (void)registrar;
+    pthread_mutex_lock(&ofi.mutex);
+    close_registration(entry->handle);
+    pthread_mutex_unlock(&ofi.mutex);
+}
+
+static struct registrar registrar = {.create = create, .destroy = destroy};
+
+bool ofi_register(void *base, size_t length, unsigned access, struct region *region)
+{
+    const struct fi_info *info = ofi.nics[0].info;
+    if (!(info->caps & FI_RMA))
+        return false;
+    *region = (struct region){.key.address = (uintptr_t)base, .beats_parcels = true};
+    if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
+        access &= ~(unsigned)ACCESS_LOCAL;
+    if (!length || !access)
+        return true;
+    struct cache_entry *entry = region->registration =
+        cache_acquire(&registrar, base, length, access);
+    if (!entry)
+        return false;
+    const struct registration *registration = entry->handle;
+    memcpy(region->key.words, registration->keys, sizeof registration->keys);
+    region->key.words[KEY_REGISTERED_AT] = entry->range.start;
+    region->key.words[KEY_TRANSPORT] = OFI_NUMBER;
+    return true;
+}
+
+void ofi_deregister(struct region *region)
+{
+    if (region->registration)
+        cache_release(region->registration);
+}
+
+void *region_descriptor(const struct region *region, int rail)
+{
+    const struct cache_entry *entry = region ? region->registration : NULL;
+    return entry ? fi_mr_desc(((struct registration *)entry->handle)->by_rail[rail]) : NULL;
+}
+
+void regions_close(void)
+{
+    cache_flush(&registrar);
+}

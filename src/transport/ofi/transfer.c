@@ -1,0 +1,240 @@
+/* Puts, gets and atomics. Each waits in one queue until all its pieces have found a slot. */
+#include "transport/ofi/fabric.h"
+
+#include "base/counters.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+
+enum {
+    PIECE_BYTES = 512 << 10,
+    BYTES_PER_RAIL = 8 * PIECE_BYTES, /* under way at once, so that a faster rail takes more */
+    SLOTS_PER_RESERVED = 4,           /* one in so many is left for messages */
+};
+
+enum verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
+
+/* What a transfer's scratch holds. */
+struct __attribute__((may_alias)) errand {
+    struct link link;
+    size_t posted;
+    int pieces; /* under way, and one more while it is in the queue */
+    uint8_t verb;
+    bool failed;
+};
+
+/* An atomic's values, in its slot's registered buffer. */
+struct operands {
+    uint64_t operand, expected, earlier;
+};
+
+static struct errand *errand_of(struct transfer *transfer)
+{
+    _Static_assert(sizeof(struct errand) <= sizeof transfer->scratch, "it must fit");
+    return (struct errand *)transfer->scratch;
+}
+
+static struct transfer *transfer_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct transfer, scratch);
+}
+
+static enum fi_datatype word_type(const struct transfer *transfer)
+{
+    return transfer->length == 4 ? FI_UINT32 : FI_UINT64;
+}
+
+static enum fi_op operation_of(const struct transfer *transfer)
+{
+    static const enum fi_op operations[] = {[ATOMIC_ADD] = FI_SUM,
+                                            [ATOMIC_SWAP] = FI_ATOMIC_WRITE,
+                                            [ATOMIC_COMPARE_SWAP] = FI_CSWAP,
+                                            [ATOMIC_READ] = FI_ATOMIC_READ};
+    return operations[transfer->operation];
+}
+
+static void store_word(void *place, uint64_t value, size_t width)
+{
+    uint32_t narrow = (uint32_t)value;
+    memcpy(place, width == 4 ? (void *)&narrow : (void *)&value, width);
+}
+
+/* A NIC's atomics are atomic only among themselves, so all go to the target's first rail. */
+static int rail_for_atomics(const struct remote *remote)
+{
+    for (int rail = 0; rail < ofi.address.count; rail++)
+        if (remote->partners[rail] == 0)
+            return rail;
+    return -1;
+}
+
+static bool has_room(const struct nic *nic)
+{
+    const struct pile *pile = &nic->piles[SLOT_OUTGOING];
+    return pile->idle_count > pile->count / SLOTS_PER_RESERVED &&
+           nic->bytes_under_way < BYTES_PER_RAIL;
+}
+
+/* -1 if none has room. */
+static int choose_rail(const struct remote *remote, enum verb verb)
+{
+    int best = verb == VERB_ATOMIC ? rail_for_atomics(remote) : remote->home;
+    for (int rail = 0; verb != VERB_ATOMIC && rail < ofi.address.count; rail++)
+        if (remote->partners[rail] >= 0 &&
+            ofi.nics[rail].bytes_under_way < ofi.nics[best].bytes_under_way)
+            best = rail;
+    return has_room(&ofi.nics[best]) ? best : -1;
+}
+
+static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_rma_iov *place)
+{
+    const struct transfer *transfer = slot->transfer;
+    struct operands *operands = (struct operands *)slot->bytes;
+    struct fid_ep *endpoint = slot->nic->endpoint;
+    void *descriptor = slot->nic->buffers_descriptor;
+    store_word(&operands->operand, transfer->operand, transfer->length);
+    store_word(&operands->expected, transfer->expected, transfer->length);
+    if (transfer->operation == ATOMIC_COMPARE_SWAP)
+        return fi_compare_atomic(endpoint, &operands->operand, 1, descriptor, &operands->expected,
+                                 descriptor, &operands->earlier, descriptor, target, place->addr,
+                                 place->key, word_type(transfer), FI_CSWAP, slot);
+    return fi_fetch_atomic(endpoint, &operands->operand, 1, descriptor, &operands->earlier,
+                           descriptor, target, place->addr, place->key, word_type(transfer),
+                           operation_of(transfer), slot);
+}
+
+static ssize_t post_piece(struct slot *slot, const struct remote *remote, int rail)
+{
+    struct transfer *transfer = slot->transfer;
+    const struct errand *errand = errand_of(transfer);
+    const struct remote_key *key = transfer->key;
+    struct fi_rma_iov place = {.addr = key->address + transfer->offset + errand->posted,
+                               .len = slot->length,
+                               .key = key->words[remote->partners[rail]]};
+    if (!(slot->nic->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR))
+        place.addr -= key->words[KEY_REGISTERED_AT];
+    if (errand->verb == VERB_ATOMIC)
+        return post_atomic(slot, remote->addresses[rail], &place);
+
+    void *descriptor = region_descriptor(transfer->local_region, rail);
+    struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){(uint8_t *)transfer->local + errand->posted, slot->length},
+        .desc = &descriptor,
+        .iov_count = 1,
+        .addr = remote->addresses[rail],
+        .rma_iov = &place,
+        .rma_iov_count = 1,
+        .context = slot};
+    return errand->verb == VERB_GET
+               ? fi_readmsg(slot->nic->endpoint, &message, FI_COMPLETION)
+               : fi_writemsg(slot->nic->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+/* Posts what it can, and says whether nothing is left to post. */
+static bool post_pieces(struct transfer *transfer)
+{
+    struct errand *errand = errand_of(transfer);
+    const struct remote *remote = transfer->peer->link;
+    errand->failed |= remote->departed;
+    while (errand->posted < transfer->length && !errand->failed) {
+        int rail = choose_rail(remote, errand->verb);
+        if (rail < 0)
+            return false;
+        struct nic *nic = &ofi.nics[rail];
+        struct slot *slot = slot_next(nic, SLOT_OUTGOING);
+        size_t most = nic->info->ep_attr->max_msg_size;
+        slot->transfer = transfer;
+        slot->length =
+            smaller(transfer->length - errand->posted, most < PIECE_BYTES ? most : PIECE_BYTES);
+        ssize_t error = post_piece(slot, remote, rail);
+        if (error) {
+            ofi.provider_refused = true;
+            return errand->failed = error != -FI_EAGAIN;
+        }
+        slot_take(slot);
+        nic->bytes_under_way += slot->length;
+        errand->posted += slot->length;
+        errand->pieces++;
+        counter_add(&counters.ofi_bytes, (int64_t)slot->length);
+    }
+    return true;
+}
+
+static void count_down(struct errand *errand)
+{
+    if (!--errand->pieces)
+        list_append(&ofi.finished, &errand->link);
+}
+
+void transfers_post(void)
+{
+    for (struct link *link; (link = ofi.waiting.first) && post_pieces(transfer_of(link));) {
+        list_remove(&ofi.waiting, link);
+        count_down(errand_of(transfer_of(link)));
+    }
+}
+
+void transfer_finish_piece(struct slot *slot, bool succeeded)
+{
+    struct transfer *transfer = slot->transfer;
+    struct errand *errand = errand_of(transfer);
+    slot->nic->bytes_under_way -= slot->length;
+    if (succeeded && errand->verb == VERB_ATOMIC && transfer->local)
+        memcpy(transfer->local, &((struct operands *)slot->bytes)->earlier, transfer->length);
+    errand->failed |= !succeeded;
+    count_down(errand);
+}
+
+void transfer_announce(struct link *link)
+{
+    struct transfer *transfer = transfer_of(link);
+    transfer->finished(transfer, !errand_of(transfer)->failed);
+}
+
+static bool is_possible(const struct transfer *transfer, enum verb verb)
+{
+    if (transfer->key->words[KEY_TRANSPORT] != OFI_NUMBER)
+        return false;
+    if (verb != VERB_ATOMIC)
+        return !(ofi.nics[0].info->domain_attr->mr_mode & FI_MR_LOCAL) ||
+               region_descriptor(transfer->local_region, 0);
+    int rail = rail_for_atomics(transfer->peer->link);
+    if (rail < 0 || !(ofi.nics[rail].info->caps & FI_ATOMIC))
+        return false;
+    size_t count;
+    struct fid_ep *endpoint = ofi.nics[rail].endpoint;
+    return transfer->operation == ATOMIC_COMPARE_SWAP
+               ? !fi_compare_atomicvalid(endpoint, word_type(transfer), FI_CSWAP, &count)
+               : !fi_fetch_atomicvalid(endpoint, word_type(transfer), operation_of(transfer),
+                                       &count);
+}
+
+static enum outcome start(struct transfer *transfer, enum verb verb)
+{
+    if (!transfer->length)
+        return OUTCOME_DONE;
+    pthread_mutex_lock(&ofi.mutex);
+    bool possible = is_possible(transfer, verb);
+    if (possible) {
+        *errand_of(transfer) = (struct errand){.pieces = 1, .verb = verb};
+        list_append(&ofi.waiting, &errand_of(transfer)->link);
+        transfers_post();
+    }
+    pthread_mutex_unlock(&ofi.mutex);
+    return possible ? OUTCOME_POSTED : OUTCOME_FAILED;
+}
+
+enum outcome ofi_put(struct transfer *transfer)
+{
+    return start(transfer, VERB_PUT);
+}
+
+enum outcome ofi_get(struct transfer *transfer)
+{
+    return start(transfer, VERB_GET);
+}
+
+enum outcome ofi_atomic(struct transfer *transfer)
+{
+    return start(transfer, VERB_ATOMIC);
+}

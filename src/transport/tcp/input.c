@@ -1,0 +1,145 @@
+/* Reading from rails. Only whole parcels reach their handlers. */
+#include "transport/tcp/route.h"
+
+#include "base/report.h"
+
+#include <errno.h>
+
+enum {
+    SMALL_READ = 2048, /* when a chunk may come, whose bytes should not pass through the buffer */
+    LARGE_READ = 4 * PAYLOAD_LIMIT,
+};
+
+static _Noreturn void reject(const struct rail *rail)
+{
+    char address[WAY_TEXT_BYTES];
+    way_describe(&rail->remote, address);
+    report_fatal("%s sent damaged data from tcp %s", rail->route->description, address);
+}
+
+static void fill_target(struct rail *rail, size_t length)
+{
+    rail->target += length;
+    rail->target_left -= length;
+    if (!rail->target_left)
+        get_advance(rail->route, rail->filling, rail->chunk_length);
+}
+
+/* Takes what the buffer has of a chunk; the rest will be read straight into place. */
+static void begin_chunk(struct rail *rail, const uint64_t words[static CHUNK_WORDS], size_t length)
+{
+    struct transfer *transfer = get_find(rail->route, words[0]);
+    if (!transfer || words[1] > transfer->length || length > transfer->length - words[1])
+        reject(rail);
+    rail->used = true;
+    rail->filling = transfer;
+    rail->target = (uint8_t *)transfer->local + words[1];
+    rail->target_left = rail->chunk_length = length;
+
+    struct buffer *input = &rail->input;
+    size_t present = smaller(length, buffer_length(input));
+    memcpy(rail->target, input->bytes + input->start, present);
+    input->start += present;
+    if (input->start % 8) { /* headers must be aligned */
+        memmove(input->bytes, input->bytes + input->start, buffer_length(input));
+        input->end -= input->start;
+        input->start = 0;
+    }
+    fill_target(rail, present);
+}
+
+static void obey(struct rail *rail, const struct frame *frame, const uint8_t *header)
+{
+    struct route *route = rail->route;
+    uint64_t words[GET_WORDS];
+    struct reader reader = {.next = header, .left = frame->header_length};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = read_number(&reader, 8);
+
+    if (frame->kind == FRAME_CHUNK) {
+        begin_chunk(rail, words, frame->length);
+    } else if (frame->kind == FRAME_GET) {
+        get_serve(route, words);
+    } else if (frame->kind == FRAME_REFUSAL) {
+        struct transfer *transfer = get_find(route, words[0]);
+        if (!transfer)
+            reject(rail);
+        get_finish(route, transfer, false);
+    } else {
+        pthread_mutex_lock(&route->mutex);
+        route->departed = true;
+        output_flush(route);
+        pthread_mutex_unlock(&route->mutex);
+    }
+}
+
+/* Acts on each whole frame, and returns how many bytes the next one lacks, if that is known. */
+static size_t take_frames(struct rail *rail)
+{
+    struct buffer *input = &rail->input;
+    while (buffer_length(input) >= FRAME_BYTES) {
+        const uint8_t *bytes = input->bytes + input->start, *header = bytes + FRAME_BYTES;
+        struct frame frame;
+        if (UNLIKELY(!frame_decode(bytes, &frame)))
+            reject(rail);
+        if (buffer_length(input) < frame_size(&frame))
+            return frame_size(&frame) - buffer_length(input);
+        input->start += frame_size(&frame);
+        if (UNLIKELY(frame.kind != FRAME_PARCEL))
+            obey(rail, &frame, header);
+        else if (UNLIKELY(!parcel_handlers[frame.handler]))
+            reject(rail);
+        else if (LIKELY(!tcp.closing))
+            parcel_handlers[frame.handler](contact_peer(&rail->route->contact), header,
+                                           header + frame.header_length, frame.length);
+    }
+    return 0;
+}
+
+static void end_input(struct rail *rail, int error)
+{
+    if (error == EFAULT)
+        report_fatal(
+            "a buffer to receive from %s is not writable memory; check its address and count",
+            rail->route->description);
+    bool is_first = rail == rail->route->rails[0];
+    bool in_frame = rail->target_left || buffer_length(&rail->input);
+    rail->ended = true;
+    route_lose_rail(rail, error                  ? strerror(error)
+                          : is_first || in_frame ? "it ended without MPI_Finalize"
+                                                 : NULL);
+}
+
+bool input_read(struct rail *rail)
+{
+    if (UNLIKELY(rail->ended))
+        return false;
+    struct buffer *input = &rail->input;
+    uint8_t *end = buffer_reserve(input, rail->lacking + SMALL_READ);
+    size_t room = input->capacity - input->end;
+    if (atomic_load_explicit(&rail->route->gets_awaited, memory_order_relaxed))
+        room = rail->lacking + SMALL_READ;
+
+    struct iovec parts[] = {{rail->target, rail->target_left}, {end, room}};
+    ssize_t result =
+        rail->target_left
+            ? recvmsg(rail->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                      MSG_DONTWAIT)
+            : recv(rail->socket, end, room, MSG_DONTWAIT);
+    if (result < 0 && errno == EAGAIN)
+        return false;
+    if (UNLIKELY(result <= 0)) {
+        end_input(rail, result ? errno : 0);
+        return true;
+    }
+
+    size_t in_place = smaller(result, rail->target_left);
+    input->end += (size_t)result - in_place;
+    if (in_place)
+        fill_target(rail, in_place);
+    bool was_filled = input->end == input->capacity;
+    rail->lacking = take_frames(rail);
+    if (was_filled && input->capacity < LARGE_READ)
+        buffer_reserve(input, input->capacity + 1);
+    return true;
+}

@@ -1,0 +1,155 @@
+#include "transport/tcp/route.h"
+
+#include "base/allocate.h"
+#include "base/report.h"
+#include "base/settings.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44 /* since Linux 6.15 */
+#endif
+
+enum {
+    SMALLEST_BUFFER = 4096,
+    UNSENT_LIMIT = 256 << 10,
+    PROBES_PER_TIMEOUT = 4,
+    LONGEST_PROBE_SECONDS = 120,
+};
+
+uint8_t *buffer_reserve(struct buffer *buffer, size_t length)
+{
+    if (buffer->start == buffer->end)
+        buffer->start = buffer->end = 0;
+    if (LIKELY(buffer->capacity - buffer->end >= length))
+        return buffer->bytes + buffer->end;
+    if (buffer->start) {
+        memmove(buffer->bytes, buffer->bytes + buffer->start, buffer_length(buffer));
+        buffer->end -= buffer->start;
+        buffer->start = 0;
+    }
+    if (buffer->capacity - buffer->end < length) {
+        buffer->capacity =
+            round_up(larger(buffer->end + length, 2 * buffer->capacity), SMALLEST_BUFFER);
+        buffer->bytes = reallocate(buffer->bytes, buffer->capacity, 1);
+    }
+    return buffer->bytes + buffer->end;
+}
+
+struct route *route_to(struct peer_name name, const char *description)
+{
+    pthread_mutex_lock(&tcp.mutex);
+    struct route *route = route_of(contacts_find(&tcp.routes, name));
+    if (!route) {
+        route = allocate(1, sizeof *route);
+        route->contact.name = name;
+        pthread_mutex_init(&route->mutex, NULL);
+        snprintf(route->description, sizeof route->description, "%s", description);
+        contacts_add(&tcp.routes, &route->contact);
+    }
+    pthread_mutex_unlock(&tcp.mutex);
+    return route;
+}
+
+static void set_option(int socket, int level, int option, int value)
+{
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+/* The peer's kernel answers probes even while the peer computes. TCP_USER_TIMEOUT would not do: it
+ * also ends a connection whose receiver has merely not read for that long. */
+static void tune(int socket)
+{
+    int seconds =
+        (int)smaller(larger(1, settings.peer_timeout / PROBES_PER_TIMEOUT), LONGEST_PROBE_SECONDS);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+    set_option(socket, IPPROTO_TCP, TCP_RTO_MAX_MS, seconds * 1000);
+    /* A slow rail must not queue up chunks that a fast one could carry. */
+    set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
+}
+
+void route_add_rail(struct route *route, int number, int socket, int own_port)
+{
+    union socket_address address = {0};
+    getpeername(socket, &address.any, &(socklen_t){sizeof address});
+    struct rail *rail = allocate(1, sizeof *rail);
+    rail->route = route;
+    rail->socket = socket;
+    rail->remote = way_from_socket_address(&address.any);
+    rail->own_port = own_port;
+    rail->used = number == 0;
+    tune(socket);
+
+    pthread_mutex_lock(&route->mutex);
+    route->rails[number] = rail;
+    tcp.rail_count++;
+    if (epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {rail}}))
+        report_fatal("cannot watch the connection to %s: %s", route->description, strerror(errno));
+    bool moved = output_flush(route);
+    pthread_mutex_unlock(&route->mutex);
+    if (moved)
+        bell_ring(tcp.bell);
+}
+
+void route_lose_rail(struct rail *rail, const char *why)
+{
+    struct route *route = rail->route;
+    pthread_mutex_lock(&route->mutex);
+    epoll_ctl(tcp.epoll, EPOLL_CTL_DEL, rail->socket, NULL);
+    tcp.blocked_count -= rail->blocked;
+    rail->blocked = false;
+    rail->mute = true;
+    output_flush(route);
+    pthread_mutex_unlock(&route->mutex);
+    if (!why || !rail->used)
+        return;
+    char address[WAY_TEXT_BYTES];
+    way_describe(&rail->remote, address);
+    route_fail(route, "lost %s: tcp %s: %s", route->description, address, why);
+}
+
+void route_fail(struct route *route, const char *format, ...)
+{
+    char text[WAY_LIMIT * (WAY_TEXT_BYTES + TROUBLE_BYTES)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    pthread_mutex_lock(&route->mutex);
+    if (!route->fault) {
+        route->fault_at =
+            clock_nanoseconds() + smaller(LAUNCHER_GRACE, settings.peer_timeout * SECOND / 8);
+        route->fault = duplicate_text(text);
+    }
+    pthread_mutex_unlock(&route->mutex);
+    bell_ring(tcp.caretaker.bell);
+}
+
+void route_free(struct route *route)
+{
+    for (int number = 0; number < RAIL_LIMIT; number++) {
+        struct rail *rail = route->rails[number];
+        if (!rail)
+            continue;
+        close(rail->socket);
+        free(rail->input.bytes);
+        free(rail);
+    }
+    while (route->streams.first) {
+        struct link *link = route->streams.first;
+        list_remove(&route->streams, link);
+        free(CONTAINER_OF(link, struct stream, link));
+    }
+    pthread_mutex_destroy(&route->mutex);
+    free(route->output.bytes);
+    free(route->fault);
+    free(route);
+}

@@ -10,10 +10,6 @@ file(GLOB chapters RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/table table/*.txt)
 list(TRANSFORM chapters REPLACE "(.*)\\.txt" "${generated}/c/\\1.c")
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/message/request.c OR NOT EXISTS ${PROJECT_SOURCE_DIR}/src/runtime/runtime.c)
-  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
-endif()
-
 # The one real library of an ABI, which holds the core: FOLDER/libNAME.so.VERSION.
 function(weft_abi_library target abi folder name version)
   file(GLOB own CONFIGURE_DEPENDS abi/${abi}/*.c)

@@ -100,6 +100,7 @@ int lifetime_acquire(int thread_level)
     }
     thread_level_chosen = true;
     int error = opener ? MPI_SUCCESS : open_layers();
+    transports_resting = false;
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)
         progress_thread_start();
     pthread_mutex_unlock(&lifetime_mutex);
@@ -119,6 +120,7 @@ void lifetime_release(void)
     pthread_mutex_lock(&lifetime_mutex);
     if (--users == 0) {
         lifetime_flush();
+        transports_rest();
         progress_thread_stop();
     }
     pthread_mutex_unlock(&lifetime_mutex);

@@ -19,6 +19,7 @@ enum { REASONS_BYTES = 1024 };
 static struct transport *const known[] = {&shm_transport, &ofi_transport, &tcp_transport};
 
 struct transport *open_transports[TRANSPORT_LIMIT + 1];
+atomic_bool transports_resting;
 
 static enum { UNOPENED, OPEN, CLOSED } state;
 static unsigned asked_for; /* by position in `known`; none means that Weft picks */
@@ -123,6 +124,15 @@ int transports_open_network(void)
     progress_release();
     progress_wake(); /* sleepers must watch the new descriptors */
     return error;
+}
+
+void transports_rest(void)
+{
+    struct wait wait = {0};
+    for (struct transport **open = open_transports; *open; open++)
+        while ((*open)->is_drained && !(*open)->is_drained())
+            progress_wait(&wait);
+    transports_resting = true;
 }
 
 void transports_close(void)

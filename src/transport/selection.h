@@ -13,6 +13,10 @@ INTERNAL struct transport *open_transports[TRANSPORT_LIMIT + 1];
  * process's address. Needs job_join(). Later calls do nothing. */
 int transports_open(void);
 
+/* Waits until the transports are drained, and sets transports_resting, for a process that may now
+ * end without closing them. */
+void transports_rest(void);
+
 /* Sends what is queued, then closes them for good. */
 void transports_close(void);
 

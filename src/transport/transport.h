@@ -78,6 +78,10 @@ static inline void parcel_copy_payload(const struct parcel *parcel, void *destin
  * then polls even if it has nothing to wait for, and clears it. */
 INTERNAL atomic_bool parcels_held_back;
 
+/* Set while the application has no use for MPI, as after MPI_Finalize. A lost peer is no fault
+ * then. */
+INTERNAL atomic_bool transports_resting;
+
 enum access {
     ACCESS_LOCAL = 1, /* the local side of a put, get or atomic */
     ACCESS_REMOTE_READ = 2,
@@ -151,6 +155,8 @@ struct transport {
     /* The rest may be NULL. Without room, send is taken to have plenty. Without the others, data
      * goes by parcels. */
 
+    /* Whether all that it has accepted would arrive even if this process now vanished. */
+    bool (*is_drained)(void);
     /* About how many payload bytes send would take now. */
     size_t (*room)(struct peer *peer);
     /* `access` is a set of enum access. False if refused. */

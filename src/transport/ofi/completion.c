@@ -135,6 +135,18 @@ static void receive(struct slot *slot, bool by_caretaker)
     }
 }
 
+static void finish_outgoing(struct slot *slot, int error)
+{
+    if (slot->transfer) {
+        transfer_finish_piece(slot, !error);
+    } else {
+        slot->remote->sends_under_way--;
+        if (UNLIKELY(error))
+            remote_note_error(slot->remote, error);
+    }
+    slot_give_back(slot);
+}
+
 static void take_error(struct nic *nic)
 {
     struct fi_cq_err_entry entry = {0};
@@ -143,11 +155,10 @@ static void take_error(struct nic *nic)
     struct slot *slot = entry.op_context;
     if (!slot) /* of the provider's own operations; heartbeats will show if a peer is lost */
         return;
-    if (slot->kind == SLOT_OUTGOING && slot->transfer)
-        transfer_finish_piece(slot, false);
-    else if (slot->kind == SLOT_OUTGOING)
-        remote_note_error(slot->remote, entry.err);
-    slot_give_back(slot);
+    if (slot->kind == SLOT_OUTGOING)
+        finish_outgoing(slot, entry.err ? entry.err : FI_EOTHER);
+    else
+        slot_give_back(slot);
 }
 
 static bool take_from(struct nic *nic, bool by_caretaker)
@@ -160,14 +171,12 @@ static bool take_from(struct nic *nic, bool by_caretaker)
         report_fatal("ofi cannot read completions: %s", libfabric.strerror((int)-count));
     for (ssize_t i = 0; i < count; i++) {
         struct slot *slot = entries[i].op_context;
-        if (slot->kind != SLOT_OUTGOING) {
+        if (slot->kind == SLOT_OUTGOING) {
+            finish_outgoing(slot, 0);
+        } else {
             slot->length = entries[i].len;
             receive(slot, by_caretaker);
-            continue;
         }
-        if (slot->transfer)
-            transfer_finish_piece(slot, true);
-        slot_give_back(slot);
     }
     return count > 0 || count == -FI_EAVAIL;
 }

@@ -70,7 +70,7 @@ struct remote {
     uint32_t next_out, next_in;
     struct list early;   /* slots that overtook an earlier message, by number */
     struct list backlog; /* copies of parcels that the provider refused, in order */
-    int backlog_count;
+    int backlog_count, sends_under_way;
     bool has_greeted;
     bool owed_greeting, owed_goodbye, owed_farewell;
     bool departed;  /* it said goodbye */
@@ -98,6 +98,7 @@ struct ofi {
     bool bell_rang;
     atomic_bool was_polled;
     struct caretaker caretaker;
+    pid_t opener; /* tells the process that has the caretaker from a fork of it */
 };
 
 INTERNAL struct ofi ofi;

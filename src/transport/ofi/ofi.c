@@ -71,6 +71,7 @@ static const char *ofi_open(bool asked)
             bells_add(ofi.bells, nic->descriptor);
     ofi_transport.atomic = ofi.nics[0].info->caps & FI_ATOMIC ? ofi_atomic : NULL;
     completions_take(false);
+    ofi.opener = getpid();
     caretaker_start(&ofi.caretaker, ofi_caretaker);
     return NULL;
 }
@@ -152,6 +153,16 @@ static bool ofi_prepare_to_sleep(struct sleep_plan *plan)
     return !has_work;
 }
 
+static bool ofi_is_drained(void)
+{
+    bool drained = true;
+    pthread_mutex_lock(&ofi.mutex);
+    FOR_EACH_REMOTE (remote)
+        drained &= remote->departed || (!remote->backlog.first && !remote->sends_under_way);
+    pthread_mutex_unlock(&ofi.mutex);
+    return drained;
+}
+
 static bool peers_have_everything(void)
 {
     FOR_EACH_REMOTE (remote)
@@ -210,6 +221,14 @@ static void ofi_close(void)
     ofi = (struct ofi){.mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
+/* A process may exit with the transport open, and libfabric's destructors must then find the
+ * caretaker gone. The priority runs this after the one that closes the transports. */
+__attribute__((destructor(102))) static void stop_at_exit(void)
+{
+    if (ofi.opener == getpid())
+        caretaker_stop(&ofi.caretaker);
+}
+
 struct transport ofi_transport = {
     .name = "ofi",
     .number = OFI_NUMBER,
@@ -225,6 +244,7 @@ struct transport ofi_transport = {
     .send = ofi_send,
     .poll = ofi_poll,
     .prepare_to_sleep = ofi_prepare_to_sleep,
+    .is_drained = ofi_is_drained,
     .register_memory = ofi_register,
     .deregister_memory = ofi_deregister,
     .put = ofi_put,

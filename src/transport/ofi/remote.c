@@ -84,7 +84,7 @@ void remote_note_error(struct remote *remote, int error)
 {
     if (remote->error)
         return;
-    remote->error = error ? error : FI_EOTHER;
+    remote->error = error;
     remote->error_at = clock_nanoseconds();
 }
 
@@ -113,6 +113,7 @@ static bool post(struct remote *remote, struct slot *slot)
         return false;
     }
     slot_take(slot);
+    remote->sends_under_way++;
     counter_add(&counters.ofi_bytes, (int64_t)slot->length);
     return true;
 }
@@ -173,7 +174,7 @@ void remotes_pay_debts(void)
 {
     ofi.has_debts = false;
     FOR_EACH_REMOTE (remote)
-        if (remote->is_addressed && !pay_debts(remote))
+        if (remote->is_addressed && !remote->dismissed && !pay_debts(remote))
             ofi.has_debts = true;
 }
 
@@ -239,8 +240,8 @@ void remotes_check(void)
         bool has_failed = remote->error && clock_nanoseconds() - remote->error_at >= LAUNCHER_GRACE;
         if (++remote->silent_checks <= SILENT_CHECK_LIMIT && !has_failed)
             continue;
-        if (!ofi.closing || !remote->has_greeted || remote->backlog.first)
+        if (!transports_resting)
             report_lost(remote);
-        remote->dismissed = true; /* its own goodbye may have been lost as it closed */
+        remote->dismissed = ofi.closing;
     }
 }

@@ -153,10 +153,18 @@ static bool tcp_prepare_to_sleep(struct sleep_plan *plan)
     return !output_flush_held() && !bell_hush(tcp.bell);
 }
 
+static bool tcp_is_drained(void)
+{
+    FOR_EACH_ROUTE (route)
+        if (route->has_output)
+            return false;
+    return true;
+}
+
 /* Closing a socket may reset it, which drops what its peer's kernel has not acknowledged. */
 static bool is_delivered(struct route *route)
 {
-    if (route->departed)
+    if (route->departed || (route->fault && transports_resting))
         return true;
     if (route->has_output)
         return false;
@@ -181,7 +189,7 @@ static bool take_leave(void)
             route->said_goodbye = true;
             output_words(route, FRAME_GOODBYE, NULL, 0);
         }
-        delivered &= route->said_goodbye ? is_delivered(route) : !route->has_output;
+        delivered &= is_delivered(route);
         pthread_mutex_unlock(&route->mutex);
     }
     return delivered;
@@ -229,6 +237,7 @@ struct transport tcp_transport = {
     .send = tcp_send,
     .poll = tcp_poll,
     .prepare_to_sleep = tcp_prepare_to_sleep,
+    .is_drained = tcp_is_drained,
     .room = tcp_room,
     .register_memory = tcp_register,
     .deregister_memory = tcp_deregister,

@@ -89,9 +89,10 @@ static int64_t report_faults(int64_t now)
         const char *fault = route->fault;
         if (!fault || route->departed)
             continue;
-        if (now >= route->fault_at)
+        if (now < route->fault_at)
+            due = smaller(due, route->fault_at);
+        else if (!transports_resting)
             report_fatal("%s", fault);
-        due = smaller(due, route->fault_at);
     }
     return due;
 }

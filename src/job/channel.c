@@ -34,11 +34,6 @@ void channel_close(void)
     descriptor = -1;
 }
 
-bool channel_is_open(void)
-{
-    return descriptor >= 0;
-}
-
 static PRINTF_LIKE(1, 0) bool send_line(const char *format, va_list arguments)
 {
     char *line = NULL;

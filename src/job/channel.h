@@ -6,7 +6,6 @@
 /* Takes the socket over, and keeps it from programs that this one starts. */
 void channel_open(int socket);
 void channel_close(void);
-bool channel_is_open(void);
 
 /* Sends a line that has no answer. It need not wait for another thread's question. */
 PRINTF_LIKE(1, 2) void channel_tell(const char *format, ...);

@@ -1,29 +1,76 @@
 #include "job/job.h"
 
+#include "base/counters.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "job/cores.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
 
+#include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 struct job job;
+int *launcher_hosts;
+char launcher_parent_port[JOB_PORT_BYTES];
 
-static const struct launcher *launcher; /* NULL for a process that is alone */
-static pid_t member;                    /* tells the rank from a fork of it */
-static bool in_world, left;
+static const struct launcher *_Atomic launcher; /* NULL for a process that is alone */
+static pid_t member;                            /* tells the rank from a fork of it */
+static bool in_world, has_left, has_parted;
+static int exit_status;
 static uint8_t own_address[JOB_ADDRESS_LIMIT];
 static size_t own_address_length;
 
+static bool is_foreign(void)
+{
+    return launcher && launcher != &mpiexec_launcher;
+}
+
+/* Weft's mpiexec takes the others' variables from its ranks, so any that are there are newer. */
+static const struct launcher *find_launcher(void)
+{
+    if (getenv("PMI_FD") || getenv("PMI_PORT"))
+        return &pmi_launcher;
+    if (getenv("PMIX_NAMESPACE"))
+        return &pmix_launcher;
+    return getenv("WEFT_JOB_SOCKET") ? &mpiexec_launcher : NULL;
+}
+
+static int refuse_unknown_launcher(void)
+{
+    static const char *const SIZES[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                        "SLURM_STEP_NUM_TASKS"};
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        const char *size = getenv(SIZES[i]);
+        if (size && strtol(size, NULL, 10) > 1)
+            return FAIL(MPI_ERR_OTHER,
+                        "%s is %.20s, but the launcher offers neither PMI-1 nor PMIx to join the "
+                        "ranks. Use Weft's mpiexec, or srun --mpi=pmi2 or --mpi=pmix; or unset the "
+                        "variable to run alone",
+                        SIZES[i], size);
+    }
+    return JOIN_NOT_A_RANK;
+}
+
 static void stand_alone(void)
 {
+    cpu_set_t allowed;
+    cores_allowed(&allowed);
     launcher = NULL;
-    job = (struct job){.size = 1, .host_count = 1, .local_size = 1, .universe_size = 1};
+    job = (struct job){.size = 1, .host_count = 1, .local_size = 1};
+    job.universe_size = job.cores = cores_usable(&allowed);
     random_fill(&job.id, sizeof job.id);
     random_fill(job.secret, sizeof job.secret);
+}
+
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status;
 }
 
 int job_join(void)
@@ -33,9 +80,8 @@ int job_join(void)
     int error = settings_load();
     if (error)
         return error;
-    job.host_count = 1;
-    launcher = getenv("WEFT_JOB_SOCKET") ? &mpiexec_launcher : NULL;
-    error = launcher ? launcher->join() : JOIN_NOT_A_RANK;
+    launcher = find_launcher();
+    error = launcher ? launcher->join() : refuse_unknown_launcher();
     if (error == JOIN_NOT_A_RANK)
         stand_alone();
     else if (error)
@@ -44,30 +90,64 @@ int job_join(void)
     report_identify(job.rank, job_abort);
     if (launcher != &mpiexec_launcher && job.rank == 0)
         settings_warn_of_unknown();
+    if (is_foreign())
+        on_exit(note_exit, NULL);
     return MPI_SUCCESS;
 }
 
 void job_enter_world(void)
 {
     in_world = true;
-    if (launcher && launcher->enter_world)
-        launcher->enter_world();
+    if (launcher == &mpiexec_launcher)
+        mpiexec_enter_world();
 }
 
-void job_leave(void)
+static void part(void)
 {
-    if (member != getpid() || left)
+    if (launcher && !has_parted)
+        launcher->part();
+    has_parted = true;
+}
+
+/* For mpiexec --counters, when another launcher runs the job and none adds them up. */
+static void print_counters(void)
+{
+    for (size_t i = 0; getenv("WEFT_JOB_COUNTERS") && i < counter_count; i++)
+        if (*counter_table[i].value)
+            report_warning("%s %" PRId64, counter_table[i].name, *counter_table[i].value);
+}
+
+void job_leave(bool sessions_remain)
+{
+    if (member != getpid() || has_left)
         return;
-    left = true;
-    if (launcher)
-        launcher->leave();
+    in_world = false;
+    has_left = true;
+    if (launcher == &mpiexec_launcher) {
+        mpiexec_leave();
+    } else if (launcher) {
+        print_counters();
+        if (!sessions_remain)
+            part();
+    }
 }
 
 /* Sessions have no last call. The low priority runs this after the library's other destructors. */
 __attribute__((destructor(101))) static void leave_at_exit(void)
 {
-    if (!in_world)
-        job_leave();
+    if (member != getpid())
+        return;
+    if (!in_world) {
+        job_leave(false);
+        part();
+        free(launcher_hosts);
+        launcher_hosts = NULL;
+    } else if (is_foreign() && job.size > 1) {
+        /* Not every launcher notices, and the other ranks would wait for ever. */
+        report_warning("exited with status %d without calling MPI_Finalize", exit_status);
+        fflush(NULL);
+        job_abort(exit_status ? exit_status : 1);
+    }
 }
 
 void job_publish(const void *address, size_t length)
@@ -84,6 +164,10 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT])
         memcpy(address, own_address, own_address_length);
         return own_address_length;
     }
+    if (has_parted)
+        report_fatal("cannot find rank %d, because this launcher answers nothing after "
+                     "MPI_Finalize. Open the session before that call",
+                     rank);
     ssize_t length = launcher->fetch(rank, address);
     if (length < 0)
         report_fatal("the launcher gave no address for rank %d", rank);
@@ -92,14 +176,7 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT])
 
 int job_host_of(int rank)
 {
-    (void)rank;
-    return 0;
-}
-
-void job_host_name(int rank, char name[static JOB_HOST_NAME_BYTES])
-{
-    (void)rank;
-    gethostname(name, JOB_HOST_NAME_BYTES);
+    return launcher_hosts ? launcher_hosts[rank] : 0;
 }
 
 void job_abort(int status)
@@ -108,7 +185,64 @@ void job_abort(int status)
     status = status && !(status & 0xff) ? 1 : status & 0xff;
     fflush(stdout);
     fflush(stderr);
-    if (member && launcher)
+    if (member && launcher && !has_parted)
         launcher->abort(status);
     _exit(status);
+}
+
+static int need_launcher(void)
+{
+    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    if (!member || has_parted)
+        return FAIL(MPI_ERR_OTHER, "MPI is not initialized");
+    pthread_mutex_lock(&starting);
+    int error = launcher ? MPI_SUCCESS : mpiexec_start();
+    if (!launcher && !error) {
+        if (in_world)
+            mpiexec_enter_world();
+        launcher = &mpiexec_launcher;
+    }
+    pthread_mutex_unlock(&starting);
+    return error;
+}
+
+int job_spawn(const struct job_command *commands, int count, const char *port)
+{
+    int error = need_launcher();
+    return error ? error : launcher->spawn(commands, count, port);
+}
+
+const char *job_parent_port(void)
+{
+    return *launcher_parent_port ? launcher_parent_port : NULL;
+}
+
+int job_publish_name(const char *service, const char *port)
+{
+    int error = need_launcher();
+    if (error || launcher->publish_name(service, port))
+        return error;
+    return FAIL(MPI_ERR_SERVICE, "service_name \"%.80s\" is already published%s", service,
+                is_foreign() ? ", or this launcher cannot keep it" : "");
+}
+
+int job_unpublish_name(const char *service, const char *port)
+{
+    char published[JOB_PORT_BYTES];
+    int error = need_launcher();
+    if (error || (launcher->lookup_name(service, published) && strcmp(published, port) == 0 &&
+                  launcher->unpublish_name(service)))
+        return error;
+    return FAIL(MPI_ERR_SERVICE, "service_name \"%.80s\" is not published for this port", service);
+}
+
+int job_lookup_name(const char *service, char port[static JOB_PORT_BYTES])
+{
+    int error = need_launcher();
+    if (error || launcher->lookup_name(service, port))
+        return error;
+    return FAIL(MPI_ERR_NAME,
+                "service_name \"%.80s\" is not published. A name is seen only by jobs under the "
+                "launcher that it was published to",
+                service);
 }

@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024, JOB_HOST_NAME_BYTES = 65 };
+enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024 };
 
 struct job {
     uint64_t id; /* the same in all its ranks, and in no other job */
@@ -11,6 +11,7 @@ struct job {
     int host_count;
     int local_size; /* ranks on this host */
     bool crowded;   /* they outnumber the cores, or the cgroup's quota, that they may use */
+    int cores;      /* that many */
     int appnum, universe_size;
     uint8_t secret[JOB_SECRET_BYTES]; /* known only to the job's ranks */
 };
@@ -26,9 +27,9 @@ int job_join(void);
  * without having joined. A process that uses only sessions does not call it. */
 void job_enter_world(void);
 
-/* Tells the launcher that this rank ends in good order; job_fetch() is over then. It also happens
- * at exit, unless job_enter_world() was called. Later calls do nothing. */
-void job_leave(void);
+/* For MPI_Finalize: the rank may now end. Other launchers than Weft's answer nothing after that,
+ * so while sessions are open they are not told until the process exits. */
+void job_leave(bool sessions_remain);
 
 /* Offers this rank's address to the others, once. */
 void job_publish(const void *address, size_t length);
@@ -39,9 +40,6 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 
 /* The launcher's map: a number below host_count, equal for ranks that share a host. */
 int job_host_of(int rank);
-
-/* The name of a rank's host, for messages. */
-void job_host_name(int rank, char name[static JOB_HOST_NAME_BYTES]);
 
 /* Ends every rank; the launcher exits with `status`. */
 _Noreturn void job_abort(int status);

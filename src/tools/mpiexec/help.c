@@ -13,6 +13,7 @@ void print_help(void)
           "  -env NAME VALUE      set a variable\n"
           "  -wdir FOLDER         run in this folder\n"
           "  -path FOLDERS        look for the program here first\n"
+          "  -initial-errhandler mpi_errors_are_fatal|mpi_errors_abort|mpi_errors_return\n"
           "\n"
           "For the whole job:\n"
           "  -x NAME[=VALUE], -genv NAME VALUE\n"

@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "job/cores.h"
 #include "tools/mpiexec/guard.h"
+#include "tools/mpiexec/handover.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
@@ -25,26 +26,36 @@ static void fill_standard_streams(void)
             open("/dev/null", O_RDWR);
 }
 
-static void fill_in_counts(void)
+/* A lone program gets all the slots, and each of several gets one rank. */
+static void fill_in_counts(int64_t slots)
 {
-    for (int i = 0; i < plan.program_count; i++) {
-        int *count = &plan.programs[i].count;
-        if (!*count && plan.program_count == 1 && !plan.ranks_per_host) {
-            cpu_set_t allowed;
-            cores_allowed(&allowed);
-            *count = cores_usable(&allowed);
-        } else if (!*count) {
-            *count = plan.program_count == 1 ? plan.ranks_per_host : 1;
-        }
-    }
+    for (int i = 0; i < plan.program_count; i++)
+        if (!plan.programs[i].count)
+            plan.programs[i].count = plan.program_count > 1 ? 1 : (int)smaller(slots, INT32_MAX);
 }
 
-static int run_here(void)
+static int slots_here(void)
+{
+    if (plan.ranks_per_host)
+        return plan.ranks_per_host;
+    cpu_set_t allowed;
+    cores_allowed(&allowed);
+    return cores_usable(&allowed);
+}
+
+static void open_supervisor(void)
 {
     int notices = guard_start();
     output_open();
     supervisor_open(&plan, notices);
     server_open(&plan);
+}
+
+static int run_here(void)
+{
+    if (plan.input_rank >= plan_size(&plan))
+        refuse(FAIL(EXIT_USAGE, "--stdin is %d, but the job has no such rank", plan.input_rank));
+    open_supervisor();
     int status = world_start(&plan, NULL);
     if (status && !world_count)
         refuse(status);
@@ -58,11 +69,24 @@ int main(int count, char **arguments)
     fill_standard_streams();
     if (plan_parse(&plan, arguments + (count > 0)))
         refuse(EXIT_USAGE);
+    if (plan.adopted_socket) {
+        plan.timeout = 0;
+        open_supervisor();
+        server_adopt(plan.adopted_socket);
+        return supervisor_run();
+    }
     for (int i = 0; i < plan.environment.count; i++)
         putenv(plan.environment.items[i]);
-    if (settings_load())
+    static struct hosts hosts;
+    if (settings_load() || hosts_read(&hosts, &plan))
         refuse(EXIT_USAGE);
+    bool elsewhere = hosts.count ? !hosts_are_local(&hosts) : handover_has_allocation();
+    if (hosts.count || elsewhere)
+        fill_in_counts(hosts_slots(&hosts));
+    if (elsewhere)
+        refuse(handover(&plan, &hosts));
     settings_warn_of_unknown();
-    fill_in_counts();
+    if (!plan.programs->count || plan.program_count > 1)
+        fill_in_counts(slots_here());
     return run_here();
 }

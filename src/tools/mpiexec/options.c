@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { LONGEST_WAIT_SECONDS = 1000 * 1000 * 1000, DEFAULT_KILL_AFTER_SECONDS = 3 };
 
@@ -147,6 +148,18 @@ static int set_global_variable(struct parser *parser)
     return add_variable(parser, &parser->plan->environment, true);
 }
 
+static int set_error_handler(struct parser *parser)
+{
+    if (!is_among("mpi_errors_are_fatal|mpi_errors_abort|mpi_errors_return", parser->value,
+                  strlen(parser->value), strncasecmp))
+        return FAIL(MPI_ERR_ARG,
+                    "%s is \"%.80s\"; use mpi_errors_are_fatal, mpi_errors_abort or "
+                    "mpi_errors_return",
+                    parser->flag, parser->value);
+    words_add(&parser->program->environment, "WEFT_JOB_ERRHANDLER=%s", parser->value);
+    return MPI_SUCCESS;
+}
+
 static int set_binding(struct parser *parser)
 {
     static const char *const NAMES[] = {
@@ -221,8 +234,7 @@ static int take_parameter(struct parser *parser)
 
 static int adopt(struct parser *parser)
 {
-    parser->plan->adopted_socket = parser->value;
-    return MPI_SUCCESS;
+    return read_integer(parser, STDERR_FILENO + 1, &parser->plan->adopted_socket);
 }
 
 static int show_help(struct parser *parser)
@@ -246,6 +258,7 @@ static const struct option OPTIONS[] = {
     {"genv", true, set_global_variable},
     {"wdir|wd", true, set_directory},
     {"path", true, set_search_path},
+    {"initial-errhandler|mpi-initial-errhandler", true, set_error_handler},
     {"bind-to", true, set_binding},
     {"report-bindings", false, report_bindings},
     {"tag-output|prepend-rank|l", false, tag_output},
@@ -294,10 +307,7 @@ static int parse_option(struct parser *parser)
 static int parse_program(struct parser *parser)
 {
     struct plan *plan = parser->plan;
-    plan->programs =
-        reallocate(plan->programs, (size_t)plan->program_count + 1, sizeof *plan->programs);
-    parser->program = &plan->programs[plan->program_count++];
-    *parser->program = (struct program){0};
+    parser->program = plan_add_program(plan);
     while (*parser->rest && **parser->rest == '-') {
         if (strcmp(*parser->rest, "--") == 0) {
             parser->rest++;
@@ -325,6 +335,14 @@ int plan_parse(struct plan *plan, char **arguments)
     while (!error && !(error = parse_program(&parser)) && *parser.rest)
         parser.rest++;
     return error;
+}
+
+struct program *plan_add_program(struct plan *plan)
+{
+    plan->programs =
+        reallocate(plan->programs, (size_t)plan->program_count + 1, sizeof *plan->programs);
+    plan->programs[plan->program_count] = (struct program){0};
+    return &plan->programs[plan->program_count++];
 }
 
 int64_t plan_size(const struct plan *plan)

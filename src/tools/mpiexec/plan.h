@@ -47,13 +47,14 @@ struct plan {
     int ranks_per_host;
     struct words host_lists, host_files;
     struct words hydra_options, prrte_options; /* of use only if the job is handed over */
-    const char *adopted_socket;
+    int adopted_socket; /* to a process that had no launcher and needs one; or 0 */
 };
 
 /* Fails with an explanation. The plan points into `arguments`, which end with NULL. */
 int plan_parse(struct plan *plan, char **arguments);
 void plan_free(struct plan *plan);
 
+struct program *plan_add_program(struct plan *plan);
 int64_t plan_size(const struct plan *plan);
 
 /* Finds the program's file. If it cannot, it explains and returns the exit status. */

@@ -4,10 +4,12 @@
 #include "job/cores.h"
 #include "job/local_socket.h"
 #include "job/wire.h"
+#include "tools/mpiexec/dynamic.h"
 #include "tools/mpiexec/supervisor.h"
 #include "tools/mpiexec/totals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,6 +25,11 @@ static int usable_cores;
 const char *server_name(void)
 {
     return listener_name;
+}
+
+const struct plan *server_plan(void)
+{
+    return options;
 }
 
 pid_t server_process_of(const struct rank *rank)
@@ -59,10 +66,9 @@ static void welcome(struct connection *connection)
         options->universe_size ? options->universe_size : larger(worlds[0]->size, usable_cores);
     server_answer(connection,
                   "cmd=welcome id=%" PRId64 " rank=%d size=%d appnum=%d universe=%" PRId64
-                  " crowded=%d counters=%d secret=%s parent=%s",
+                  " running=%d cores=%d counters=%d secret=%s parent=%s",
                   (int64_t)(world->id + (uint64_t)rank->round), rank->number, world->size,
-                  rank->appnum, universe, larger(running_count, world->size) > usable_cores,
-                  options->counters, secret,
+                  rank->appnum, universe, running_count, usable_cores, options->counters, secret,
                   world->parent_port && rank->round == 1 ? world->parent_port : "");
     free(secret);
 }
@@ -160,6 +166,12 @@ static void abort_job(struct connection *connection, const char *request)
     supervisor_see_abort(connection->rank, (int)(wire_number(request, "exitcode", 1) & 0xff));
 }
 
+static void see_exit(struct connection *connection, const char *request)
+{
+    (void)request;
+    supervisor_see_hangup(connection->rank);
+}
+
 static void count(struct connection *connection, const char *request)
 {
     (void)connection;
@@ -177,6 +189,11 @@ static const struct {
     {"leave", leave},             /* MPI_Finalize */
     {"abort", abort_job},         /* exitcode= */
     {"counter", count},           /* name= value= */
+    {"exit", see_exit},           /* from an adopted process, which then waits for mpiexec's end */
+    {"spawn", dynamic_spawn},     /* parent= programs= */
+    {"publish_name", dynamic_publish_name},     /* service= port= */
+    {"unpublish_name", dynamic_unpublish_name}, /* service= */
+    {"lookup_name", dynamic_lookup_name},       /* service= */
 };
 
 static void handle(struct connection *connection, const char *request)
@@ -236,14 +253,35 @@ void server_catch_up(struct rank *rank)
         continue;
 }
 
+static struct connection *add_connection(int socket, pid_t process)
+{
+    struct connection *connection = allocate(1, sizeof *connection);
+    connection->process = process;
+    watch_open(&connection->watch, EVENTS_CONTROL, socket, connection_ready);
+    return connection;
+}
+
+void server_adopt(int socket)
+{
+    struct ucred other;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other}))
+        report_fatal("mpiexec was given no socket to serve: %m");
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    struct rank *rank = world_add(1)->ranks;
+    rank->adopted = true;
+    rank->round = 1;
+    rank->stage = STAGE_JOINED;
+    rank->connection = add_connection(socket, other.pid);
+    rank->connection->rank = rank;
+    rank_set_process(rank, other.pid);
+}
+
 static void listener_ready(struct watch *watch)
 {
     pid_t process = 0;
     int socket = local_socket_accept(watch->descriptor, &process);
     if (socket >= 0) {
-        struct connection *connection = allocate(1, sizeof *connection);
-        connection->process = process;
-        watch_open(&connection->watch, EVENTS_CONTROL, socket, connection_ready);
+        add_connection(socket, process);
     } else if (errno != EAGAIN && errno != EACCES && errno != ECONNABORTED) {
         output_note("cannot hear from a rank: %s", strerror(errno));
         watch_close(watch);

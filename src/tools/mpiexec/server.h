@@ -21,6 +21,11 @@ void server_close(void);
 /* What ranks connect to. */
 const char *server_name(void);
 
+const struct plan *server_plan(void);
+
+/* Serves a process that mpiexec did not start, as the one rank of a world. */
+void server_adopt(int socket);
+
 PRINTF_LIKE(2, 3) void server_answer(struct connection *connection, const char *format, ...);
 
 /* Handles all that a rank has sent so far. */

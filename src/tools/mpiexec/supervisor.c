@@ -101,10 +101,8 @@ static void reap(void)
             struct rank *rank = CONTAINER_OF(link, struct rank, running);
             if (rank->process != process)
                 continue;
-            list_remove(&running_ranks, link);
-            running_count--;
             server_catch_up(rank);
-            rank->process = 0;
+            rank_set_process(rank, 0);
             judge(rank, status);
             server_see_end(rank);
             break;
@@ -139,7 +137,14 @@ void supervisor_see_entry(struct world *world, int round)
 
 void supervisor_see_hangup(struct rank *rank)
 {
-    if (rank->stage != STAGE_IN_WORLD || state.vanished)
+    if (rank->adopted && rank->process) {
+        rank_set_process(rank, 0);
+        if (rank->stage == STAGE_IN_WORLD && running_count) {
+            blame(rank, "ended without calling MPI_Finalize");
+            supervisor_end_job(1);
+        }
+    }
+    if (rank->stage != STAGE_IN_WORLD || state.vanished || rank->adopted)
         return;
     state.vanished = rank;
     state.vanished_until = clock_nanoseconds() + STATUS_WAIT;

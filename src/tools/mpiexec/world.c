@@ -46,6 +46,16 @@ struct world *world_add(int size)
     return worlds[world_count++] = world;
 }
 
+void rank_set_process(struct rank *rank, pid_t process)
+{
+    rank->process = process;
+    running_count += process ? 1 : -1;
+    if (process)
+        list_append(&running_ranks, &rank->running);
+    else
+        list_remove(&running_ranks, &rank->running);
+}
+
 static void set_number(const char *name, int value)
 {
     char text[16];
@@ -154,9 +164,7 @@ static int start_rank(struct rank *rank, const struct plan *plan, const cpu_set_
                     "cannot start %s: %s. Start fewer ranks, or raise the limits that `ulimit -a` "
                     "shows",
                     rank->name, strerror(error));
-    rank->process = process;
-    list_append(&running_ranks, &rank->running);
-    running_count++;
+    rank_set_process(rank, process);
     return 0;
 }
 

@@ -19,6 +19,7 @@ struct rank {
     int number, appnum;
     char name[48]; /* "rank 3", for messages */
     pid_t process; /* 0 once it has ended */
+    bool adopted;  /* it is no child of mpiexec, so only its connection tells of its end */
     struct link running;
     struct stream streams[2];
 
@@ -48,6 +49,9 @@ INTERNAL int running_count;
 
 /* Adds a world whose ranks have no processes yet. */
 struct world *world_add(int size);
+
+/* Counts the rank among those that run; or with 0, no longer. */
+void rank_set_process(struct rank *rank, pid_t process);
 
 /* Adds a world and starts its ranks. If it cannot, it explains and returns an exit status; should
  * some ranks be running by then, the job is ending too. */

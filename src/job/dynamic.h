@@ -1,0 +1,26 @@
+/* What a launcher does for dynamic processes: it starts further jobs, and keeps published names.
+ * A process that has no launcher starts Weft's mpiexec for that, when first needed. Thread-safe. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* A port's name, with its zero, fits the smallest MPI_MAX_PORT_NAME of any ABI. */
+enum { JOB_PORT_BYTES = 256 };
+
+struct job_command {
+    int count;
+    char **arguments;               /* the program first, and NULL last */
+    char **environment;             /* NAME=VALUE, and NULL last */
+    char *directory;                /* absolute */
+    const char *search_path, *host; /* or NULL */
+};
+
+/* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. */
+int job_spawn(const struct job_command *commands, int count, const char *port);
+
+/* NULL unless this job was spawned. */
+const char *job_parent_port(void);
+
+int job_publish_name(const char *service, const char *port);
+int job_unpublish_name(const char *service, const char *port);
+int job_lookup_name(const char *service, char port[static JOB_PORT_BYTES]);

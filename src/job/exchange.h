@@ -1,0 +1,28 @@
+/* What joining has in common under other launchers, which offer only a store of keys and a barrier.
+ */
+#pragma once
+
+#include "job/launcher.h"
+
+/* A value is at most JOB_ADDRESS_LIMIT bytes. */
+struct store {
+    bool (*put)(const char *key, const void *value, size_t length);
+    /* Waits for all ranks, after which their values can be had. */
+    bool (*barrier)(void);
+    /* The value's length, or -1. */
+    ssize_t (*get)(int rank, const char *key, void *value, size_t capacity);
+};
+
+/* Fills in the rest of `job`, given its rank and size. `hosts`, which it takes over, has a number
+ * for each rank's host; if it is NULL, hosts are told apart by name. */
+int exchange_join(const struct store *store, int *hosts);
+
+void exchange_publish(const void *address, size_t length);
+ssize_t exchange_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
+
+/* Whether an ancestor of this process has joined with the variables that this one sees. */
+bool exchange_rank_is_taken(void);
+
+/* Reads PMI_process_mapping, such as "(vector,(0,2,4),(2,1,1))": blocks of a first host, a count
+ * of hosts, and ranks on each, repeated until all ranks are placed. NULL if it is malformed. */
+int *exchange_parse_mapping(const char *text, int size);

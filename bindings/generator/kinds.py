@@ -75,10 +75,13 @@ POLYMORPHIC_CALLBACKS = {
     "Datarep_conversion_function": "call_datarep_conversion",
 }
 
-TOOL_TYPES = (
-    "enum cvar_handle pvar_session event_registration event_instance "
-    "event_cb_function event_free_cb_function event_dropped_cb_function"
-)
+TOOL_TYPES = "enum cvar_handle pvar_session event_registration event_instance"
+
+TOOL_CALLBACKS = {
+    "event_cb_function": "call_event",
+    "event_free_cb_function": "call_event_free",
+    "event_dropped_cb_function": "call_event_dropped",
+}
 
 EVERY_KIND = [
     Kind("int", Form.PLAIN, "int"),
@@ -163,6 +166,10 @@ EVERY_KIND = [
     Kind("buffer_address", Form.OPAQUE, "void", family="buffer"),
     Kind("pvar_handle", Form.OPAQUE, "MPI_T_pvar_handle", family="pvar_handle"),
     *(Kind(name, Form.OPAQUE, f"MPI_T_{name}") for name in TOOL_TYPES.split()),
+    *(
+        Kind(name, Form.CALLBACK, f"MPI_T_{name}", family=call)
+        for name, call in TOOL_CALLBACKS.items()
+    ),
     *(Kind(name, Form.CALLBACK, f"MPI_{name} *", family=call) for name, call in CALLBACKS.items()),
     *(
         Kind(name, Form.CALLBACK, f"MPI_{name} *", f"MPI_{name}_c *", call)

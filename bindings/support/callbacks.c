@@ -83,3 +83,23 @@ int call_datarep_conversion_large(void (*function)(void), void *user_buffer, str
     return error_in(((MPI_Datarep_conversion_function_c *)function)(
         user_buffer, handle_of(type, OBJECT_DATATYPE), count, file_buffer, position, state));
 }
+
+void call_event(void (*function)(void), struct event_instance *instance,
+                struct event_registration *registration, int safety, void *data)
+{
+    ((MPI_T_event_cb_function *)function)((void *)instance, (void *)registration,
+                                          cb_safety_out(safety), data);
+}
+
+void call_event_free(void (*function)(void), struct event_registration *registration, int safety,
+                     void *data)
+{
+    ((MPI_T_event_free_cb_function *)function)((void *)registration, cb_safety_out(safety), data);
+}
+
+void call_event_dropped(void (*function)(void), int64_t count,
+                        struct event_registration *registration, int source, int safety, void *data)
+{
+    ((MPI_T_event_dropped_cb_function *)function)(count, (void *)registration, source,
+                                                  cb_safety_out(safety), data);
+}

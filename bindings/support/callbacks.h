@@ -5,6 +5,7 @@
 #include "message/generalized.h"
 #include "object/attribute.h"
 #include "object/errhandler.h"
+#include "runtime/tool.h"
 
 #define CALLBACK(function, trampoline) \
     ((struct callback){(void (*)(void))(function), (void (*)(void))(trampoline)})
@@ -16,6 +17,9 @@ op_trampoline call_reduction, call_reduction_large;
 generalized_query_trampoline call_request_query;
 generalized_free_trampoline call_request_free;
 generalized_cancel_trampoline call_request_cancel;
+event_trampoline call_event;
+event_free_trampoline call_event_free;
+event_dropped_trampoline call_event_dropped;
 
 int call_datarep_extent(void (*function)(void), struct datatype *type, int64_t *extent,
                         void *state);

@@ -115,15 +115,17 @@ void lifetime_flush(void)
         progress_wait(&wait);
 }
 
-void lifetime_release(void)
+bool lifetime_release(void)
 {
     pthread_mutex_lock(&lifetime_mutex);
-    if (--users == 0) {
+    bool others_remain = --users > 0;
+    if (!others_remain) {
         lifetime_flush();
         transports_rest();
         progress_thread_stop();
     }
     pthread_mutex_unlock(&lifetime_mutex);
+    return others_remain;
 }
 
 /* Runs after the program's own exit handlers, which may still finalize. While there is a user,

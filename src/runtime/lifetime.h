@@ -7,7 +7,9 @@
 
 /* Thread-safe. After a success the caller owes one lifetime_release(). */
 int lifetime_acquire(int thread_level);
-void lifetime_release(void);
+
+/* Says whether other users remain. */
+bool lifetime_release(void);
 
 /* Waits until everything that was sent has left this process. */
 void lifetime_flush(void);

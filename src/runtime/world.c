@@ -78,8 +78,8 @@ int runtime_finalize(void)
     lifetime_flush();
 
     comms_close_world();
-    lifetime_release();
-    job_leave();
+    bool sessions_remain = lifetime_release();
+    job_leave(sessions_remain);
     stage = FINALIZED;
     return error;
 }

@@ -1,4 +1,5 @@
-/* memcpy() for lengths that are usually tiny, where a call would cost more than the copy. */
+/* memcpy() for the two ends of the range: tiny lengths, where a call would cost more than the copy,
+ * and long runs that pass between cores. */
 #pragma once
 
 #include "base/compiler.h"
@@ -32,10 +33,19 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
     }
 }
 
+/* For thousands of bytes that another core has just written or will soon read. */
+void copy_bulk(void *destination, const void *source, size_t length);
+
+/* The same past the caches, to a line-aligned destination. Only where copy_can_stream(). */
+void copy_streaming(void *destination, const void *source, size_t length);
+
+/* True on processors where going through memory is known to beat a distant core's cache. */
+bool copy_can_stream(void);
+
 ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t length)
 {
     if (length <= TINY_COPY_LIMIT)
         copy_tiny(destination, source, length);
     else
-        memcpy(destination, source, length);
+        copy_bulk(destination, source, length);
 }

@@ -18,13 +18,7 @@ struct later_region {
     struct region region;
 };
 
-struct piece {
-    struct parcel parcel;
-    const struct data *data;
-    int64_t offset;
-};
-
-static void pack_piece(const struct parcel *parcel, void *destination)
+void piece_pack(const struct parcel *parcel, void *destination)
 {
     const struct piece *piece = (const struct piece *)parcel;
     datatype_pack(piece->data->type, piece->data->base, piece->offset, destination,
@@ -35,20 +29,14 @@ static void pack_piece(const struct parcel *parcel, void *destination)
 static bool send_piece(struct send *send, struct outgoing *outgoing, int64_t end,
                        enum handler_number handler, const void *header, size_t header_length)
 {
+    const struct transport *transport = peer_transport_locked(send->peer);
     int64_t length = end - outgoing->position;
-    struct piece piece = {{.handler = handler,
-                           .header = header,
-                           .header_length = header_length,
-                           .length = length,
-                           .least = smaller(length, PARCEL_SURE_PAYLOAD),
-                           .more_may_follow = !(send->flags & SEND_ATTENDED)},
-                          &send->data,
-                          outgoing->position};
-    if (length && send->data.type)
-        piece.parcel.fill = pack_piece;
-    else if (length)
-        piece.parcel.payload = send->data.base + outgoing->position;
-    if (peer_transport_locked(send->peer)->send(send->peer, &piece.parcel) != OUTCOME_DONE)
+    if (transport->first_parcel)
+        length = smaller(length, larger((int64_t)transport->first_parcel, outgoing->position));
+    struct piece piece =
+        piece_of(&send->data, outgoing->position, length, handler, header, header_length);
+    piece.parcel.more_may_follow = !(send->flags & SEND_ATTENDED);
+    if (transport->send(send->peer, &piece.parcel) != OUTCOME_DONE)
         return false;
     outgoing->position += (int64_t)piece.parcel.length;
     return true;

@@ -159,7 +159,7 @@ ALWAYS_INLINE bool receive_directly(char *buffer, int64_t capacity, int rank, in
     struct record record;
     const char *content = ring_peek(reader, &record);
     if (!content) {
-        if (job.crowded || !outbox_is_empty())
+        if (capacity > SHM_INLINE_PAYLOAD || job.crowded || !outbox_is_empty())
             return false;
         for (int loads = RING_WATCH_LOADS; !(content = ring_peek(reader, &record));)
             if (--loads == 0)
@@ -167,7 +167,7 @@ ALWAYS_INLINE bool receive_directly(char *buffer, int64_t capacity, int rank, in
     }
     const struct envelope *envelope = (const struct envelope *)content;
     int64_t bytes = record.length;
-    if (record.handler != HANDLER_EAGER || envelope->context != team->context ||
+    if (record.handler != HANDLER_EAGER || record.spooled || envelope->context != team->context ||
         !receive_accepts(rank, tag, envelope->source, envelope->tag) || bytes > capacity)
         return false;
     copy_bytes(buffer, envelope + 1, bytes);

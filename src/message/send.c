@@ -2,14 +2,12 @@
 #include "message/send.h"
 
 #include "base/settings.h"
+#include "transport/shm/shm.h"
 
 struct pool send_pool;
 
 /* The longest payload whose record is one cache line. */
 enum { ONE_LINE_PAYLOAD = CACHE_LINE - RECORD_WORD_BYTES - sizeof(struct envelope) };
-
-/* Longer messages gain more from being copied in and out at once than they lose in the protocol. */
-enum { AT_ONCE_LIMIT = 4096 };
 
 ALWAYS_INLINE bool may_send_eagerly(const struct peer *peer, int64_t bytes)
 {
@@ -46,28 +44,47 @@ ALWAYS_INLINE struct sleeper *send_one_line(const void *buffer, int64_t count,
     return peer->ring.reader;
 }
 
+static bool send_inline(struct peer *peer, const struct data *data, int tag,
+                        const struct team *team)
+{
+    size_t length = record_bytes(sizeof(struct envelope) + data->bytes);
+    if (!ring_has_room(&peer->ring, length))
+        return false;
+    char *payload = ring_content(&peer->ring) + sizeof(struct envelope);
+    if (data->type)
+        datatype_pack(data->type, data->base, 0, payload, data->bytes);
+    else
+        copy_bytes(payload, data->base, data->bytes);
+    publish_eager(peer, data->bytes, length, tag, team);
+    sleeper_wake(peer->ring.reader);
+    return true;
+}
+
+static bool send_whole(struct peer *peer, const struct data *data, int tag, const struct team *team)
+{
+    struct envelope envelope = {team->context, team->rank, tag};
+    struct piece piece = piece_of(data, 0, data->bytes, HANDLER_EAGER, &envelope, sizeof envelope);
+    piece.parcel.least = data->bytes;
+    if (shm_transport.send(peer, &piece.parcel) != OUTCOME_DONE)
+        return false;
+    peer->credit -= data->bytes + CREDIT_PER_MESSAGE;
+    return true;
+}
+
 bool send_at_once(const struct data *data, int rank, int tag, const struct team *team)
 {
     if (rank == MPI_PROC_NULL)
         return true;
-    if (data->bytes > AT_ONCE_LIMIT || data->bytes > settings.eager_limit)
+    if (data->bytes > SHM_WHOLE_PAYLOAD || data->bytes > settings.eager_limit)
         return false;
     struct peer *peer = team_peer(team, rank);
-    size_t length = record_bytes(sizeof(struct envelope) + data->bytes);
     lock_acquire(&peer->lock);
-    bool sent = length <= peer->ring.mask / RECORDS_PER_QUEUE &&
-                may_send_eagerly(peer, data->bytes) && ring_has_room(&peer->ring, length);
-    if (sent) {
-        char *payload = ring_content(&peer->ring) + sizeof(struct envelope);
-        if (data->type)
-            datatype_pack(data->type, data->base, 0, payload, data->bytes);
-        else
-            copy_bytes(payload, data->base, data->bytes);
-        publish_eager(peer, data->bytes, length, tag, team);
-    }
+    bool sent = false;
+    if (may_send_eagerly(peer, data->bytes) && peer_transport_locked(peer) == &shm_transport)
+        sent = peer->ring.ring && data->bytes <= SHM_INLINE_PAYLOAD
+                   ? send_inline(peer, data, tag, team)
+                   : send_whole(peer, data, tag, team);
     lock_release(&peer->lock);
-    if (sent)
-        sleeper_wake(peer->ring.reader);
     return sent;
 }
 

@@ -28,6 +28,30 @@ struct send {
     struct later_region *later_regions;
 };
 
+/* A parcel whose payload is part of a message. */
+struct piece {
+    struct parcel parcel;
+    const struct data *data;
+    int64_t offset;
+};
+
+void piece_pack(const struct parcel *parcel, void *destination);
+
+static inline struct piece piece_of(const struct data *data, int64_t offset, int64_t length,
+                                    enum handler_number handler, const void *header,
+                                    size_t header_length)
+{
+    return (struct piece){{.handler = handler,
+                           .header = header,
+                           .header_length = header_length,
+                           .length = length,
+                           .least = smaller(length, PARCEL_SURE_PAYLOAD),
+                           .payload = length && !data->type ? data->base + offset : NULL,
+                           .fill = length && data->type ? piece_pack : NULL},
+                          data,
+                          offset};
+}
+
 INTERNAL struct pool send_pool;
 
 /* Starts the protocol for a pending send. */

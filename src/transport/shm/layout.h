@@ -1,6 +1,6 @@
 /* A process's segment, and its view of a peer's.
  *
- * A segment holds the queues that its owner reads, and the chunks that its owner sends long
+ * A segment holds the queues that its owner reads, and the spool that its owner sends long
  * payloads in. It has one inbox and a fixed number of rings, which the first senders to become busy
  * claim for themselves. So neither memory nor polling grows with the job, and only pages in use
  * are ever touched. */
@@ -9,7 +9,7 @@
 #include "transport/shm/inbox.h"
 #include "transport/shm/shm.h"
 
-enum { CHUNK_COUNT = 16, CHUNK_BYTES = 32 << 10, RING_LIMIT = 64 };
+enum { CHUNK_COUNT = 32, CHUNK_BYTES = 64 << 10, RING_LIMIT = 64 };
 
 /* The handler of the inbox record that says where its sender's later records are. */
 enum { HANDLER_MOVED_TO_RING = HANDLER_COUNT };
@@ -28,7 +28,7 @@ struct shm_header {
 
     struct inbox_claims inbox_claims;
     struct {
-        _Alignas(APART) atomic_bool lent; /* set by the owner, cleared by the reader */
+        _Alignas(APART) atomic_uint returned; /* payloads that readers have finished with */
     } chunks[CHUNK_COUNT];
 };
 
@@ -44,10 +44,14 @@ struct shm_link {
     struct shm_header *_Atomic header; /* NULL until mapped */
     atomic_bool readable;              /* by process_vm_readv() */
 
+    atomic_int remoteness; /* see spool.c */
+
     /* Under the peer's lock. */
     struct ring_writer inbox;
     unsigned inbox_records;
-    int claimed_ring; /* plus one, while the move to it has yet to be announced */
+    bool has_borrowed;
+    unsigned latest_chunk; /* that it has borrowed from */
+    int claimed_ring;      /* plus one, while the move to it has yet to be announced */
 };
 
 INTERNAL struct segment shm_segment;
@@ -65,15 +69,20 @@ static inline size_t queue_stride(size_t queue_bytes)
                     PAGE_BYTES);
 }
 
-static inline size_t chunk_offset(unsigned chunk)
+static inline size_t spool_offset(void)
 {
-    return round_up(sizeof(struct shm_header), PAGE_BYTES) + (size_t)chunk * CHUNK_BYTES;
+    return round_up(sizeof(struct shm_header), PAGE_BYTES);
+}
+
+static inline char *spool_of(struct shm_header *header)
+{
+    return (char *)header + spool_offset();
 }
 
 /* Queue 0 is the inbox, and the rings follow. */
 static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
 {
-    return chunk_offset(CHUNK_COUNT) + queue * queue_stride(queue_bytes);
+    return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES + queue * queue_stride(queue_bytes);
 }
 
 static inline struct ring *queue_at(struct shm_header *header, unsigned queue)
@@ -94,8 +103,6 @@ static inline struct shm_link *shm_link_of(struct peer *peer)
 }
 
 enum outcome shm_send(struct peer *peer, struct parcel *parcel);
-size_t shm_room(struct peer *peer);
-void shm_await_lent_chunks(void);
 
 void shm_start_reading(void);
 bool shm_poll(void);

@@ -1,5 +1,5 @@
 /* Reading the inbox and the rings. */
-#include "transport/shm/layout.h"
+#include "transport/shm/spool.h"
 
 #include "base/report.h"
 #include "transport/engine.h"
@@ -7,7 +7,7 @@
 #include <errno.h>
 
 /* From one queue in one poll: a busy sender must not starve the others. */
-enum { RECORD_BUDGET = 256, CHUNK_COST = RECORD_BUDGET / 8 };
+enum { RECORD_BUDGET = 256, SPOOLED_COST = RECORD_BUDGET / 16 };
 
 static struct ring_reader inbox;
 static struct ring_reader rings[RING_LIMIT];
@@ -36,25 +36,25 @@ void shm_report(struct ring_reader *reader)
         sleeper_wake(&writer->sleeper);
 }
 
-static NEVER_INLINE void deliver_chunk(struct peer *from, struct record record, const char *header)
+static NEVER_INLINE void deliver_spooled(struct peer *from, struct record record,
+                                         const char *header)
 {
     struct shm_header *lender = shm_map(shm_link_of(from));
     if (!lender)
         report_fatal("cannot map the segment of rank %d, which has sent a message: %s. It ended "
                      "without MPI_Finalize, or a limit was reached (ulimit -a)",
                      from->name.rank, strerror(errno));
-    unsigned chunk = record.chunk - 1;
-    parcel_handlers[record.handler](from, header, (char *)lender + chunk_offset(chunk),
-                                    record.length);
-    atomic_store_explicit(&lender->chunks[chunk].lent, false, memory_order_release);
+    size_t offset = (size_t)(record.spooled - 1) * CACHE_LINE;
+    parcel_handlers[record.handler](from, header, spool_of(lender) + offset, record.length);
+    spool_give_back(lender, offset);
     sleeper_wake(&lender->sleeper);
 }
 
 /* Returns the length of the record's content. */
 ALWAYS_INLINE size_t deliver(struct peer *from, struct record record, const char *header)
 {
-    if (record.chunk) {
-        deliver_chunk(from, record, header);
+    if (record.spooled) {
+        deliver_spooled(from, record, header);
         return record.header_length;
     }
     parcel_handlers[record.handler](from, header, header + record.header_length, record.length);
@@ -68,7 +68,7 @@ static NEVER_INLINE void read_ring(struct ring_reader *reader)
     for (int budget = RECORD_BUDGET; budget > 0 && (header = ring_peek(reader, &record));) {
         if (ring_advance(reader, record_bytes(deliver(reader->peer, record, header))))
             shm_report(reader);
-        budget -= record.chunk ? CHUNK_COST : 1;
+        budget -= record.spooled ? SPOOLED_COST : 1;
         if (engine.caller_is_served)
             break;
     }
@@ -96,7 +96,7 @@ static NEVER_INLINE void read_inbox(void)
                             ? follow_to_ring(from, content + sizeof *origin)
                             : deliver(from, record, content + sizeof *origin);
         inbox_advance(&inbox, record_bytes(sizeof *origin + length));
-        budget -= record.chunk ? CHUNK_COST : 1;
+        budget -= record.spooled ? SPOOLED_COST : 1;
         if (engine.caller_is_served)
             break;
     }

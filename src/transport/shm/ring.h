@@ -26,8 +26,8 @@ struct record {
     uint16_t stamp;
     uint8_t handler;
     uint8_t header_length;
-    uint32_t length : 24;
-    uint32_t chunk : 8; /* if not 0, the payload is in the sender's chunk with this number */
+    uint16_t length;
+    uint16_t spooled; /* 0, or one more than the line of the sender's spool that has the payload */
 };
 
 _Static_assert(sizeof(struct record) == RECORD_WORD_BYTES, "a record's word is one atomic store");

@@ -1,65 +1,13 @@
-/* Writing parcels: a short payload inside its record, a long one in a chunk lent to the reader. */
-#include "transport/shm/layout.h"
+/* Writing parcels: a short payload inside its record, a long one in the spool. */
+#include "transport/shm/spool.h"
 
-#include "base/clock.h"
-
-#include <unistd.h>
+#include "base/copy.h"
 
 enum {
     RECORDS_BEFORE_RING = 12, /* more than start-up and a few collectives send */
-    RING_INLINE_LIMIT = 8 << 10,
-    INBOX_INLINE_LIMIT = PARCEL_SURE_PAYLOAD,
-    NO_CHUNK = -1,
+    LONGEST_PAYLOAD = 16 << 10,
+    PREFETCH_LIMIT = 4 << 10,
 };
-
-static struct lock chunks_lock;
-static struct shm_link *borrowers[CHUNK_COUNT];
-static unsigned next_chunk;
-
-/* Acquire: pairs with the release in deliver(). */
-static bool is_lent(unsigned chunk)
-{
-    return atomic_load_explicit(&own_header()->chunks[chunk].lent, memory_order_acquire);
-}
-
-/* Where there is none, `must_wait` says that this peer has one to give back. */
-static int lend_chunk(struct shm_link *link, bool *must_wait)
-{
-    int found = NO_CHUNK;
-    lock_acquire(&chunks_lock);
-    for (unsigned i = 0; i < CHUNK_COUNT && found == NO_CHUNK; i++) {
-        unsigned chunk = (next_chunk + i) % CHUNK_COUNT;
-        if (!is_lent(chunk))
-            found = (int)chunk;
-        else
-            *must_wait |= borrowers[chunk] == link;
-    }
-    if (found != NO_CHUNK) {
-        atomic_store_explicit(&own_header()->chunks[found].lent, true, memory_order_relaxed);
-        borrowers[found] = link;
-        next_chunk = found + 1;
-    }
-    lock_release(&chunks_lock);
-    return found;
-}
-
-static void take_chunk_back(int chunk)
-{
-    atomic_store_explicit(&own_header()->chunks[chunk].lent, false, memory_order_release);
-}
-
-size_t shm_room(struct peer *peer)
-{
-    (void)peer;
-    /* Chunks mostly come back in order. Looking at all would pull their lines from the readers. */
-    enum { CHUNKS_COUNTED = 4 };
-    lock_acquire(&chunks_lock);
-    unsigned count = 0;
-    while (count < CHUNKS_COUNTED && !is_lent((next_chunk + count) % CHUNK_COUNT))
-        count++;
-    lock_release(&chunks_lock);
-    return count == CHUNKS_COUNTED ? CHUNK_COUNT * CHUNK_BYTES / 2 : count * CHUNK_BYTES;
-}
 
 /* Reserves a record in the peer's ring if it has one, else in its inbox. Returns where the parcel's
  * header goes, or NULL. */
@@ -108,12 +56,68 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
                                       .reader = &header->sleeper};
 }
 
-static size_t inline_limit(const struct peer *peer, const struct shm_link *link)
+static NEVER_INLINE void stream_payload(const struct parcel *parcel, char *destination)
 {
-    size_t longest_record = (link->inbox.mask + 1) / RECORDS_PER_QUEUE;
-    return peer->ring.ring ? smaller(RING_INLINE_LIMIT,
-                                     (int64_t)longest_record - PARCEL_HEADER_LIMIT - CACHE_LINE)
-                           : INBOX_INLINE_LIMIT;
+    _Alignas(CACHE_LINE) char packed[LONGEST_PAYLOAD];
+    if (parcel->fill)
+        parcel->fill(parcel, packed);
+    copy_streaming(destination, parcel->fill ? packed : parcel->payload, parcel->length);
+}
+
+static void write_payload(const struct parcel *parcel, char *destination)
+{
+    if (parcel->fill)
+        parcel->fill(parcel, destination);
+    else
+        copy_bytes(destination, parcel->payload, parcel->length);
+}
+
+static enum outcome send_inline(struct peer *peer, struct shm_link *link, struct parcel *parcel,
+                                size_t length)
+{
+    char *header = reserve(peer, link, parcel->header_length + length);
+    if (!header)
+        return OUTCOME_RETRY;
+    parcel->length = length;
+    write_payload(parcel, header + parcel->header_length);
+    memcpy(header, parcel->header, parcel->header_length);
+    publish(peer, link,
+            (struct record){.handler = parcel->handler,
+                            .header_length = parcel->header_length,
+                            .length = length},
+            parcel->header_length + length);
+    return OUTCOME_DONE;
+}
+
+static enum outcome send_spooled(struct peer *peer, struct shm_link *link, struct parcel *parcel,
+                                 struct loan loan)
+{
+    char *header = reserve(peer, link, parcel->header_length);
+    if (!header) {
+        spool_give_back(own_header(), loan.offset);
+        return OUTCOME_RETRY;
+    }
+    bool is_last = loan.length == parcel->length;
+    bool is_far = link_is_far(link);
+    char *payload = spool_of(own_header()) + loan.offset;
+    parcel->length = loan.length;
+    if (is_far)
+        stream_payload(parcel, payload);
+    else
+        write_payload(parcel, payload);
+    memcpy(header, parcel->header, parcel->header_length);
+    publish(peer, link,
+            (struct record){.handler = parcel->handler,
+                            .header_length = parcel->header_length,
+                            .length = loan.length,
+                            .spooled = loan.offset / CACHE_LINE + 1},
+            parcel->header_length);
+
+    /* The sender probably waits now, and its next message is probably like this one. */
+    size_t ahead = is_last && !is_far ? smaller(PREFETCH_LIMIT, (int64_t)loan.length) : 0;
+    for (size_t at = 0; at < ahead && at < loan.free_after; at += CACHE_LINE)
+        prefetch_for_writing(payload + round_up(loan.length, CACHE_LINE) + at);
+    return OUTCOME_DONE;
 }
 
 enum outcome shm_send(struct peer *peer, struct parcel *parcel)
@@ -121,48 +125,14 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel)
     struct shm_link *link = shm_link_of(peer);
     if (!peer->ring.ring)
         move_to_ring_if_busy(peer, link);
+    if (parcel->length <= SHM_INLINE_PAYLOAD)
+        return send_inline(peer, link, parcel, parcel->length);
 
-    /* When other peers hold every chunk, go on without: they may be computing for long. */
-    size_t limit = inline_limit(peer, link);
-    bool must_wait = false;
-    int chunk = parcel->length > limit ? lend_chunk(link, &must_wait) : NO_CHUNK;
-    if (chunk == NO_CHUNK && must_wait)
+    struct loan loan = spool_borrow(link, smaller((int64_t)parcel->length, LONGEST_PAYLOAD));
+    if (loan.length)
+        return send_spooled(peer, link, parcel, loan);
+    /* When other peers hold the whole spool, go on without: they may be computing for long. */
+    if (loan.soon || parcel->least > SHM_INLINE_PAYLOAD)
         return OUTCOME_RETRY;
-    size_t length =
-        smaller((int64_t)parcel->length, chunk == NO_CHUNK ? (int64_t)limit : CHUNK_BYTES);
-    size_t content = parcel->header_length + (chunk == NO_CHUNK ? length : 0);
-
-    char *header = reserve(peer, link, content);
-    if (!header) {
-        if (chunk != NO_CHUNK)
-            take_chunk_back(chunk);
-        return OUTCOME_RETRY;
-    }
-    parcel->length = length;
-    parcel_copy_payload(parcel, chunk == NO_CHUNK ? header + parcel->header_length
-                                                  : (char *)own_header() + chunk_offset(chunk));
-    memcpy(header, parcel->header, parcel->header_length);
-    publish(peer, link,
-            (struct record){.handler = parcel->handler,
-                            .header_length = parcel->header_length,
-                            .length = length,
-                            .chunk = chunk + 1},
-            content);
-    return OUTCOME_DONE;
-}
-
-static bool still_listens(struct shm_link *link)
-{
-    int descriptor = segment_open(&link->name);
-    if (descriptor >= 0)
-        close(descriptor);
-    return descriptor >= 0 && !atomic_load(&link->header->closed);
-}
-
-/* A reader that has not mapped this segment yet can do so only while this process lives. */
-void shm_await_lent_chunks(void)
-{
-    for (unsigned chunk = 0; chunk < CHUNK_COUNT; chunk++)
-        while (is_lent(chunk) && still_listens(borrowers[chunk]))
-            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    return send_inline(peer, link, parcel, SHM_INLINE_PAYLOAD);
 }

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/settings.h"
 #include "transport/progress.h"
+#include "transport/shm/spool.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -48,6 +49,7 @@ static const char *shm_open_segment(bool asked)
     header->token = hash_mix(job.id, shm_segment.name.inode);
     sleeper_move(&header->sleeper);
     shm_start_reading();
+    spool_open();
     return NULL;
 }
 
@@ -59,7 +61,8 @@ bool shm_is_open(void)
 static void shm_close(void)
 {
     atomic_store(&own_header()->closed, true);
-    shm_await_lent_chunks();
+    for (struct shm_link *link = links; link; link = link->next)
+        spool_await_return(link);
     while (links) {
         struct shm_link *link = links;
         struct shm_header *header = link->header;
@@ -183,6 +186,7 @@ struct transport shm_transport = {
     .latency_nanoseconds = 100,
     .megabytes_per_second = 20000,
     .get_threshold = 32 * KIB,
+    .first_parcel = 4 * KIB,
     .gets_at_once = true,
     .registration_step = INT64_MAX,
     .open = shm_open_segment,
@@ -192,7 +196,7 @@ struct transport shm_transport = {
     .send = shm_send,
     .poll = shm_poll,
     .prepare_to_sleep = shm_prepare_to_sleep,
-    .room = shm_room,
+    .room = spool_room,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,
     .get = shm_get,

@@ -2,6 +2,7 @@
  * the kernel, which is slower than two pipelined copies but needs nothing of the peer. */
 #include "transport/shm/layout.h"
 
+#include "base/copy.h"
 #include "base/counters.h"
 #include "base/settings.h"
 #include "memory/shareable.h"
@@ -81,7 +82,7 @@ static bool read_attached(const struct transfer *transfer, struct shareable_plac
     const void *source = shareable_attach(&place, transfer->length, &attachment);
     if (!source)
         return false;
-    memcpy(transfer->local, source, transfer->length);
+    copy_bulk(transfer->local, source, transfer->length);
     shareable_release(attachment);
     counter_add(&counters.bytes_attached, (int64_t)transfer->length);
     return true;

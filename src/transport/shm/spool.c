@@ -1,0 +1,125 @@
+#include "transport/shm/spool.h"
+
+#include "base/clock.h"
+#include "base/copy.h"
+
+#include <unistd.h>
+
+enum {
+    CROWDED_CHUNK_COUNT = 8, /* ranks that share a core share its cache too */
+    CHUNKS_PER_SAMPLE = 4,
+    /* Nanoseconds to load a line from this core, and from any cache that it shares with others. */
+    OWN_CACHE_LATENCY = 8,
+    SHARED_CACHE_LATENCY = 75,
+};
+
+static struct {
+    struct lock lock;
+    unsigned chunk_count, current;
+    size_t used; /* of the current chunk */
+    unsigned lent[CHUNK_COUNT];
+    struct shm_link *sole_borrower[CHUNK_COUNT]; /* NULL if there were several */
+} spool;
+
+void spool_open(void)
+{
+    memset(&spool, 0, sizeof spool);
+    spool.chunk_count = job.crowded ? CROWDED_CHUNK_COUNT : CHUNK_COUNT;
+}
+
+/* Acquire: pairs with the release in spool_give_back(). */
+static bool is_free(unsigned chunk)
+{
+    return atomic_load_explicit(&own_header()->chunks[chunk].returned, memory_order_acquire) ==
+           spool.lent[chunk];
+}
+
+static unsigned chunk_after(unsigned steps)
+{
+    return (spool.current + steps) % spool.chunk_count;
+}
+
+/* The time to load a count that the peer wrote last says whether the two share a cache. It is
+ * measured because a virtual machine hides the layout, and moves its cores about. */
+static void sample_distance(unsigned chunk)
+{
+    struct shm_link *link = spool.sole_borrower[chunk];
+    int64_t first = clock_nanoseconds();
+    int64_t start = clock_nanoseconds();
+    bool was_given_back = is_free(chunk);
+    int64_t latency = clock_nanoseconds() - start - (start - first);
+    if (!was_given_back || latency < OWN_CACHE_LATENCY)
+        return;
+    int remoteness = atomic_load_explicit(&link->remoteness, memory_order_relaxed) +
+                     (latency > SHARED_CACHE_LATENCY ? 1 : -1);
+    if (remoteness >= SURELY_NEAR && remoteness <= SURELY_FAR)
+        atomic_store_explicit(&link->remoteness, remoteness, memory_order_relaxed);
+}
+
+bool shm_peer_is_far(struct peer *peer)
+{
+    const struct shm_link *link = shm_link_of(peer);
+    return link && link_is_far(link);
+}
+
+/* A sender that has lapped its reader looks no further: each look takes a line from that reader. */
+static bool move_to_free_chunk(struct shm_link *link, bool *soon)
+{
+    for (unsigned steps = 1; steps <= spool.chunk_count && !(*soon && steps > 2); steps++) {
+        unsigned chunk = chunk_after(steps);
+        if (is_free(chunk)) {
+            spool.current = chunk;
+            spool.used = 0;
+            return true;
+        }
+        *soon |= spool.sole_borrower[chunk] == link;
+    }
+    return false;
+}
+
+struct loan spool_borrow(struct shm_link *link, size_t length)
+{
+    struct loan loan = {0};
+    lock_acquire(&spool.lock);
+    if (spool.used + length <= CHUNK_BYTES || move_to_free_chunk(link, &loan.soon)) {
+        unsigned chunk = spool.current;
+        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && !job.crowded && copy_can_stream() &&
+            spool.sole_borrower[chunk_after(spool.chunk_count / 2)])
+            sample_distance(chunk_after(spool.chunk_count / 2));
+        spool.sole_borrower[chunk] =
+            !spool.used || spool.sole_borrower[chunk] == link ? link : NULL;
+        spool.lent[chunk]++;
+        loan.offset = (size_t)chunk * CHUNK_BYTES + spool.used;
+        loan.length = length;
+        spool.used += round_up(length, CACHE_LINE);
+        loan.free_after = CHUNK_BYTES - spool.used;
+        link->has_borrowed = true;
+        link->latest_chunk = chunk;
+    }
+    lock_release(&spool.lock);
+    return loan;
+}
+
+size_t spool_room(struct peer *peer)
+{
+    (void)peer;
+    lock_acquire(&spool.lock);
+    /* Chunks mostly come back in order, so the next two speak for the rest. */
+    bool has_plenty = is_free(chunk_after(1)) && is_free(chunk_after(2));
+    lock_release(&spool.lock);
+    return has_plenty ? 2 * CHUNK_BYTES : 0;
+}
+
+static bool still_listens(struct shm_link *link)
+{
+    int descriptor = segment_open(&link->name);
+    if (descriptor >= 0)
+        close(descriptor);
+    return descriptor >= 0 && !atomic_load(&link->header->closed);
+}
+
+void spool_await_return(struct shm_link *link)
+{
+    while (link->has_borrowed && !is_free(link->latest_chunk) && still_listens(link))
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+}

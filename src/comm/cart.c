@@ -17,9 +17,11 @@ static int check_grid(const struct comm *comm, int dimensions, const int *sizes,
         (error = topology_check_array("ndims", dimensions, "periods", periodic)))
         return error;
     double product = 1;
-    for (int i = 0; i < dimensions; product *= sizes[i++])
+    for (int i = 0; i < dimensions; i++) {
         if (sizes[i] < 0)
             return FAIL(MPI_ERR_DIMS, "dims[%d] is %d; it must be positive", i, sizes[i]);
+        product *= sizes[i];
+    }
     if (product > comm->members.size)
         return FAIL(MPI_ERR_ARG, "dims make a grid of %.0f ranks, but the communicator has only %d",
                     product, comm->members.size);

@@ -1,0 +1,366 @@
+/* Put, get and the accumulates: their checks, and the choice of a path. The commonest cases on
+ * mapped memory are recognised first; whatever is not, or is wrong, goes through perform(). */
+#include "window/remote.h"
+
+#include "base/counters.h"
+
+#include <inttypes.h>
+
+ALWAYS_INLINE bool epoch_is_open(struct window *window, struct target *target)
+{
+    return hold_on(target) >= HOLD_STARTED ||
+           atomic_load_explicit(&window->fence, memory_order_relaxed) == FENCE_EPOCH;
+}
+
+/* The mapped address of `bytes` at `displacement` + `shift`, if they may be touched now; or NULL.
+ */
+ALWAYS_INLINE char *reach(struct window *window, int rank, int64_t displacement, int64_t shift,
+                          int64_t bytes)
+{
+    if (UNLIKELY((unsigned)rank >= (unsigned)window->size))
+        return NULL;
+    struct target *target = &window->targets[rank];
+    int64_t offset = 0;
+    if (UNLIKELY(!target->direct || !epoch_is_open(window, target) ||
+                 __builtin_mul_overflow(displacement, target->unit, &offset) ||
+                 (offset | shift) < 0 ||
+                 (uint64_t)offset + (uint64_t)shift > (uint64_t)target->size ||
+                 bytes > target->size - offset - shift))
+        return NULL;
+    return target->memory + offset + shift;
+}
+
+ALWAYS_INLINE char *reach_run(struct window *window, int rank, int64_t displacement, int64_t count,
+                              const struct datatype *type, int64_t *bytes)
+{
+    if (UNLIKELY(!type->contiguous || __builtin_mul_overflow(count, type->size, bytes) ||
+                 *bytes <= 0))
+        return NULL;
+    return reach(window, rank, displacement, type->true_lower_bound, *bytes);
+}
+
+/* A word is copied in one piece, so that a target that polls it never sees half. */
+ALWAYS_INLINE int copy_directly(void *to, const void *from, int64_t bytes)
+{
+    counter_add(&counters.window_direct, 1);
+    if (bytes == sizeof(uint64_t))
+        memmove(to, from, sizeof(uint64_t));
+    else if (bytes == sizeof(uint32_t))
+        memmove(to, from, sizeof(uint32_t));
+    else
+        memmove(to, from, (size_t)bytes);
+    return MPI_SUCCESS;
+}
+
+ALWAYS_INLINE bool updated_directly(struct window *window, int rank, int64_t displacement,
+                                    const struct op *op, const struct datatype *type,
+                                    const void *operand, const void *expected, void *result)
+{
+    char *word = reach(window, rank, displacement, 0, type->size);
+    if (UNLIKELY(!word || !is_word(type, (uintptr_t)word) ||
+                 !apply_to_word(&window->targets[rank], word, op, type, operand, expected, result)))
+        return false;
+    counter_add(&counters.window_direct, 1);
+    return true;
+}
+
+/* A first operation after a fence opens its epoch, unless another kind is open. */
+static int check_epoch(struct window *window, int rank)
+{
+    if (rank != MPI_PROC_NULL && epoch_is_open(window, &window->targets[rank]))
+        return MPI_SUCCESS;
+    lock_acquire(&window->lock);
+    bool other_epoch = window->started || window->locked_all || window->locked_targets;
+    bool fenced = !other_epoch && window->fence != FENCE_NONE;
+    if (fenced && rank != MPI_PROC_NULL)
+        atomic_store_explicit(&window->fence, FENCE_EPOCH, memory_order_relaxed);
+    lock_release(&window->lock);
+    if (fenced || rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    return FAIL(MPI_ERR_RMA_SYNC,
+                "no access epoch is open on rank %d; open one with MPI_Win_fence, MPI_Win_start, "
+                "MPI_Win_lock or MPI_Win_lock_all",
+                rank);
+}
+
+static int measure(const char *name, int64_t count, const struct datatype *type, int64_t *bytes)
+{
+    int64_t extent = 0;
+    if (count < 0 || __builtin_mul_overflow(count, type->size, bytes) ||
+        __builtin_mul_overflow(count, type->extent, &extent) || extent > INT64_MAX / 4 ||
+        extent < INT64_MIN / 4)
+        return FAIL(MPI_ERR_COUNT, "%s is %" PRId64 ", which no buffer of %s can hold", name, count,
+                    datatype_label(type));
+    return MPI_SUCCESS;
+}
+
+static int check_buffer(const char *name, const struct elements *elements, int64_t bytes)
+{
+    if (bytes && !datatype_first_byte(elements->type, elements->buffer))
+        return FAIL(MPI_ERR_BUFFER, "%s is NULL, but %" PRId64 " bytes are to be moved", name,
+                    bytes);
+    return MPI_SUCCESS;
+}
+
+static int check_fit(const char *from, int64_t bytes, const char *to, int64_t room)
+{
+    if (bytes > room)
+        return FAIL(MPI_ERR_TRUNCATE,
+                    "the %s has %" PRId64
+                    " bytes, but the %s's count and datatype hold only %" PRId64,
+                    from, bytes, to, room);
+    return MPI_SUCCESS;
+}
+
+/* Also sets the action's byte counts. */
+static int check_sizes(struct action *action)
+{
+    int64_t target_bytes = 0;
+    int64_t room = 0;
+    bool is_get = action->verb == VERB_GET;
+    int error = measure("target_count", action->count, action->type, &target_bytes);
+    if (!error && action->source.type) {
+        error = measure("origin_count", action->source.count, action->source.type,
+                        &action->source_bytes);
+        error = error ? error : check_buffer("origin_addr", &action->source, action->source_bytes);
+        if (!error && action->verb != VERB_COMPARE_AND_SWAP)
+            error = check_fit("origin", action->source_bytes, "target", target_bytes);
+    }
+    if (!error && action->result.type) {
+        action->result_bytes = target_bytes;
+        error = measure(is_get ? "origin_count" : "result_count", action->result.count,
+                        action->result.type, &room);
+        error =
+            error ? error : check_fit("target", target_bytes, is_get ? "origin" : "result", room);
+        error = error ? error
+                      : check_buffer(is_get ? "origin_addr" : "result_addr", &action->result,
+                                     target_bytes);
+    }
+    return error;
+}
+
+static int check_operation(const struct action *action)
+{
+    int error = op_check_accumulate(action->op, action->type);
+    if (error || !action->source_bytes)
+        return error;
+    const struct datatype *basic = action->type->basic;
+    const struct datatype *given = action->source.type->basic;
+    bool computes = action->op != op_predefined(NUMBER_MPI_REPLACE);
+    if (action->source_bytes % basic->size || (computes && given && given->size != basic->size))
+        return FAIL(MPI_ERR_TYPE,
+                    "origin_datatype is made of %s and target_datatype of %s; an accumulate needs "
+                    "the same predefined type in both",
+                    given ? datatype_label(given) : "several types", datatype_label(basic));
+    return MPI_SUCCESS;
+}
+
+/* Also sets the action's offset. A remote target checks a dynamic window for itself. */
+static int check_range(struct window *window, int rank, int64_t displacement, struct action *action)
+{
+    const struct target *target = &window->targets[rank];
+    if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC) {
+        action->offset = displacement;
+        if (!target->direct || regions_hold(window, displacement, action->count, action->type))
+            return MPI_SUCCESS;
+        return FAIL(MPI_ERR_RMA_RANGE,
+                    "target_disp is %#" PRIx64
+                    ", which reaches outside the memory that rank %d has "
+                    "attached to the window",
+                    (uint64_t)displacement, rank);
+    }
+    if (displacement < 0)
+        return FAIL(MPI_ERR_DISP, "target_disp is %" PRId64 "; it must not be negative",
+                    displacement);
+    struct span span = datatype_span(action->type, action->count);
+    int64_t first = 0;
+    if (__builtin_mul_overflow(displacement, target->unit, &action->offset) ||
+        __builtin_add_overflow(action->offset, span.first, &first) || first < 0 ||
+        span.bytes > target->size - first)
+        return FAIL(MPI_ERR_RMA_RANGE,
+                    "%" PRId64 " bytes at target_disp %" PRId64 " (in units of %" PRId64
+                    ") reach outside the %" PRId64 " bytes of rank %d's window",
+                    span.bytes, displacement, target->unit, target->size, rank);
+    return MPI_SUCCESS;
+}
+
+static int perform(struct window *window, int rank, int64_t displacement, struct action *action,
+                   struct request **request)
+{
+    if (rank != MPI_PROC_NULL && (unsigned)rank >= (unsigned)window->size)
+        return window_refuse_rank(window, rank);
+    int error = rank == MPI_PROC_NULL ? MPI_SUCCESS : check_sizes(action);
+    if (!error && action->verb == VERB_ACCUMULATE)
+        error = check_operation(action);
+    bool moves_data = action->source_bytes || action->result_bytes;
+    if (!error && moves_data)
+        error = check_range(window, rank, displacement, action);
+    if (error || (error = check_epoch(window, rank)))
+        return error;
+    if (request)
+        *request = &request_born_complete;
+    if (moves_data && window->targets[rank].direct) {
+        apply(&window->targets[rank], action);
+        counter_add(&counters.window_direct, 1);
+    } else if (moves_data) {
+        remote_issue(remote_of(window, rank), action, request);
+    }
+    return MPI_SUCCESS;
+}
+
+NEVER_INLINE int window_start_put(const void *origin, int64_t origin_count,
+                                  struct datatype *origin_type, int rank, int64_t displacement,
+                                  int64_t target_count, struct datatype *target_type,
+                                  struct window *window, struct request **request)
+{
+    struct action action = {.verb = VERB_PUT,
+                            .source = {(void *)origin, origin_count, origin_type},
+                            .count = target_count,
+                            .type = target_type};
+    return perform(window, rank, displacement, &action, request);
+}
+
+int window_put(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
+               int64_t displacement, int64_t target_count, struct datatype *target_type,
+               struct window *window)
+{
+    int64_t bytes = 0;
+    char *memory = reach_run(window, rank, displacement, target_count, target_type, &bytes);
+    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count))
+        return copy_directly(memory, datatype_first_byte(origin_type, origin), bytes);
+    return window_start_put(origin, origin_count, origin_type, rank, displacement, target_count,
+                            target_type, window, NULL);
+}
+
+NEVER_INLINE int window_start_get(void *origin, int64_t origin_count, struct datatype *origin_type,
+                                  int rank, int64_t displacement, int64_t target_count,
+                                  struct datatype *target_type, struct window *window,
+                                  struct request **request)
+{
+    struct action action = {.verb = VERB_GET,
+                            .result = {origin, origin_count, origin_type},
+                            .count = target_count,
+                            .type = target_type};
+    return perform(window, rank, displacement, &action, request);
+}
+
+int window_get(void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
+               int64_t displacement, int64_t target_count, struct datatype *target_type,
+               struct window *window)
+{
+    int64_t bytes = 0;
+    char *memory = reach_run(window, rank, displacement, target_count, target_type, &bytes);
+    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count))
+        return copy_directly(datatype_first_byte(origin_type, origin), memory, bytes);
+    return window_start_get(origin, origin_count, origin_type, rank, displacement, target_count,
+                            target_type, window, NULL);
+}
+
+NEVER_INLINE int window_start_accumulate(const void *origin, int64_t origin_count,
+                                         struct datatype *origin_type, int rank,
+                                         int64_t displacement, int64_t target_count,
+                                         struct datatype *target_type, struct op *op,
+                                         struct window *window, struct request **request)
+{
+    if (op == op_predefined(NUMBER_MPI_NO_OP))
+        return FAIL(MPI_ERR_OP, "op is MPI_NO_OP, which only the calls that fetch a result take");
+    struct action action = {.verb = VERB_ACCUMULATE,
+                            .op = op,
+                            .source = {(void *)origin, origin_count, origin_type},
+                            .count = target_count,
+                            .type = target_type};
+    return perform(window, rank, displacement, &action, request);
+}
+
+ALWAYS_INLINE bool updates_words(const struct op *op, const struct datatype *type)
+{
+    return op_kernel_for(op, type) || op == op_predefined(NUMBER_MPI_REPLACE);
+}
+
+int window_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
+                      int rank, int64_t displacement, int64_t target_count,
+                      struct datatype *target_type, struct op *op, struct window *window)
+{
+    if (origin && origin_count == 1 && target_count == 1 && origin_type == target_type &&
+        updates_words(op, target_type) &&
+        updated_directly(window, rank, displacement, op, target_type, origin, origin, NULL))
+        return MPI_SUCCESS;
+    return window_start_accumulate(origin, origin_count, origin_type, rank, displacement,
+                                   target_count, target_type, op, window, NULL);
+}
+
+int window_start_get_accumulate(const void *origin, int64_t origin_count,
+                                struct datatype *origin_type, void *result, int64_t result_count,
+                                struct datatype *result_type, int rank, int64_t displacement,
+                                int64_t target_count, struct datatype *target_type, struct op *op,
+                                struct window *window, struct request **request)
+{
+    struct action action = {.verb = VERB_ACCUMULATE,
+                            .op = op,
+                            .result = {result, result_count, result_type},
+                            .count = target_count,
+                            .type = target_type};
+    if (op != op_predefined(NUMBER_MPI_NO_OP)) {
+        if (!origin_type || !origin_type->committed)
+            return FAIL(MPI_ERR_TYPE, "origin_datatype is %s, which only MPI_NO_OP allows",
+                        origin_type ? "not committed" : "MPI_DATATYPE_NULL");
+        action.source = (struct elements){(void *)origin, origin_count, origin_type};
+    }
+    return perform(window, rank, displacement, &action, request);
+}
+
+int window_get_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
+                          void *result, int64_t result_count, struct datatype *result_type,
+                          int rank, int64_t displacement, int64_t target_count,
+                          struct datatype *target_type, struct op *op, struct window *window)
+{
+    return window_start_get_accumulate(origin, origin_count, origin_type, result, result_count,
+                                       result_type, rank, displacement, target_count, target_type,
+                                       op, window, NULL);
+}
+
+static NEVER_INLINE int fetch_and_op_slowly(const void *origin, void *result, struct datatype *type,
+                                            int rank, int64_t displacement, struct op *op,
+                                            struct window *window)
+{
+    if (type->basic != type && type->element == ELEMENT_NONE)
+        return FAIL(MPI_ERR_TYPE, "datatype is derived; use MPI_Get_accumulate for that");
+    return window_get_accumulate(origin, 1, type, result, 1, type, rank, displacement, 1, type, op,
+                                 window);
+}
+
+int window_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank,
+                        int64_t displacement, struct op *op, struct window *window)
+{
+    if (LIKELY(((origin && updates_words(op, type)) || op == op_predefined(NUMBER_MPI_NO_OP)) &&
+               result &&
+               updated_directly(window, rank, displacement, op, type, origin, origin, result)))
+        return MPI_SUCCESS;
+    return fetch_and_op_slowly(origin, result, type, rank, displacement, op, window);
+}
+
+int window_compare_and_swap(const void *origin, const void *compare, void *result,
+                            struct datatype *type, int rank, int64_t displacement,
+                            struct window *window)
+{
+    if (type->element < ELEMENT_INT8 || type->element > ELEMENT_LOGICAL128)
+        return FAIL(MPI_ERR_TYPE,
+                    "datatype is %s; it must be a predefined integer, logical or byte",
+                    datatype_label(type));
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    if (!origin || !compare || !result)
+        return FAIL(MPI_ERR_BUFFER, "%s is NULL",
+                    origin ? (compare ? "result_addr" : "compare_addr") : "origin_addr");
+    if (updated_directly(window, rank, displacement, NULL, type, origin, compare, result))
+        return MPI_SUCCESS;
+    char values[2 * LARGEST_COMPARED];
+    memcpy(values, origin, (size_t)type->size);
+    memcpy(values + type->size, compare, (size_t)type->size);
+    struct action action = {.verb = VERB_COMPARE_AND_SWAP,
+                            .source = {values, 2, type},
+                            .result = {result, 1, type},
+                            .count = 1,
+                            .type = type};
+    return perform(window, rank, displacement, &action, NULL);
+}

@@ -1,0 +1,126 @@
+#include "window/apply.h"
+
+#include <sched.h>
+
+enum {
+    STAGED_BYTES = 8 << 10,  /* at a time, where an origin's buffer must be packed */
+    LOCKED_BYTES = 64 << 10, /* at a time otherwise, so that no one is kept out for long */
+    SPINS_BEFORE_YIELD = 200,
+};
+
+/* Not progress_wait(): this runs in handlers too, and what it waits for needs only a core. */
+static void back_off(int *spins)
+{
+    if (++*spins < SPINS_BEFORE_YIELD)
+        cpu_relax();
+    else
+        sched_yield();
+}
+
+static void begin_bulk(struct control *control)
+{
+    int spins = 0;
+    while (atomic_load_explicit(&control->bulk_running, memory_order_relaxed) ||
+           atomic_exchange(&control->bulk_running, true))
+        back_off(&spins);
+    int seats = atomic_load_explicit(&control->seats_taken, memory_order_relaxed);
+    for (int i = 0; i < seats; i++)
+        while (atomic_load(&control->seats[i].atomics_running)) /* pairs with apply_to_word() */
+            back_off(&spins);
+}
+
+static void end_bulk(struct control *control)
+{
+    atomic_store_explicit(&control->bulk_running, false, memory_order_release);
+}
+
+static bool is_scattered(const struct elements *elements)
+{
+    return elements->type && !elements->type->contiguous;
+}
+
+static char *packed_at(const struct elements *elements, int64_t offset)
+{
+    return datatype_first_byte(elements->type, elements->buffer) + offset;
+}
+
+/* Packed bytes [offset, offset + bytes) of the target. */
+static void accumulate_piece(struct control *control, void *memory, const struct action *action,
+                             int64_t offset, int64_t bytes)
+{
+    _Alignas(CACHE_LINE) char staged_source[STAGED_BYTES];
+    _Alignas(CACHE_LINE) char staged_result[STAGED_BYTES];
+    const struct elements *source = &action->source;
+    const struct elements *result = &action->result;
+    int64_t updated = smaller(bytes, action->source_bytes - offset);
+    if (updated > 0 && is_scattered(source))
+        datatype_pack(source->type, source->buffer, offset, staged_source, updated);
+
+    begin_bulk(control);
+    if (result->type)
+        datatype_pack(action->type, memory, offset,
+                      is_scattered(result) ? staged_result : packed_at(result, offset), bytes);
+    if (updated > 0)
+        op_accumulate(action->op, action->type, memory, offset,
+                      is_scattered(source) ? staged_source : packed_at(source, offset), updated);
+    end_bulk(control);
+
+    if (is_scattered(result))
+        datatype_unpack(result->type, result->buffer, offset, staged_result, bytes);
+}
+
+static void accumulate(struct control *control, void *memory, const struct action *action)
+{
+    int64_t step = is_scattered(&action->source) || is_scattered(&action->result) ? STAGED_BYTES
+                                                                                  : LOCKED_BYTES;
+    step -= step % action->type->basic->size;
+    int64_t bytes = larger(action->source_bytes, action->result_bytes);
+    for (int64_t offset = 0; offset < bytes; offset += step)
+        accumulate_piece(control, memory, action, offset, smaller(step, bytes - offset));
+}
+
+static void compare_and_swap(struct control *control, void *memory, const struct action *action)
+{
+    size_t size = (size_t)action->result_bytes;
+    const char *values = action->source.buffer;
+    char before[LARGEST_COMPARED];
+    begin_bulk(control);
+    memcpy(before, memory, size);
+    if (memcmp(before, values + size, size) == 0)
+        memcpy(memory, values, size);
+    end_bulk(control);
+    memcpy(action->result.buffer, before, size);
+}
+
+static bool applied_as_word(struct target *target, void *memory, const struct action *action)
+{
+    const struct elements *source = &action->source;
+    const struct elements *result = &action->result;
+    if (action->count != 1 || !is_word(action->type, (uintptr_t)memory) || is_scattered(source) ||
+        is_scattered(result))
+        return false;
+    void *before = result->type ? packed_at(result, 0) : NULL;
+    if (!action->source_bytes)
+        return apply_to_word(target, memory, op_predefined(NUMBER_MPI_NO_OP), action->type, memory,
+                             memory, before);
+    const char *operand = packed_at(source, 0);
+    return apply_to_word(target, memory, action->op, action->type, operand,
+                         operand + action->type->size, before);
+}
+
+void apply(struct target *target, const struct action *action)
+{
+    void *memory = (void *)((uintptr_t)target->memory + (uintptr_t)action->offset);
+    if (action->verb == VERB_PUT)
+        datatype_copy(action->type, memory, action->source.type, action->source.buffer,
+                      action->source_bytes);
+    else if (action->verb == VERB_GET)
+        datatype_copy(action->result.type, action->result.buffer, action->type, memory,
+                      action->result_bytes);
+    else if (applied_as_word(target, memory, action))
+        return;
+    else if (action->verb == VERB_ACCUMULATE)
+        accumulate(target->control, memory, action);
+    else
+        compare_and_swap(target->control, memory, action);
+}

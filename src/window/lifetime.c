@@ -1,0 +1,341 @@
+/* Making and freeing windows. A failure on one rank is a failure on all, so that none is left
+ * waiting. */
+#include "window/remote.h"
+
+#include "base/allocate.h"
+#include "base/settings.h"
+#include "memory/user_memory.h"
+#include "object/attribute.h"
+#include "transport/selection.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { RARE_POLLS = 127 };
+
+/* What each rank tells the others. A place whose segment has no size is not on offer. */
+struct offer {
+    int64_t size, unit;
+    int32_t number, seats;
+    struct shareable_place memory, control;
+    struct target_key key;
+};
+
+/* What all ranks then agree on, each entry by its maximum. */
+enum { VERDICT_FAILURE, VERDICT_NEEDS_SERVICE, VERDICTS };
+
+static void destroy(struct object *object)
+{
+    struct window *window = (struct window *)object;
+    collective_close(&window->collective);
+    team_close(&window->team);
+    annotated_clear(window);
+    object_release(window->session);
+    object_release(window->hints);
+    free(window);
+}
+
+/* Requests that the program still holds keep only the shell alive. */
+static void dismantle(struct window *window)
+{
+    progress_hold(); /* the handler that gave the last answer may still be running */
+    remotes_clear(window);
+    progress_release();
+    rdma_conceal(window);
+    regions_clear(window);
+    for (int i = 0; i < window->attachment_count; i++)
+        shareable_release(window->attachments[i]);
+    shareable_free(window->allocation);
+    shareable_free(own_target(window)->control);
+    free(window->attachments);
+    free(window->keys);
+    free(window->targets);
+    object_release(window);
+}
+
+static bool is_local(const struct window *window, int rank)
+{
+    return rank == window->rank || peer_is_local(rank_map_index(&window->team.map, rank));
+}
+
+static int count_local(const struct window *window)
+{
+    int count = 0;
+    for (int rank = 0; rank < window->size; rank++)
+        count += is_local(window, rank);
+    return count;
+}
+
+static size_t control_size(int seats)
+{
+    return sizeof(struct control) + (size_t)seats * sizeof(struct seat);
+}
+
+static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t unit)
+{
+    struct window *window = allocate(1, sizeof *window);
+    struct object *object = &window->annotated.object;
+    object_init(object, OBJECT_WINDOW, destroy);
+    window->flavor = flavor;
+    window->size = comm->members.size;
+    window->rank = comm->team.rank;
+    window->session = comm->session;
+    if (window->session)
+        object_retain(window->session);
+    team_open(&window->team, comm_next_context(comm), window->rank, &comm->members, object);
+    collective_open(&window->collective, comm_next_context(comm), window->rank, &comm->members,
+                    object);
+    window->targets = allocate((size_t)window->size, sizeof *window->targets);
+    window->attachments = allocate(2 * (size_t)count_local(window), sizeof(struct attachment *));
+    own_target(window)->size = size;
+    own_target(window)->unit = unit;
+    progress_hold();
+    parcel_handlers[HANDLER_WINDOW] = window_handle_parcel;
+    progress_release();
+    return window;
+}
+
+static void *attach(struct window *window, const struct shareable_place *place, size_t length)
+{
+    void *memory =
+        place->segment_size
+            ? shareable_attach(place, length, &window->attachments[window->attachment_count])
+            : NULL;
+    window->attachment_count += memory != NULL;
+    return memory;
+}
+
+static void take_seat(struct window *window, struct target *target, struct control *control,
+                      int seats)
+{
+    int taken = control->seats_taken;
+    while (taken < seats && !atomic_compare_exchange_weak(&control->seats_taken, &taken, taken + 1))
+        ;
+    if (taken == seats)
+        return;
+    target->control = control;
+    target->seat = &control->seats[taken];
+    target->seat->rank = window->rank;
+}
+
+static bool may_go_direct(void)
+{
+    return settings.direct_windows && transports_share_memory();
+}
+
+static int make_offer(struct window *window, struct offer *offer)
+{
+    struct target *own = own_target(window);
+    memset(offer, 0, sizeof *offer);
+    offer->size = own->size;
+    offer->unit = own->unit;
+    offer->number = object_number(&window->annotated.object);
+    offer->seats = count_local(window);
+    size_t size = control_size(offer->seats);
+    struct control *control = shareable_allocate(size, CACHE_LINE);
+    if (!control)
+        return MPI_ERR_NO_MEM;
+    take_seat(window, own, memset(control, 0, size), offer->seats);
+    own->direct = true;
+    if (may_go_direct())
+        shareable_locate(control, size, &offer->control);
+    if (own->size && !window->contiguous)
+        shareable_locate(own->memory, (size_t)own->size, &offer->memory);
+    if (own->memory && (offer->seats < window->size || !transports_share_memory()))
+        rdma_expose(window, &offer->key);
+    return MPI_SUCCESS;
+}
+
+static void accept_offer(struct window *window, int rank, const struct offer *offer)
+{
+    struct target *target = &window->targets[rank];
+    target->size = offer->size;
+    target->unit = offer->unit;
+    target->number = offer->number;
+    if (offer->key.valid && settings.direct_windows) {
+        if (!window->keys)
+            window->keys = allocate((size_t)window->size, sizeof *window->keys);
+        window->keys[rank] = offer->key;
+    }
+    if (rank == window->rank || !is_local(window, rank))
+        return;
+    struct control *control =
+        may_go_direct() ? attach(window, &offer->control, control_size(offer->seats)) : NULL;
+    if (control)
+        take_seat(window, target, control, offer->seats);
+    if (!window->contiguous && (target->control || window->flavor == MPI_WIN_FLAVOR_SHARED))
+        target->memory = attach(window, &offer->memory, (size_t)offer->size);
+    target->direct = target->control && window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
+                     (target->memory || !target->size);
+}
+
+static int explain(int error, int rank)
+{
+    if (error == MPI_ERR_NO_MEM)
+        return FAIL(error,
+                    "rank %d cannot have its memory for the window. Ask for less, or raise the "
+                    "limits on address space, file size and open files (ulimit -v, -f and -n)",
+                    rank);
+    return FAIL(error,
+                "rank %d cannot map the others' memory. Use a communicator from "
+                "MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, whose ranks are one user's and see "
+                "the same /proc",
+                rank);
+}
+
+/* No rank leaves the last collective before all have entered it, ready to be reached. */
+static int introduce(struct window *window, int error)
+{
+    struct offer *offers = allocate((size_t)window->size, sizeof *offers);
+    int offer_error = make_offer(window, &offers[window->rank]);
+    error = error ? error : offer_error;
+    collective_allgather(&window->collective, MPI_IN_PLACE, sizeof *offers, offers);
+    int64_t verdict[VERDICTS] = {0};
+    for (int rank = 0; rank < window->size; rank++) {
+        const struct target *target = &window->targets[rank];
+        accept_offer(window, rank, &offers[rank]);
+        verdict[VERDICT_NEEDS_SERVICE] |= !target->direct;
+        if (!error && window->flavor == MPI_WIN_FLAVOR_SHARED && target->size && !target->memory)
+            error = MPI_ERR_RMA_SHARED;
+    }
+    free(offers);
+    /* A rank that has no memory makes the others fail to map it: report the cause. */
+    verdict[VERDICT_FAILURE] =
+        error ? ((int64_t)(error == MPI_ERR_NO_MEM ? 2 : 1) << 32) + window->rank : 0;
+    progress_hold(); /* publishes the targets to the threads that run handlers */
+    progress_release();
+    collective_allreduce(&window->collective, verdict, VERDICTS, NUMBER_MPI_MAX);
+    window->serves = verdict[VERDICT_NEEDS_SERVICE];
+    window->poll_mask = window->serves ? 0 : RARE_POLLS;
+    int64_t failure = verdict[VERDICT_FAILURE];
+    return failure ? explain(failure >> 32 == 2 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, (int)failure)
+                   : MPI_SUCCESS;
+}
+
+/* `error` is this rank's failure so far, and `base` is NULL or receives its memory. */
+static int finish(struct window *window, int error, struct info *info, void *base,
+                  struct window **result)
+{
+    if ((error = introduce(window, error))) {
+        dismantle(window);
+        return error;
+    }
+    window_describe(window, info);
+    window_ensure_progress(window);
+    if (base)
+        memcpy(base, &own_target(window)->memory, sizeof(void *));
+    *result = window;
+    return MPI_SUCCESS;
+}
+
+static int check_arguments(int64_t size, int64_t unit, const struct comm *comm)
+{
+    if (comm->inter)
+        return FAIL(MPI_ERR_COMM,
+                    "comm is an intercommunicator; merge it with MPI_Intercomm_merge");
+    if (size < 0)
+        return FAIL(MPI_ERR_SIZE, "size is %" PRId64 "; it must not be negative", size);
+    if (unit <= 0)
+        return FAIL(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit);
+    return MPI_SUCCESS;
+}
+
+int window_create(void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
+                  struct window **window)
+{
+    int error = check_arguments(size, unit, comm);
+    if (error)
+        return error;
+    if (!base && size)
+        return FAIL(MPI_ERR_BASE,
+                    "base is NULL but size is %" PRId64
+                    "; to expose memory by its address, use MPI_Win_create_dynamic",
+                    size);
+    struct window *made = begin(comm, MPI_WIN_FLAVOR_CREATE, size, unit);
+    own_target(made)->memory = base;
+    return finish(made, MPI_SUCCESS, info, NULL, window);
+}
+
+int window_create_dynamic(struct info *info, struct comm *comm, struct window **window)
+{
+    int error = check_arguments(0, 1, comm);
+    return error
+               ? error
+               : finish(begin(comm, MPI_WIN_FLAVOR_DYNAMIC, 0, 1), MPI_SUCCESS, info, NULL, window);
+}
+
+static int allocate_own_part(struct window *window, struct info *info)
+{
+    struct target *own = own_target(window);
+    own->memory = window->allocation =
+        shareable_allocate((size_t)own->size, memory_alignment_hint(info));
+    return own->memory ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+}
+
+int window_allocate(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base,
+                    struct window **window)
+{
+    int error = check_arguments(size, unit, comm);
+    if (error)
+        return error;
+    struct window *made = begin(comm, MPI_WIN_FLAVOR_ALLOCATE, size, unit);
+    return finish(made, allocate_own_part(made, info), info, base, window);
+}
+
+/* Rank 0 allocates for all; each part's pages still go to the NUMA node that first touches them. */
+static int allocate_all_parts(struct window *window, size_t alignment)
+{
+    int64_t *sizes = allocate((size_t)window->size, sizeof *sizes);
+    collective_allgather(&window->collective, &own_target(window)->size, sizeof *sizes, sizes);
+    int64_t total = 0;
+    for (int rank = 0; rank < window->size; rank++)
+        if (__builtin_add_overflow(total, sizes[rank], &total))
+            total = INT64_MAX;
+    struct shareable_place place = {0};
+    char *memory = NULL;
+    if (window->rank == 0 && (memory = shareable_allocate((size_t)total, alignment)))
+        shareable_locate(memory, (size_t)total, &place);
+    window->allocation = memory;
+    collective_bcast(&window->collective, &place, sizeof place, 0);
+    if (window->rank != 0 && is_local(window, 0))
+        memory = attach(window, &place, (size_t)total);
+    for (int rank = 0; memory && rank < window->size; memory += sizes[rank++])
+        window->targets[rank].memory = memory;
+    free(sizes);
+    if (memory)
+        return MPI_SUCCESS;
+    return window->rank == 0 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED;
+}
+
+int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct comm *comm,
+                           void *base, struct window **window)
+{
+    int error = check_arguments(size, unit, comm);
+    if (error)
+        return error;
+    struct window *made = begin(comm, MPI_WIN_FLAVOR_SHARED, size, unit);
+    int64_t wishes[] = {!info_flag(info, "alloc_shared_noncontig", false),
+                        (int64_t)memory_alignment_hint(info)};
+    collective_allreduce(&made->collective, wishes, COUNT_OF(wishes), NUMBER_MPI_MAX);
+    made->contiguous = wishes[0];
+    error = made->contiguous ? allocate_all_parts(made, (size_t)wishes[1])
+                             : allocate_own_part(made, info);
+    return finish(made, error, info, base, window);
+}
+
+int window_free(struct window **handle)
+{
+    struct window *window = *handle;
+    int error = window_check_no_access_epoch(window, false);
+    error = error ? error : window_check_not_posted(window);
+    error = error ? error : attributes_delete_all(window);
+    if (error)
+        return error;
+    collective_barrier(&window->collective);
+    struct wait wait = {0};
+    while (window->answers_leaving)
+        progress_wait(&wait);
+    dismantle(window);
+    *handle = NULL;
+    return MPI_SUCCESS;
+}

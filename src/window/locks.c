@@ -1,0 +1,166 @@
+#include "window/locks.h"
+
+static struct list proxies; /* remotes of any window that wait for a lock; under the polling lock */
+
+static void answer(struct remote *remote, bool agreed)
+{
+    remote_send(remote, &(struct order){.kind = ANSWER_LOCK, .error = !agreed}, NULL, 0);
+}
+
+static bool admit(struct remote *remote)
+{
+    struct control *control = own_target(remote->window)->control;
+    if (!ticket_is_admitted(&control->lock, remote->ticket))
+        return false;
+    control->proxy_waiters--;
+    answer(remote, true);
+    return true;
+}
+
+void proxies_admit(void)
+{
+    for (struct link *link = proxies.first; link;) {
+        struct remote *remote = CONTAINER_OF(link, struct remote, among_proxies);
+        link = link->next;
+        if (admit(remote))
+            list_remove(&proxies, &remote->among_proxies);
+    }
+}
+
+static void wake_seated(struct window *window, struct control *control)
+{
+    int seats = control->seats_taken;
+    for (struct seat *seat = control->seats; seat < control->seats + seats; seat++) {
+        if (!seat->waiting ||
+            !ticket_is_admitted(&control->lock, (struct ticket){seat->ticket, seat->exclusive}))
+            continue;
+        if (seat->rank == window->rank)
+            progress_wake();
+        else
+            peer_wake(team_peer(&window->team, seat->rank));
+    }
+}
+
+static void leave(struct window *window, int rank, bool exclusive)
+{
+    struct control *control = window->targets[rank].control;
+    ticket_return(&control->lock, exclusive);
+    if (control->seated_waiters)
+        wake_seated(window, control);
+    if (!control->proxy_waiters)
+        return;
+    if (rank == window->rank) {
+        progress_hold();
+        proxies_admit();
+        progress_release();
+    } else {
+        remote_send(remote_of(window, rank), &(struct order){.kind = NOTICE_LOCK_RETURNED}, NULL,
+                    0);
+    }
+}
+
+void proxy_lock(struct remote *remote, const struct order *order)
+{
+    struct control *control = own_target(remote->window)->control;
+    if (order->kind == ORDER_TRY_LOCK) {
+        remote->ticket.exclusive = false;
+        answer(remote, ticket_try_shared(&control->lock));
+        return;
+    }
+    remote->ticket = ticket_take(&control->lock, order->exclusive);
+    control->proxy_waiters++;
+    if (!admit(remote))
+        list_append(&proxies, &remote->among_proxies);
+}
+
+void proxy_unlock(struct remote *remote)
+{
+    leave(remote->window, remote->window->rank, remote->ticket.exclusive);
+    answer(remote, true);
+}
+
+static void ask(struct window *window, int rank, enum order_kind kind, bool exclusive)
+{
+    struct remote *remote = remote_of(window, rank);
+    remote->lock_answer = LOCK_ASKED;
+    remote_send(remote, &(struct order){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
+}
+
+static bool await_answer(struct window *window, int rank)
+{
+    struct remote *remote = remote_of(window, rank);
+    struct wait wait = {0};
+    while (remote->lock_answer == LOCK_ASKED)
+        progress_wait(&wait);
+    return remote->lock_answer == LOCK_AGREED;
+}
+
+static void await_turn(struct target *target, struct ticket ticket)
+{
+    struct control *control = target->control;
+    target->seat->ticket = ticket.number;
+    target->seat->exclusive = ticket.exclusive;
+    target->seat->waiting = true;
+    control->seated_waiters++;
+    struct wait wait = {.word = &control->lock.returned};
+    while (wait.seen = control->lock.returned, !ticket_is_admitted(&control->lock, ticket))
+        progress_wait(&wait);
+    control->seated_waiters--;
+    target->seat->waiting = false;
+}
+
+void target_lock(struct window *window, int rank, bool exclusive)
+{
+    struct target *target = &window->targets[rank];
+    if (!target->control) {
+        ask(window, rank, ORDER_LOCK, exclusive);
+        await_answer(window, rank);
+        return;
+    }
+    struct ticket ticket = ticket_take(&target->control->lock, exclusive);
+    if (!ticket_is_admitted(&target->control->lock, ticket))
+        await_turn(target, ticket);
+}
+
+void target_unlock(struct window *window, int rank, bool exclusive)
+{
+    if (window->targets[rank].control) {
+        leave(window, rank, exclusive);
+    } else {
+        ask(window, rank, ORDER_UNLOCK, exclusive);
+        await_answer(window, rank);
+    }
+}
+
+/* Waiting for fair locks in differing orders could deadlock, and asking in turn would cost a round
+ * trip each. So all proxies are tried at once, and from the first refusal on, it goes by rank. */
+void targets_lock_all(struct window *window)
+{
+    for (int rank = 0; rank < window->size; rank++)
+        if (!window->targets[rank].control)
+            ask(window, rank, ORDER_TRY_LOCK, false);
+    int refused = 0;
+    for (; refused < window->size; refused++) {
+        struct control *control = window->targets[refused].control;
+        if (!(control ? ticket_try_shared(&control->lock) : await_answer(window, refused)))
+            break;
+    }
+    for (int rank = refused; rank < window->size; rank++)
+        if (!window->targets[rank].control && await_answer(window, rank))
+            target_unlock(window, rank, false);
+    for (int rank = refused; rank < window->size; rank++)
+        target_lock(window, rank, false);
+}
+
+void targets_unlock_all(struct window *window)
+{
+    for (int rank = 0; rank < window->size; rank++) {
+        if (window->targets[rank].control)
+            leave(window, rank, false);
+        else
+            ask(window, rank, ORDER_UNLOCK, false);
+    }
+    for (int rank = 0; rank < window->size; rank++)
+        if (!window->targets[rank].control)
+            await_answer(window, rank);
+}

@@ -12,8 +12,9 @@ struct collective {
     struct team team;    /* the local group */
     struct team *across; /* addresses an intercommunicator's remote group, or is NULL */
     unsigned sequence;   /* numbers the operations, so that their messages do not mix */
-    unsigned calls;      /* blocking calls so far, until a board is decided on */
-    struct hosts *hosts; /* which members share a host; worked out on first use */
+    uint8_t calls;       /* blocking ones so far, until a board is decided on */
+    bool knows_hosts;
+    struct hosts *hosts; /* NULL unless several hosts have the members, and one has several */
     struct board *board; /* memory shared with the members on this host; NULL until needed */
 };
 

@@ -1,0 +1,354 @@
+/* Barrier, reduce and allreduce on a board. Posts hold elements as they lie in memory. */
+#include "collective/board.h"
+
+enum {
+    COMBINED_BYTES = 2048,    /* at a time, so that partial results fit on the stack */
+    WHOLE_BYTES = 16 << 10,   /* up to this much in all, a reader combines whole vectors */
+    SHORTEST_PIECE = 4 << 10, /* for two members, whose pieces are always combined whole */
+    LONGEST_PIECE = 32 << 10,
+    PIECES_WANTED = 4,
+};
+
+struct reduction {
+    struct board *board;
+    const struct op *op;
+    op_kernel *kernel; /* NULL for a user's operation */
+    struct datatype *type;
+    const char *in;
+    char *out; /* NULL if this member gets no result */
+    int64_t count, total;
+    int64_t post_bytes;
+};
+
+/* Vectors to combine in order: `own`, and one piece of the others' posts. */
+struct operands {
+    const int *members; /* NULL for all */
+    int count, own_index, piece;
+    const char *own;
+    int64_t offset; /* within the posts */
+};
+
+/* The last element may end before its extent does. */
+static void copy_elements(const struct reduction *reduction, char *to, const char *from,
+                          int64_t count)
+{
+    const struct datatype *type = reduction->type;
+    if (count > 0)
+        memcpy(to, from, (size_t)((count - 1) * type->extent + type->true_extent));
+}
+
+ALWAYS_INLINE void apply(const struct reduction *reduction, const char *left, const char *right,
+                         char *out, int64_t count)
+{
+    if (LIKELY(reduction->kernel))
+        reduction->kernel(left, right, out, count);
+    else
+        op_apply(reduction->op, reduction->type, left, right, out, count);
+}
+
+ALWAYS_INLINE const char *operand(const struct reduction *reduction,
+                                  const struct operands *operands, int index)
+{
+    if (index == operands->own_index)
+        return operands->own;
+    int member = operands->members ? operands->members[index] : index;
+    return board_post(reduction->board, member, operands->piece, reduction->post_bytes) +
+           operands->offset;
+}
+
+/* Returns where the result is. `out` is written only after all operands have been read, but for
+ * the last two, so it may be one of them. */
+static const char *combine_range(const struct reduction *reduction, const struct operands *operands,
+                                 int first, int end, char *out, int64_t count)
+{
+    if (end - first == 1)
+        return operand(reduction, operands, first);
+    _Alignas(CACHE_LINE) char partial[COMBINED_BYTES];
+    int middle = tree_middle(first, end);
+    const char *left = combine_range(reduction, operands, first, middle, partial, count);
+    apply(reduction, left, combine_range(reduction, operands, middle, end, out, count), out, count);
+    return out;
+}
+
+static void combine_many(const struct reduction *reduction, struct operands operands, char *out,
+                         int64_t count)
+{
+    int64_t extent = reduction->type->extent, most = COMBINED_BYTES / extent;
+    for (; count > 0; count -= most) {
+        combine_range(reduction, &operands, 0, operands.count, out, smaller(count, most));
+        if (count <= most)
+            break;
+        operands.own += most * extent;
+        operands.offset += most * extent;
+        out += most * extent;
+    }
+}
+
+ALWAYS_INLINE void combine(const struct reduction *reduction, const struct operands *operands,
+                           char *out, int64_t count)
+{
+    if (operands->count == 2)
+        apply(reduction, operand(reduction, operands, 0), operand(reduction, operands, 1), out,
+              count);
+    else
+        combine_many(reduction, *operands, out, count);
+}
+
+/* Waits for the others' posts, and returns `total` if they all agree with it. */
+ALWAYS_INLINE int64_t await_operands(struct board *board, const struct operands *operands,
+                                     int64_t total)
+{
+    /* Asking for all the lines first lets their misses overlap. */
+    for (int i = 0; operands->count > 2 && i < operands->count; i++)
+        __builtin_prefetch(
+            board_slot(board, operands->members ? operands->members[i] : i, operands->piece));
+    for (int i = 0; i < operands->count; i++) {
+        if (i == operands->own_index)
+            continue;
+        int64_t theirs =
+            board_await(board, operands->members ? operands->members[i] : i, operands->piece);
+        if (UNLIKELY(theirs != total))
+            return theirs;
+    }
+    return total;
+}
+
+ALWAYS_INLINE struct operands everyone(const struct board *board, int piece, const char *own)
+{
+    return (struct operands){NULL, board->party.size, board->party.rank, piece, own, 0};
+}
+
+/* One member from each of the BOARD_RADIX ranges that [*first, *end) forks into, or all members if
+ * they are no more. Narrows the range to the part that has this member. */
+static struct operands choose_members(const struct board *board, int *first, int *end,
+                                      int members[static BOARD_RADIX])
+{
+    int rank = board->party.rank, count = *end - *first, own_index = 0;
+    if (count <= BOARD_RADIX) {
+        for (int i = 0; i < count; i++)
+            members[i] = *first + i;
+        own_index = rank - *first;
+        *end = (*first = rank) + 1;
+        return (struct operands){.members = members, .count = count, .own_index = own_index};
+    }
+    int starts[BOARD_RADIX + 1] = {[0] = *first, [BOARD_RADIX] = *end};
+    for (int width = BOARD_RADIX; width > 1; width /= 2)
+        for (int i = 0; i < BOARD_RADIX; i += width)
+            starts[i + width / 2] = tree_middle(starts[i], starts[i + width]);
+    while (starts[own_index + 1] <= rank)
+        own_index++;
+    *first = starts[own_index];
+    *end = starts[own_index + 1];
+    for (int i = 0; i < BOARD_RADIX; i++)
+        members[i] = (int)smaller(starts[i] + rank - *first, starts[i + 1] - 1);
+    return (struct operands){.members = members, .count = BOARD_RADIX, .own_index = own_index};
+}
+
+/* Gives every member of [first, end) their combined vector, of one piece, in a stage for each
+ * factor of BOARD_RADIX. With no elements it is a barrier. */
+static int combine_in_stages(struct reduction *reduction, int first, int end, int stage)
+{
+    struct board *board = reduction->board;
+    int members[BOARD_RADIX];
+    struct operands operands = choose_members(board, &first, &end, members);
+    int error = end - first > 1 ? combine_in_stages(reduction, first, end, stage - 1) : MPI_SUCCESS;
+    if (error)
+        return error;
+    operands.piece = stage;
+    operands.own = reduction->in;
+    copy_elements(reduction, board_claim(board, stage, reduction->post_bytes), reduction->in,
+                  reduction->count);
+    board_publish(board, stage, reduction->total);
+    int64_t theirs = await_operands(board, &operands, reduction->total);
+    if (theirs != reduction->total)
+        return board_mismatch(reduction->total, theirs);
+    if (reduction->count)
+        combine(reduction, &operands, reduction->out, reduction->count);
+    reduction->in = reduction->out;
+    return MPI_SUCCESS;
+}
+
+static int allreduce_in_stages(struct reduction *reduction)
+{
+    struct board *board = reduction->board;
+    int error = combine_in_stages(reduction, 0, board->party.size, board->stages - 1);
+    if (!error)
+        board_all_arrived(board);
+    return error;
+}
+
+int board_barrier(struct board *board)
+{
+    int error = MPI_SUCCESS;
+    if (board->stages > 1) {
+        error = allreduce_in_stages(&(struct reduction){.board = board});
+    } else {
+        struct operands operands = everyone(board, 0, NULL);
+        board_claim(board, 0, 0);
+        board_publish(board, 0, 0);
+        if (LIKELY(await_operands(board, &operands, 0) == 0))
+            board_all_arrived(board);
+        else
+            error = board_mismatch(0, -1);
+    }
+    board_end_call(board);
+    return error;
+}
+
+ALWAYS_INLINE void post_elements(const struct reduction *reduction, int piece, int64_t first,
+                                 int64_t count)
+{
+    struct board *board = reduction->board;
+    copy_elements(reduction, board_claim(board, piece, reduction->post_bytes),
+                  reduction->in + first * reduction->type->extent, count);
+    board_publish(board, piece, reduction->total);
+}
+
+ALWAYS_INLINE int combine_elements(const struct reduction *reduction, int piece, int64_t first,
+                                   int64_t count)
+{
+    int64_t offset = first * reduction->type->extent;
+    struct operands operands = everyone(reduction->board, piece, reduction->in + offset);
+    int64_t theirs = await_operands(reduction->board, &operands, reduction->total);
+    if (UNLIKELY(theirs != reduction->total))
+        return board_mismatch(reduction->total, theirs);
+    combine(reduction, &operands, reduction->out + offset, count);
+    board_all_arrived(reduction->board);
+    return MPI_SUCCESS;
+}
+
+/* Writers post their vectors piece by piece, and each reader combines all of them. */
+static int combine_whole(struct reduction *reduction, bool writes)
+{
+    int64_t count = reduction->count, extent = reduction->type->extent;
+    int64_t wanted = larger(reduction->total / PIECES_WANTED, SHORTEST_PIECE);
+    int64_t length = smaller(wanted & -CACHE_LINE, LONGEST_PIECE) / extent;
+    reduction->post_bytes = length * extent;
+    int error = MPI_SUCCESS, piece = 0;
+    for (int64_t first = 0; first < count + length && !error; first += length, piece++) {
+        if (writes && first < count)
+            post_elements(reduction, piece, first, smaller(length, count - first));
+        if (reduction->out && piece)
+            error = combine_elements(reduction, piece - 1, first - length,
+                                     smaller(length, count - first + length));
+        if (piece)
+            board_finish(reduction->board, piece - 1);
+    }
+    return error;
+}
+
+/* The elements of a piece that one member combines. */
+struct slice {
+    int64_t offset, in_vector, count; /* the first two in bytes */
+};
+
+static struct slice slice_of(const struct reduction *reduction, int64_t length, int piece,
+                             int first_member, int end_member)
+{
+    int64_t extent = reduction->type->extent, within = first_member * length;
+    int64_t first = piece * length * reduction->board->party.size + within;
+    return (struct slice){within * extent, first * extent,
+                          smaller((end_member - first_member) * length, reduction->count - first)};
+}
+
+static void post_slices(const struct reduction *reduction, struct slice slice, char *post)
+{
+    if (slice.count > 0)
+        copy_elements(reduction, post + slice.offset, reduction->in + slice.in_vector, slice.count);
+}
+
+static void collect_slices(const struct reduction *reduction, int64_t length, int piece)
+{
+    for (int member = 0; member < reduction->board->party.size; member++) {
+        struct slice slice = slice_of(reduction, length, piece, member, member + 1);
+        const char *post = board_post(reduction->board, member, piece + 1, reduction->post_bytes);
+        if (slice.count > 0)
+            copy_elements(reduction, reduction->out + slice.in_vector, post + slice.offset,
+                          slice.count);
+    }
+}
+
+/* Each member combines one slice of each piece. A post has the writer's input of one piece, and in
+ * the place of its own slice, which nobody else needs, its result for the piece before. */
+static int combine_in_slices(struct reduction *reduction)
+{
+    struct board *board = reduction->board;
+    int rank = board->party.rank, size = board->party.size;
+    int64_t extent = reduction->type->extent, longest = BOARD_CHUNK_BYTES / size / extent;
+    int64_t per_line = larger(1, CACHE_LINE / extent), share = (reduction->count - 1) / size + 1;
+    int64_t length = smaller((share + per_line - 1) / per_line, larger(1, longest / per_line));
+    length = smaller(length * per_line, longest);
+    int pieces = (int)((reduction->count - 1) / (length * size) + 1);
+    reduction->post_bytes = BOARD_CHUNK_BYTES;
+
+    for (int piece = 0; piece <= pieces + (reduction->out != NULL); piece++) {
+        char *post = piece <= pieces ? board_claim(board, piece, BOARD_CHUNK_BYTES) : NULL;
+        if (piece < pieces) {
+            post_slices(reduction, slice_of(reduction, length, piece, 0, rank), post);
+            post_slices(reduction, slice_of(reduction, length, piece, rank + 1, size), post);
+        }
+        if (piece) {
+            struct slice own = slice_of(reduction, length, piece - 1, rank, rank + 1);
+            struct operands operands = everyone(board, piece - 1, NULL);
+            int64_t theirs = await_operands(board, &operands, reduction->total);
+            if (theirs != reduction->total)
+                return board_mismatch(reduction->total, theirs);
+            if (post && own.count > 0) {
+                operands.own = reduction->in + own.in_vector;
+                operands.offset = own.offset;
+                combine(reduction, &operands, post + own.offset, own.count);
+            }
+        }
+        if (post)
+            board_publish(board, piece, reduction->total);
+        if (piece >= 2 && reduction->out)
+            collect_slices(reduction, length, piece - 2);
+        if (piece)
+            board_finish(board, piece - 1);
+    }
+    return MPI_SUCCESS;
+}
+
+bool board_can_reduce(const struct board *board, const struct operation *operation)
+{
+    const struct datatype *type = operation->send.data.type;
+    int64_t total = operation->send.data.count * type->extent;
+    if (!op_kernel_for(operation->op, type) &&
+        (!type->contiguous || type->true_lower_bound || type->extent != type->size ||
+         type->extent > COMBINED_BYTES))
+        return false;
+    return total <= BOARD_SLOT_BYTES ||
+           (board->chunks && type->extent * board->party.size <= BOARD_CHUNK_BYTES &&
+            total < (int64_t)BOARD_CHUNK_BYTES << (BOARD_PIECE_BITS - 4));
+}
+
+int board_reduce(struct board *board, const struct operation *operation)
+{
+    struct data in = operation->send.data;
+    bool to_all = operation->kind == OPERATION_ALLREDUCE;
+    bool reads = to_all || board->party.rank == operation->root, writes = to_all || !reads;
+    int64_t total = in.count * in.type->extent;
+    struct reduction reduction = {
+        board,     operation->op,
+        op_kernel_for(operation->op, in.type), in.type,
+        in.buffer, reads ? operation->receive.data.buffer : NULL,
+        in.count,  total,
+        total};
+    bool staged = to_all && board->stages > 1;
+    int64_t read_bytes = total * (staged ? BOARD_RADIX : board->party.size);
+    int error = MPI_SUCCESS;
+    if (board->party.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES) {
+        error = combine_in_slices(&reduction);
+    } else if (staged) {
+        error = allreduce_in_stages(&reduction);
+    } else if (total > SHORTEST_PIECE) {
+        error = combine_whole(&reduction, writes);
+    } else {
+        if (writes)
+            post_elements(&reduction, 0, 0, in.count);
+        if (reads)
+            error = combine_elements(&reduction, 0, 0, in.count);
+    }
+    board_end_call(board);
+    return error;
+}

@@ -1,0 +1,225 @@
+/* Opening and closing, and choosing between a board and a schedule. */
+#include "base/allocate.h"
+#include "base/counters.h"
+#include "base/hash.h"
+#include "base/settings.h"
+#include "collective/board.h"
+#include "collective/hosts.h"
+#include "collective/plan.h"
+#include "transport/selection.h"
+
+#include <stdlib.h>
+
+enum {
+    /* A board costs a few collectives to set up, which a short-lived communicator is spared. */
+    CALLS_BEFORE_BOARD = 3,
+    /* A persistent operation keeps its tag for good, so the others must never come round to it. */
+    PERSISTENT_TAG = 1 << 30,
+};
+
+void collective_open(struct collective *collective, uint64_t context, int rank,
+                     const struct rank_map *map, struct object *owner)
+{
+    *collective = (struct collective){0};
+    team_open(&collective->team, context, rank, map, owner);
+}
+
+void collective_open_across(struct collective *collective, const struct rank_map *remote)
+{
+    const struct team *local = &collective->team;
+    collective->across = allocate(1, sizeof *collective->across);
+    team_open(collective->across, hash_mix(local->context, 0), local->rank, remote, local->owner);
+}
+
+void collective_close(struct collective *collective)
+{
+    if (collective->board)
+        board_close(collective->board);
+    hosts_destroy(collective->hosts);
+    if (collective->across)
+        team_close(collective->across);
+    free(collective->across);
+    team_close(&collective->team);
+}
+
+void collectives_close(void)
+{
+    boards_close();
+}
+
+static int next_tag(struct collective *collective, bool persistent)
+{
+    return (int)(collective->sequence++ % PERSISTENT_TAG) + (persistent ? PERSISTENT_TAG : 0);
+}
+
+/* Only the launcher's map of one job is known to all members alike. */
+static bool is_one_job(const struct team *team)
+{
+    const struct rank_map *map = &team->map;
+    for (int rank = 0; rank < map->size; rank += map->list ? 1 : (int)larger(1, map->size - 1))
+        if (rank_map_index(map, rank) >= job.size)
+            return false;
+    return true;
+}
+
+static const struct hosts *hosts_of(struct collective *collective)
+{
+    if (job.host_count > 1 && !collective->knows_hosts) {
+        collective->knows_hosts = true;
+        if (is_one_job(&collective->team))
+            collective->hosts = hosts_create(&collective->team, job_host_of, job.host_count);
+    }
+    return collective->hosts;
+}
+
+static NEVER_INLINE void open_board(struct collective *collective)
+{
+    struct team *team = &collective->team;
+    const struct hosts *hosts = hosts_of(collective);
+    struct party party = hosts ? hosts->local : party_of(team);
+    int tag = next_tag(collective, false);
+    if (party.size == 1 || !settings.shared_collectives || !transports_share_memory() ||
+        !is_one_job(team))
+        return;
+    int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
+    if (peer_is_local(rank_map_index(&team->map, other)))
+        collective->board = board_open(&party, tag);
+}
+
+static void plan(struct schedule *schedule, struct collective *collective,
+                 const struct operation *operation)
+{
+    if (operation->kind >= OPERATION_REDUCE && operation->kind <= OPERATION_EXSCAN)
+        schedule->op = operation->op;
+    counter_add(&counters.collectives_scheduled, 1);
+    if (!operation->across) {
+        plan_by_host(schedule, &collective->team, hosts_of(collective), operation);
+        return;
+    }
+    struct party local = party_of(&collective->team), remote = party_of(collective->across);
+    plan_across(schedule, &local, &remote, operation);
+}
+
+static NEVER_INLINE int run_schedule(struct collective *collective,
+                                     const struct operation *operation)
+{
+    struct schedule schedule;
+    schedule_open(&schedule, next_tag(collective, false), true);
+    schedule.board = collective->board;
+    plan(&schedule, collective, operation);
+    int error = schedule_run(&schedule);
+    schedule_close(&schedule);
+    return error;
+}
+
+int collective_run(struct collective *collective, const struct operation *operation)
+{
+    /* A neighbourhood collective must not wait for ranks that are no neighbours. */
+    if (operation->across || operation->kind >= OPERATION_NEIGHBOR_ALLGATHER)
+        return run_schedule(collective, operation);
+    if (UNLIKELY(collective->calls <= CALLS_BEFORE_BOARD) &&
+        collective->calls++ == CALLS_BEFORE_BOARD)
+        open_board(collective);
+    struct board *board = collective->board;
+    if (!board || collective->hosts || !board_takes(board, operation))
+        return run_schedule(collective, operation);
+    counter_add(&counters.collectives_shared, 1);
+    return board_run(board, operation);
+}
+
+int collective_start(struct collective *collective, const struct operation *operation,
+                     bool persistent, struct request **request)
+{
+    struct schedule *schedule =
+        schedule_create(next_tag(collective, persistent), persistent, collective->team.owner);
+    if (operation)
+        plan(schedule, collective, operation);
+    return schedule_submit(schedule, request);
+}
+
+int collective_barrier(struct collective *collective)
+{
+    return collective_run(collective, &(struct operation){.kind = OPERATION_BARRIER});
+}
+
+int collective_bcast(struct collective *collective, void *buffer, int64_t bytes, int root)
+{
+    struct data data = data_of_bytes(buffer, bytes);
+    return collective_run(collective, &(struct operation){OPERATION_BCAST, .root = root,
+                                                          .send.data = data, .receive.data = data});
+}
+
+static int allgather(struct collective *collective, const void *mine, struct blocks all)
+{
+    struct data own = blocks_at(&all, collective->team.rank);
+    if (mine != MPI_IN_PLACE)
+        own.buffer = (void *)mine;
+    return collective_run(collective,
+                          &(struct operation){OPERATION_ALLGATHER, .irregular = all.spread,
+                                              .send.data = own, .receive = all});
+}
+
+static int alltoall(struct collective *collective, struct blocks send, struct blocks receive)
+{
+    bool in_place = send.data.buffer == MPI_IN_PLACE;
+    return collective_run(collective,
+                          &(struct operation){OPERATION_ALLTOALL, .irregular = receive.spread,
+                                              .in_place = in_place,
+                                              .send = in_place ? receive : send,
+                                              .receive = receive});
+}
+
+static struct spread spread_of(const int64_t *sizes, const int64_t *offsets)
+{
+    return (struct spread){{sizes, true}, {offsets, true}, NULL};
+}
+
+int collective_allgather(struct collective *collective, const void *mine, int64_t bytes, void *all)
+{
+    return allgather(collective, mine, (struct blocks){data_of_bytes(all, bytes), NULL});
+}
+
+int collective_allgatherv(struct collective *collective, const void *mine, void *all,
+                          const int64_t *sizes, const int64_t *offsets)
+{
+    struct spread spread = spread_of(sizes, offsets);
+    return allgather(collective, mine, (struct blocks){data_of_bytes(all, 0), &spread});
+}
+
+int collective_alltoall(struct collective *collective, const void *send, int64_t bytes,
+                        void *receive)
+{
+    return alltoall(collective, (struct blocks){data_of_bytes(send, bytes), NULL},
+                    (struct blocks){data_of_bytes(receive, bytes), NULL});
+}
+
+int collective_alltoallv(struct collective *collective, const void *send, const int64_t *send_sizes,
+                         const int64_t *send_offsets, void *receive, const int64_t *receive_sizes,
+                         const int64_t *receive_offsets)
+{
+    struct spread sent = spread_of(send_sizes, send_offsets);
+    struct spread received = spread_of(receive_sizes, receive_offsets);
+    return alltoall(collective, (struct blocks){data_of_bytes(send, 0), &sent},
+                    (struct blocks){data_of_bytes(receive, 0), &received});
+}
+
+int collective_allreduce(struct collective *collective, int64_t *values, int count, int operation)
+{
+    struct data data = {values, count, datatype_predefined(NUMBER_MPI_INT64_T)};
+    return collective_run(collective,
+                          &(struct operation){OPERATION_ALLREDUCE, .send.data = data,
+                                              .receive.data = data, .op = op_predefined(operation)});
+}
+
+int collective_swap_across(struct collective *collective, const void *send, int64_t send_bytes,
+                           void *receive, int64_t receive_bytes)
+{
+    struct party local = party_of(&collective->team), remote = party_of(collective->across);
+    struct schedule schedule;
+    schedule_open(&schedule, next_tag(collective, false), true);
+    plan_swap_across(&schedule, &local, &remote, data_of_bytes(send, send_bytes),
+                     data_of_bytes(receive, receive_bytes));
+    int error = schedule_run(&schedule);
+    schedule_close(&schedule);
+    return error;
+}

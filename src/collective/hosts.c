@@ -1,0 +1,228 @@
+#include "collective/hosts.h"
+
+#include "base/allocate.h"
+#include "collective/board.h"
+#include "collective/plan.h"
+
+#include <stdlib.h>
+
+static int host_of_rank(const struct hosts *hosts, int rank)
+{
+    return hosts->host_of(rank_map_index(&hosts->local.team->map, rank));
+}
+
+struct hosts *hosts_create(struct team *team, int (*host_of)(int index), int host_count)
+{
+    struct hosts hosts = {{.team = team}, {.team = team}, true, host_of};
+    int size = team->map.size, own = host_of_rank(&hosts, team->rank);
+    int *local = allocate_bytes((size_t)size * sizeof *local);
+    int *leaders = allocate_bytes((size_t)host_count * sizeof *leaders);
+    bool *seen = allocate((size_t)host_count, sizeof *seen);
+    for (int rank = 0, previous = -1; rank < size; rank++) {
+        int host = host_of_rank(&hosts, rank);
+        hosts.consecutive &= !seen[host] || host == previous;
+        if (!seen[host] && host == own)
+            hosts.leaders.rank = hosts.leaders.size;
+        if (!seen[host])
+            leaders[hosts.leaders.size++] = rank;
+        if (rank == team->rank)
+            hosts.local.rank = hosts.local.size;
+        if (host == own)
+            local[hosts.local.size++] = rank;
+        seen[host] = true;
+        previous = host;
+    }
+    struct hosts *result = NULL;
+    if (hosts.leaders.size > 1 && hosts.leaders.size < size) {
+        hosts.local.ranks = rank_map_from_indices(local, hosts.local.size);
+        hosts.leaders.ranks = rank_map_from_indices(leaders, hosts.leaders.size);
+        result = allocate_bytes(sizeof *result);
+        *result = hosts;
+    }
+    free(local);
+    free(leaders);
+    free(seen);
+    return result;
+}
+
+void hosts_destroy(struct hosts *hosts)
+{
+    if (!hosts)
+        return;
+    rank_map_release(&hosts->local.ranks);
+    rank_map_release(&hosts->leaders.ranks);
+    free(hosts);
+}
+
+/* Which of the leaders is on the host of `rank`. It is the nearest below, or one before that. */
+static int leader_of(const struct hosts *hosts, int rank)
+{
+    const struct rank_map *leaders = &hosts->leaders.ranks;
+    int low = 0, host = host_of_rank(hosts, rank);
+    for (int high = leaders->size; high - low > 1;) {
+        int middle = tree_middle(low, high);
+        *(rank_map_index(leaders, middle) <= rank ? &low : &high) = middle;
+    }
+    while (host_of_rank(hosts, rank_map_index(leaders, low)) != host)
+        low--;
+    return low;
+}
+
+void plan_flat(struct schedule *schedule, const struct party *party,
+               const struct operation *operation)
+{
+    const struct blocks *send = &operation->send, *receive = &operation->receive;
+    int root = operation->root;
+    bool knows_blocks = !operation->irregular || party->rank == root;
+    switch ((enum operation_kind)operation->kind) {
+    case OPERATION_BARRIER:
+        plan_barrier(schedule, party);
+        break;
+    case OPERATION_BCAST:
+        plan_bcast(schedule, party, receive->data, root);
+        break;
+    case OPERATION_GATHER:
+        plan_gather(schedule, party, send->data, knows_blocks ? receive : NULL, root);
+        break;
+    case OPERATION_SCATTER:
+        plan_scatter(schedule, party, knows_blocks ? send : NULL, receive->data, root);
+        break;
+    case OPERATION_ALLGATHER:
+        plan_allgather(schedule, party, send->data, receive);
+        break;
+    case OPERATION_ALLTOALL:
+        plan_alltoall(schedule, party, operation);
+        break;
+    case OPERATION_REDUCE:
+        plan_reduce(schedule, party, send->data, receive->data, root);
+        break;
+    case OPERATION_ALLREDUCE:
+        plan_allreduce(schedule, party, send->data, receive->data);
+        break;
+    case OPERATION_REDUCE_SCATTER:
+        plan_reduce_scatter(schedule, party, send->data, receive);
+        break;
+    case OPERATION_SCAN:
+    case OPERATION_EXSCAN:
+        plan_scan(schedule, party, send->data, receive->data, operation->kind == OPERATION_EXSCAN);
+        break;
+    case OPERATION_NEIGHBOR_ALLGATHER:
+    case OPERATION_NEIGHBOR_ALLTOALL:
+        plan_neighbors(schedule, party, operation);
+        break;
+    }
+}
+
+static void plan_locally(struct schedule *schedule, const struct hosts *hosts,
+                         const struct operation *operation)
+{
+    if (schedule->board && board_takes(schedule->board, operation))
+        schedule_board(schedule, operation);
+    else
+        plan_flat(schedule, &hosts->local, operation);
+}
+
+static void bcast_locally(struct schedule *schedule, const struct hosts *hosts, struct data data,
+                          int root)
+{
+    plan_locally(schedule, hosts,
+                 &(struct operation){
+                     OPERATION_BCAST, .root = root, .send.data = data, .receive.data = data});
+}
+
+static void reduce_locally(struct schedule *schedule, const struct hosts *hosts, struct data in,
+                           struct data out)
+{
+    plan_locally(schedule, hosts,
+                 &(struct operation){
+                     OPERATION_REDUCE, .send.data = in, .receive.data = out, .op = schedule->op});
+}
+
+static void barrier(struct schedule *schedule, const struct hosts *hosts)
+{
+    plan_locally(schedule, hosts, &(struct operation){.kind = OPERATION_BARRIER});
+    if (hosts->local.rank == 0)
+        plan_barrier(schedule, &hosts->leaders);
+    bcast_locally(schedule, hosts, data_of_bytes(NULL, 0), 0);
+}
+
+static void bcast(struct schedule *schedule, const struct hosts *hosts, struct data data, int root)
+{
+    int source = leader_of(hosts, root);
+    int local_root = source == hosts->leaders.rank ? rank_map_find(&hosts->local.ranks, root) : 0;
+    if (local_root)
+        bcast_locally(schedule, hosts, data, local_root);
+    if (hosts->local.rank == 0)
+        plan_bcast(schedule, &hosts->leaders, data, source);
+    if (!local_root)
+        bcast_locally(schedule, hosts, data, 0);
+}
+
+static void reduce(struct schedule *schedule, const struct hosts *hosts, struct data in,
+                   struct data out, int root)
+{
+    struct party all = party_of(hosts->local.team);
+    int target = leader_of(hosts, root), leader = rank_map_index(&hosts->leaders.ranks, target);
+    if (hosts->local.rank == 0 && all.rank != root)
+        out = schedule_elements(schedule, in.type, 0, in.count);
+    reduce_locally(schedule, hosts, in, out);
+    if (hosts->local.rank == 0)
+        plan_reduce(schedule, &hosts->leaders, out, out, target);
+    if (leader != root && all.rank == leader)
+        schedule_send(schedule, &all, root, out);
+    if (leader != root && all.rank == root)
+        schedule_receive(schedule, &all, leader, out);
+}
+
+static void allreduce(struct schedule *schedule, const struct hosts *hosts, struct data in,
+                      struct data out)
+{
+    reduce_locally(schedule, hosts, in, out);
+    if (hosts->local.rank == 0)
+        plan_allreduce(schedule, &hosts->leaders, out, out);
+    bcast_locally(schedule, hosts, out, 0);
+}
+
+static void allgather(struct schedule *schedule, const struct hosts *hosts, struct data mine,
+                      struct data block)
+{
+    const struct party *leaders = &hosts->leaders;
+    int64_t first = rank_map_index(&hosts->local.ranks, 0) * block.count;
+    struct pieces pieces = {data_slice(block, 0, hosts->local.team->map.size * block.count),
+                            leaders->size, NULL};
+    plan_locally(schedule, hosts,
+                 &(struct operation){OPERATION_GATHER, .send.data = mine,
+                                     .receive.data = data_slice(block, first, first + block.count)});
+    if (hosts->local.rank == 0) {
+        int64_t *offsets =
+            schedule_bytes(schedule, (leaders->size + 1) * (int64_t)sizeof *offsets).buffer;
+        for (int i = 0; offsets && i <= leaders->size; i++)
+            offsets[i] = i < leaders->size ? rank_map_index(&leaders->ranks, i) * block.count
+                                           : pieces.vector.count;
+        pieces.offsets = offsets;
+        plan_allgather_pieces(schedule, leaders, &pieces, -1);
+    }
+    bcast_locally(schedule, hosts, pieces.vector, 0);
+}
+
+void plan_by_host(struct schedule *schedule, struct team *team, const struct hosts *hosts,
+                  const struct operation *operation)
+{
+    enum operation_kind kind = operation->kind;
+    struct data send = operation->send.data, receive = operation->receive.data;
+    bool may_regroup = hosts && (hosts->consecutive || (schedule->op && schedule->op->commutative));
+    if (hosts && kind == OPERATION_BARRIER) {
+        barrier(schedule, hosts);
+    } else if (hosts && kind == OPERATION_BCAST) {
+        bcast(schedule, hosts, receive, operation->root);
+    } else if (may_regroup && kind == OPERATION_REDUCE) {
+        reduce(schedule, hosts, send, receive, operation->root);
+    } else if (may_regroup && kind == OPERATION_ALLREDUCE) {
+        allreduce(schedule, hosts, send, receive);
+    } else if (may_regroup && kind == OPERATION_ALLGATHER && !operation->irregular) {
+        allgather(schedule, hosts, send, receive);
+    } else {
+        struct party all = party_of(team);
+        plan_flat(schedule, &all, operation);
+    }
+}

@@ -1,0 +1,21 @@
+/* Which members of a team share a host, and the algorithms that go by host: within each first, and
+ * then among one leader from each. */
+#pragma once
+
+#include "collective/schedule.h"
+
+struct hosts {
+    struct party local;   /* the members on this host; the first leads */
+    struct party leaders; /* `rank` is that of this host's leader */
+    bool consecutive;     /* each host has one range of ranks */
+    int (*host_of)(int index);
+};
+
+/* NULL if all members are on one host or each is on its own. `host_of` gives a number below
+ * `host_count` for each index in the team's map. */
+struct hosts *hosts_create(struct team *team, int (*host_of)(int index), int host_count);
+void hosts_destroy(struct hosts *hosts);
+
+/* Any operation within a team, by host where that is allowed and pays. `hosts` may be NULL. */
+void plan_by_host(struct schedule *schedule, struct team *team, const struct hosts *hosts,
+                  const struct operation *operation);

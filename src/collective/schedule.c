@@ -1,0 +1,331 @@
+#include "collective/schedule.h"
+
+#include "base/allocate.h"
+#include "base/report.h"
+#include "collective/board.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct scratch {
+    struct scratch *next;
+    _Alignas(max_align_t) char bytes[];
+};
+
+void schedule_open(struct schedule *schedule, int tag, bool blocking)
+{
+    memset(schedule, 0, offsetof(struct schedule, own_steps));
+    schedule->steps = schedule->own_steps;
+    schedule->capacity = SCHEDULE_OWN_STEPS;
+    schedule->tag = tag;
+    schedule->blocking = blocking;
+}
+
+void schedule_close(struct schedule *schedule)
+{
+    if (schedule->steps != schedule->own_steps)
+        free(schedule->steps);
+    while (schedule->scratch) {
+        struct scratch *scratch = schedule->scratch;
+        schedule->scratch = scratch->next;
+        free(scratch);
+    }
+}
+
+static NEVER_INLINE void grow(struct schedule *schedule)
+{
+    bool own = schedule->steps == schedule->own_steps;
+    schedule->capacity *= 2;
+    schedule->steps =
+        reallocate(own ? NULL : schedule->steps, (size_t)schedule->capacity, sizeof(struct step));
+    if (own)
+        memcpy(schedule->steps, schedule->own_steps, sizeof schedule->own_steps);
+}
+
+static struct step *add(struct schedule *schedule, enum step_kind kind)
+{
+    if (UNLIKELY(schedule->count == schedule->capacity))
+        grow(schedule);
+    struct step *step = &schedule->steps[schedule->count++];
+    step->kind = kind;
+    return step;
+}
+
+static void add_message(struct schedule *schedule, enum step_kind kind, const struct party *party,
+                        int member, struct data data)
+{
+    if (party->interleaved)
+        member = tree_interleave(0, party->size, member);
+    struct step *step = add(schedule, kind);
+    step->rank = rank_map_index(&party->ranks, member);
+    step->data = data;
+    step->team = party->team;
+}
+
+void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data)
+{
+    add_message(schedule, STEP_SEND, party, to, data);
+}
+
+void schedule_receive(struct schedule *schedule, const struct party *party, int from,
+                      struct data data)
+{
+    add_message(schedule, STEP_RECEIVE, party, from, data);
+}
+
+void schedule_fence(struct schedule *schedule)
+{
+    if (schedule->count && schedule->steps[schedule->count - 1].kind != STEP_FENCE)
+        add(schedule, STEP_FENCE);
+}
+
+void schedule_copy(struct schedule *schedule, struct data to, struct data from)
+{
+    if (!from.count || (to.buffer == from.buffer && to.type == from.type))
+        return;
+    struct step *step = add(schedule, STEP_COPY);
+    step->data = to;
+    step->source = from;
+}
+
+void schedule_copy_runs(struct schedule *schedule, struct runs runs)
+{
+    if (runs.count && runs.bytes)
+        add(schedule, STEP_COPY_RUNS)->runs = runs;
+}
+
+void schedule_combine(struct schedule *schedule, struct data out, struct data left,
+                      struct data right)
+{
+    if (!out.count)
+        return;
+    struct step *step = add(schedule, STEP_COMBINE);
+    step->data = out;
+    step->left = left.buffer;
+    step->right = right.buffer;
+}
+
+void schedule_board(struct schedule *schedule, const struct operation *operation)
+{
+    struct operation *copy = schedule_bytes(schedule, sizeof *copy).buffer;
+    if (!copy)
+        return;
+    *copy = *operation;
+    add(schedule, STEP_BOARD)->operation = copy;
+}
+
+struct data schedule_bytes(struct schedule *schedule, int64_t bytes)
+{
+    if (bytes <= SCHEDULE_OWN_SCRATCH - schedule->own_scratch_used) {
+        char *memory = schedule->own_scratch + schedule->own_scratch_used;
+        schedule->own_scratch_used += (int64_t)round_up((size_t)bytes, _Alignof(max_align_t));
+        return data_of_bytes(memory, bytes);
+    }
+    struct scratch *scratch = malloc(sizeof *scratch + (size_t)bytes);
+    if (!scratch) {
+        schedule->error =
+            FAIL(MPI_ERR_NO_MEM,
+                 "there is no room for a temporary buffer of %" PRId64 " bytes; pass less at once",
+                 bytes);
+        return data_of_bytes(NULL, bytes);
+    }
+    scratch->next = schedule->scratch;
+    schedule->scratch = scratch;
+    return data_of_bytes(scratch->bytes, bytes);
+}
+
+struct data schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
+                              int64_t end)
+{
+    struct span span = datatype_span(type, end - first);
+    int64_t start = span.first + first * type->extent;
+    /* The vector's origin is aligned, and a user's function may write the last element's padding.
+     */
+    int64_t lead = start & (int64_t)(_Alignof(max_align_t) - 1);
+    int64_t padding = span.bytes ? larger(0, type->extent - type->true_extent) : 0;
+    void *memory = schedule_bytes(schedule, lead + span.bytes + padding).buffer;
+    return (struct data){displace(memory, lead - start), end, type};
+}
+
+int data_truncated(int64_t room)
+{
+    return FAIL(MPI_ERR_TRUNCATE,
+                "a rank sent more than the %" PRId64 " bytes that this one expects of it; the "
+                "counts and datatypes of all ranks must describe the same amount of data",
+                room);
+}
+
+int data_copy(struct data to, struct data from)
+{
+    int64_t bytes = data_bytes(from), room = data_bytes(to);
+    if (bytes && room && (to.buffer != from.buffer || to.type != from.type))
+        datatype_copy(to.type, to.buffer, from.type, from.buffer, smaller(bytes, room));
+    return bytes > room ? data_truncated(room) : MPI_SUCCESS;
+}
+
+static void copy_runs(struct runs runs)
+{
+    for (int64_t i = 0; i < runs.count; i++)
+        memcpy(runs.to + i * runs.to_stride, runs.from + i * runs.from_stride, (size_t)runs.bytes);
+}
+
+static int start_step(struct schedule *schedule, struct step *step)
+{
+    struct data *data = &step->data;
+    switch (step->kind) {
+    case STEP_SEND:
+        if (!schedule->blocking)
+            return message_start_send(data->buffer, data->count, data->type, step->rank,
+                                      schedule->tag, step->team, &step->request);
+        step->request = message_start_attended_send(data->buffer, data->count, data->type,
+                                                    step->rank, schedule->tag, step->team);
+        break;
+    case STEP_RECEIVE:
+        return message_start_receive(data->buffer, data->count, data->type, step->rank,
+                                     schedule->tag, step->team, &step->request);
+    case STEP_COPY:
+        return data_copy(*data, step->source);
+    case STEP_COPY_RUNS:
+        copy_runs(step->runs);
+        break;
+    case STEP_COMBINE:
+        op_apply(schedule->op, data->type, step->left, step->right, data->buffer, data->count);
+        break;
+    case STEP_BOARD:
+        return board_run(schedule->board, step->operation);
+    case STEP_FENCE:
+        break;
+    }
+    return MPI_SUCCESS;
+}
+
+static void note_error(struct schedule *schedule, int error)
+{
+    if (!schedule->error)
+        schedule->error = error;
+}
+
+/* Finishes the started messages in order, and returns the first that is still pending, or NULL. */
+static struct request *finish_messages(struct schedule *schedule)
+{
+    for (; schedule->oldest < schedule->next; schedule->oldest++) {
+        struct step *step = &schedule->steps[schedule->oldest];
+        if (step->kind != STEP_SEND && step->kind != STEP_RECEIVE)
+            continue;
+        if (!request_is_complete(step->request))
+            return step->request;
+        int error = request_finish(&step->request, NULL);
+        if (UNLIKELY(error)) {
+            object_release(request_take_failed_owner());
+            note_error(schedule,
+                       error == MPI_ERR_TRUNCATE ? data_truncated(data_bytes(step->data)) : error);
+        }
+    }
+    return NULL;
+}
+
+/* Goes as far as it can without waiting. Returns the request that holds it up; NULL at the end. */
+static struct request *advance(struct schedule *schedule)
+{
+    for (; schedule->next < schedule->count; schedule->next++) {
+        struct step *step = &schedule->steps[schedule->next];
+        struct request *pending = step->kind == STEP_FENCE ? finish_messages(schedule) : NULL;
+        if (pending)
+            return pending;
+        note_error(schedule, start_step(schedule, step));
+    }
+    return finish_messages(schedule);
+}
+
+int schedule_run(struct schedule *schedule)
+{
+    if (schedule->error)
+        return schedule->error;
+    for (struct request *pending; (pending = advance(schedule));) {
+        struct wait wait = {0};
+        while (!request_is_complete(pending))
+            progress_wait(&wait);
+    }
+    return schedule->error;
+}
+
+struct scheduled_request {
+    struct request request;
+    struct schedule schedule;
+};
+
+static void resume(struct request *finished, void *context)
+{
+    (void)finished;
+    struct scheduled_request *scheduled = context;
+    for (struct request *pending; (pending = advance(&scheduled->schedule));)
+        if (request_watch(pending, resume, scheduled))
+            return;
+    scheduled->request.status.error = scheduled->schedule.error;
+    request_complete(&scheduled->request);
+}
+
+static int start_request(struct request *request)
+{
+    struct scheduled_request *scheduled = (struct scheduled_request *)request;
+    scheduled->schedule.next = scheduled->schedule.oldest = 0;
+    scheduled->schedule.error = MPI_SUCCESS;
+    resume(NULL, scheduled);
+    return MPI_SUCCESS;
+}
+
+/* The program may free its datatypes and its operation while a request needs them. */
+static void visit_objects(struct schedule *schedule, void (*visit)(void *object))
+{
+    if (schedule->op)
+        visit(schedule->op);
+    for (struct step *step = schedule->steps; step < schedule->steps + schedule->count; step++) {
+        if (step->kind != STEP_FENCE && step->kind != STEP_COPY_RUNS)
+            visit(step->data.type);
+        if (step->kind == STEP_COPY)
+            visit(step->source.type);
+    }
+}
+
+static void retain(void *object)
+{
+    object_retain(object);
+}
+
+static void release(void *object)
+{
+    object_release(object);
+}
+
+static int free_request(struct request *request)
+{
+    struct schedule *schedule = &((struct scheduled_request *)request)->schedule;
+    visit_objects(schedule, release);
+    schedule_close(schedule);
+    return request_destroy(request);
+}
+
+static const struct request_kind nonblocking_kind = {.free = free_request, .must_finish = true};
+static const struct request_kind persistent_kind = {
+    .free = free_request, .start = start_request, .must_finish = true};
+
+struct schedule *schedule_create(int tag, bool persistent, struct object *owner)
+{
+    struct scheduled_request *scheduled =
+        request_create(sizeof *scheduled, persistent ? &persistent_kind : &nonblocking_kind, owner);
+    schedule_open(&scheduled->schedule, tag, false);
+    return &scheduled->schedule;
+}
+
+int schedule_submit(struct schedule *schedule, struct request **request)
+{
+    struct request *made = &CONTAINER_OF(schedule, struct scheduled_request, schedule)->request;
+    int error = schedule->error;
+    visit_objects(schedule, retain);
+    if (error) {
+        free_request(made);
+        return error;
+    }
+    *request = made;
+    return made->kind->start ? MPI_SUCCESS : start_request(made);
+}

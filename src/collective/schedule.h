@@ -1,0 +1,109 @@
+/* A collective as one rank's list of steps. Planning writes the list and touches no data; running
+ * it can stop at any fence and go on later, so every form of a collective runs the same list. */
+#pragma once
+
+#include "collective/operation.h"
+#include "collective/tree.h"
+
+/* The ranks of a team that take part in an algorithm, numbered from 0. */
+struct party {
+    struct team *team;
+    struct rank_map ranks; /* in the team; borrowed */
+    int rank, size;
+    bool interleaved; /* numbered by tree_place() */
+};
+
+static inline struct party party_of(struct team *team)
+{
+    int size = team->map.size;
+    return (struct party){team, {.size = size, .stride = 1}, team->rank, size, false};
+}
+
+enum step_kind {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_FENCE, /* waits for the sends and receives before it */
+    STEP_COPY,
+    STEP_COPY_RUNS,
+    STEP_COMBINE,
+    STEP_BOARD, /* a whole operation on shared memory; only in a blocking schedule */
+};
+
+/* `count` runs of `bytes` each. */
+struct runs {
+    char *to;
+    const char *from;
+    int64_t to_stride, from_stride, bytes, count;
+};
+
+struct step {
+    enum step_kind kind;
+    int rank;
+    union {
+        struct {
+            struct data data; /* sent, or written */
+            union {
+                struct {
+                    struct team *team;
+                    struct request *request;
+                };
+                struct data source;
+                struct {
+                    const void *left, *right;
+                };
+            };
+        };
+        struct runs runs;
+        const struct operation *operation;
+    };
+};
+
+enum { SCHEDULE_OWN_STEPS = 24, SCHEDULE_OWN_SCRATCH = 512 };
+
+/* It must stay in place from schedule_open() to schedule_close(). */
+struct schedule {
+    struct step *steps;
+    int count, capacity;
+    int next, oldest; /* the step to start next, and the first that may not have ended */
+    int tag;
+    int error;
+    bool blocking;
+    struct op *op;
+    struct board *board; /* for the parts within a host, or NULL */
+    struct scratch *scratch;
+    int64_t own_scratch_used;
+    /* Enough for small cases, which then allocate nothing. */
+    struct step own_steps[SCHEDULE_OWN_STEPS];
+    _Alignas(max_align_t) char own_scratch[SCHEDULE_OWN_SCRATCH];
+};
+
+void schedule_open(struct schedule *schedule, int tag, bool blocking);
+void schedule_close(struct schedule *schedule);
+
+/* Planning. Steps start in order, and a fence at the end is implied. */
+void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data);
+void schedule_receive(struct schedule *schedule, const struct party *party, int from,
+                      struct data data);
+void schedule_fence(struct schedule *schedule);
+void schedule_copy(struct schedule *schedule, struct data to, struct data from);
+void schedule_copy_runs(struct schedule *schedule, struct runs runs);
+/* out = left op right, all laid out like `out`. */
+void schedule_combine(struct schedule *schedule, struct data out, struct data left,
+                      struct data right);
+void schedule_board(struct schedule *schedule, const struct operation *operation);
+
+/* Memory that lasts as long as the schedule. If there is none, planning may go on, but the schedule
+ * has an error and must not run. */
+struct data schedule_bytes(struct schedule *schedule, int64_t bytes);
+/* A vector of `type` of which only elements [first, end) exist. */
+struct data schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
+                              int64_t end);
+
+/* Runs a blocking schedule to its end. A step that fails does not stop the others, so that no rank
+ * is left waiting; the first error is returned. */
+int schedule_run(struct schedule *schedule);
+
+/* A request with an open schedule in it. Plan, then call schedule_submit(), which frees the request
+ * if planning failed. */
+struct schedule *schedule_create(int tag, bool persistent, struct object *owner);
+int schedule_submit(struct schedule *schedule, struct request **request);

@@ -2,7 +2,7 @@
 #include "collective/plan.h"
 
 void plan_swap_across(struct schedule *schedule, const struct party *local,
-                           const struct party *remote, struct data out, struct data in)
+                      const struct party *remote, struct data out, struct data in)
 {
     if (local->rank == 0) {
         schedule_receive(schedule, remote, 0, in);

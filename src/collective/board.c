@@ -35,8 +35,9 @@ static size_t desks_end(int size)
 
 static size_t board_bytes(int size, bool chunked)
 {
-    return chunked ? round_up(desks_end(size), PAGE) + (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES
-                   : desks_end(size);
+    return chunked
+               ? round_up(desks_end(size), PAGE) + (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES
+               : desks_end(size);
 }
 
 /* Acquire: pairs with the release in board_close(). */
@@ -187,7 +188,8 @@ static uint64_t wait_for(struct board *board, int member, const _Atomic uint64_t
             atomic_fetch_add(&theirs->sleepers, 1);
             continue;
         }
-        hopeless = drowsy && atomic_load_explicit(&theirs->finished, memory_order_acquire) >= give_up;
+        hopeless =
+            drowsy && atomic_load_explicit(&theirs->finished, memory_order_acquire) >= give_up;
         if (!hopeless)
             progress_wait(&wait);
     }

@@ -100,8 +100,9 @@ static int read_from_all(struct board *board, const struct cutting *cutting, str
 static int copy_own_block(const struct board *board, const struct operation *operation, int parts)
 {
     int rank = board->party.rank;
-    return data_copy(block_at(operation->receive.data, operation->kind == OPERATION_SCATTER ? 0 : rank),
-                     block_at(operation->send.data, parts > 1 ? rank : 0));
+    return data_copy(
+        block_at(operation->receive.data, operation->kind == OPERATION_SCATTER ? 0 : rank),
+        block_at(operation->send.data, parts > 1 ? rank : 0));
 }
 
 static int only_write(struct board *board, const struct operation *operation, int parts)

@@ -329,11 +329,9 @@ int board_reduce(struct board *board, const struct operation *operation)
     bool reads = to_all || board->party.rank == operation->root, writes = to_all || !reads;
     int64_t total = in.count * in.type->extent;
     struct reduction reduction = {
-        board,     operation->op,
-        op_kernel_for(operation->op, in.type), in.type,
-        in.buffer, reads ? operation->receive.data.buffer : NULL,
-        in.count,  total,
-        total};
+        board,    operation->op, op_kernel_for(operation->op, in.type),
+        in.type,  in.buffer,     reads ? operation->receive.data.buffer : NULL,
+        in.count, total,         total};
     bool staged = to_all && board->stages > 1;
     int64_t read_bytes = total * (staged ? BOARD_RADIX : board->party.size);
     int error = MPI_SUCCESS;

@@ -162,11 +162,10 @@ static int allgather(struct collective *collective, const void *mine, struct blo
 static int alltoall(struct collective *collective, struct blocks send, struct blocks receive)
 {
     bool in_place = send.data.buffer == MPI_IN_PLACE;
-    return collective_run(collective,
-                          &(struct operation){OPERATION_ALLTOALL, .irregular = receive.spread,
-                                              .in_place = in_place,
-                                              .send = in_place ? receive : send,
-                                              .receive = receive});
+    return collective_run(
+        collective,
+        &(struct operation){OPERATION_ALLTOALL, .irregular = receive.spread, .in_place = in_place,
+                            .send = in_place ? receive : send, .receive = receive});
 }
 
 static struct spread spread_of(const int64_t *sizes, const int64_t *offsets)
@@ -206,9 +205,9 @@ int collective_alltoallv(struct collective *collective, const void *send, const 
 int collective_allreduce(struct collective *collective, int64_t *values, int count, int operation)
 {
     struct data data = {values, count, datatype_predefined(NUMBER_MPI_INT64_T)};
-    return collective_run(collective,
-                          &(struct operation){OPERATION_ALLREDUCE, .send.data = data,
-                                              .receive.data = data, .op = op_predefined(operation)});
+    return collective_run(collective, &(struct operation){OPERATION_ALLREDUCE, .send.data = data,
+                                                          .receive.data = data,
+                                                          .op = op_predefined(operation)});
 }
 
 int collective_swap_across(struct collective *collective, const void *send, int64_t send_bytes,

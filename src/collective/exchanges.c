@@ -100,7 +100,7 @@ void plan_alltoall(struct schedule *schedule, const struct party *party,
 {
     const struct blocks *send = &operation->send, *receive = &operation->receive;
     if (!operation->irregular && party->size >= FORWARDED_RANKS &&
-               data_bytes(receive->data) <= FORWARDED_BLOCK_BYTES) {
+        data_bytes(receive->data) <= FORWARDED_BLOCK_BYTES) {
         forward_blocks(schedule, party, send->data, receive->data);
     } else {
         plan_swap_blocks(schedule, party, operation, party->size);

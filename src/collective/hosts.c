@@ -126,16 +126,16 @@ static void bcast_locally(struct schedule *schedule, const struct hosts *hosts, 
                           int root)
 {
     plan_locally(schedule, hosts,
-                 &(struct operation){
-                     OPERATION_BCAST, .root = root, .send.data = data, .receive.data = data});
+                 &(struct operation){OPERATION_BCAST, .root = root, .send.data = data,
+                                     .receive.data = data});
 }
 
 static void reduce_locally(struct schedule *schedule, const struct hosts *hosts, struct data in,
                            struct data out)
 {
     plan_locally(schedule, hosts,
-                 &(struct operation){
-                     OPERATION_REDUCE, .send.data = in, .receive.data = out, .op = schedule->op});
+                 &(struct operation){OPERATION_REDUCE, .send.data = in, .receive.data = out,
+                                     .op = schedule->op});
 }
 
 static void barrier(struct schedule *schedule, const struct hosts *hosts)
@@ -190,9 +190,10 @@ static void allgather(struct schedule *schedule, const struct hosts *hosts, stru
     int64_t first = rank_map_index(&hosts->local.ranks, 0) * block.count;
     struct pieces pieces = {data_slice(block, 0, hosts->local.team->map.size * block.count),
                             leaders->size, NULL};
-    plan_locally(schedule, hosts,
-                 &(struct operation){OPERATION_GATHER, .send.data = mine,
-                                     .receive.data = data_slice(block, first, first + block.count)});
+    plan_locally(
+        schedule, hosts,
+        &(struct operation){OPERATION_GATHER, .send.data = mine,
+                            .receive.data = data_slice(block, first, first + block.count)});
     if (hosts->local.rank == 0) {
         int64_t *offsets =
             schedule_bytes(schedule, (leaders->size + 1) * (int64_t)sizeof *offsets).buffer;

@@ -63,7 +63,8 @@ struct operation {
 
 int collective_run(struct collective *collective, const struct operation *operation);
 
-/* The request needs nothing of `operation` but the buffers. A persistent one starts inactive. */
+/* The request needs nothing of `operation` but the buffers. A persistent one starts inactive.
+ * With NULL for `operation`, it has nothing to do. */
 int collective_start(struct collective *collective, const struct operation *operation,
                      bool persistent, struct request **request);
 

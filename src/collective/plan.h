@@ -1,5 +1,6 @@
 /* The algorithms. Each adds one rank's steps to a schedule, and leaves them behind a fence. They
- * are chosen by bytes and rank count alone, because ranks may describe data with different types. */
+ * are chosen by bytes and rank count alone, because ranks may describe data with different types.
+ */
 #pragma once
 
 #include "collective/schedule.h"
@@ -71,7 +72,8 @@ void plan_unpack_blocks(struct schedule *schedule, const struct blocks *blocks,
 /* exchanges.c */
 void plan_alltoall(struct schedule *schedule, const struct party *party,
                    const struct operation *operation);
-/* An all-to-all by direct messages, but for a rank's own block. `turns` is the larger group's size. */
+/* An all-to-all by direct messages, but for a rank's own block. `turns` is the larger group's size.
+ */
 void plan_swap_blocks(struct schedule *schedule, const struct party *party,
                       const struct operation *operation, int turns);
 void plan_neighbors(struct schedule *schedule, const struct party *party,

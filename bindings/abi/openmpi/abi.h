@@ -6,6 +6,7 @@
 #include "support/predefined.h"
 
 #define OPENMPI_ABI
+#define ABI_COLLECTIVES_MAY_ALIAS true
 enum { IS_STANDARD_ABI = false };
 
 typedef uintptr_t abi_handle;

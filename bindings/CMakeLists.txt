@@ -1,19 +1,19 @@
 # The generator runs while configuring, so every header exists before anything is compiled.
-file(GLOB inputs CONFIGURE_DEPENDS generator/*.py table/*.txt constants.txt *.in
+file(GLOB inputs CONFIGURE_DEPENDS generator/*.py table/*.txt constants.txt *.in fortran/*.in
      support/callback_types.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
 execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generator
                         ${PROJECT_BINARY_DIR} COMMAND_ERROR_IS_FATAL ANY)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-file(GLOB chapters RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/table table/*.txt)
-list(TRANSFORM chapters REPLACE "(.*)\\.txt" "${generated}/c/\\1.c")
-file(GLOB support CONFIGURE_DEPENDS support/*.c)
+file(STRINGS ${generated}/chapters.txt chapters)
+file(GLOB support CONFIGURE_DEPENDS support/*.c fortran/*.c)
 
 # The one real library of an ABI, which holds the core: FOLDER/libNAME.so.VERSION.
 function(weft_abi_library target abi folder name version)
   file(GLOB own CONFIGURE_DEPENDS abi/${abi}/*.c)
-  add_library(${target} SHARED ${chapters} ${support} ${own} ${generated}/${abi}/predefined.c)
+  add_library(${target} SHARED ${chapters} ${support} ${own} ${generated}/${abi}/predefined.c
+              ${generated}/${abi}/module_procedures.c)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   target_include_directories(${target} PRIVATE . abi/${abi} ${generated}/${abi})
@@ -54,3 +54,22 @@ weft_abi_library(openmpi_abi openmpi lib/weft/openmpi mpi 40)
 foreach(name mpi_mpifh mpi_usempi_ignore_tkr mpi_usempif08 mpi_cxx)
   weft_soname(openmpi_abi ${name} 40)
 endforeach()
+
+# Fortran's entry points are in the libraries above. Only its modules need its compiler.
+install(FILES ${PROJECT_BINARY_DIR}/include/mpif.h DESTINATION include)
+find_program(WEFT_GFORTRAN gfortran DOC "The compiler of the Fortran modules")
+if(NOT WEFT_GFORTRAN)
+  message(STATUS "Left out: mpifort and the Fortran modules, because gfortran is missing")
+  return()
+endif()
+set(modules mpi.mod mpi_f08.mod mpi_f08_types.mod)
+list(TRANSFORM modules PREPEND ${PROJECT_BINARY_DIR}/include/)
+add_custom_command(OUTPUT modules.o BYPRODUCTS ${modules} DEPENDS ${generated}/modules.f90
+                   COMMAND ${WEFT_GFORTRAN} -O2 -fPIC -J ${PROJECT_BINARY_DIR}/include -c
+                           ${generated}/modules.f90 -o modules.o VERBATIM)
+add_library(weft_fortran STATIC modules.o)
+set_target_properties(weft_fortran PROPERTIES LINKER_LANGUAGE C
+                      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_link_libraries(weft_fortran INTERFACE mpi_abi)
+install(TARGETS weft_fortran EXPORT Weft ARCHIVE DESTINATION lib)
+install(FILES ${modules} DESTINATION include)

@@ -7,7 +7,11 @@ from pathlib import Path
 import c_binding
 import c_header
 import constants
-from table import Function, TableError, read_chapter
+import fortran_binding
+import fortran_modules
+import module_procedures
+from constants import Family
+from table import Chapter, Function, TableError, read_chapter
 
 BINDINGS = Path(__file__).resolve().parent.parent
 
@@ -35,26 +39,47 @@ def missing_list(functions: list[Function]) -> Iterator[str]:
     yield "    0,\n};"
 
 
-def generate(build: Path) -> None:
-    families = constants.read_constants(BINDINGS / "constants.txt")
-    chapters = [read_chapter(path) for path in sorted((BINDINGS / "table").glob("*.txt"))]
-    functions = [function for chapter in chapters for function in chapter.functions]
-    generated = build / "generated"
+def write_headers(build: Path, families: list[Family], chapters: list[Chapter]) -> None:
+    functions = [each for chapter in chapters for each in chapter.functions if each.is_in_c]
+    parts = c_header.parts(families, functions)
+    parts["callbacks"] = list(fill(BINDINGS / "support/callback_types.h"))
+    write(build / "include/mpi.h", fill(BINDINGS / "mpi.h.in", **parts))
+    write(build / "generated/standard.h", constants.core_header(families))
+    write(build / "generated/missing_functions.h", missing_list(functions))
 
-    callbacks = fill(BINDINGS / "support/callback_types.h")
-    header = fill(BINDINGS / "mpi.h.in", callbacks=callbacks, **c_header.parts(families, functions))
-    write(build / "include/mpi.h", header)
-    write(generated / "standard.h", constants.core_header(families))
-    write(generated / "missing_functions.h", missing_list(functions))
+    parts = fortran_modules.parts(families, fortran_binding.select(chapters))
+    parts |= {name: list(fill(BINDINGS / f"fortran/{name}.in")) for name in ("shared", "untyped")}
+    write(build / "include/mpif.h", fill(BINDINGS / "fortran/mpif.h.in", **parts))
+    write(build / "generated/modules.f90", fill(BINDINGS / "fortran/modules.f90.in", **parts))
+
+
+def write_libraries(folder: Path, families: list[Family], chapters: list[Chapter]) -> None:
     for abi in constants.ABIS:
-        write(generated / abi / "abi_constants.h", constants.abi_header(families, abi))
-        write(generated / abi / "predefined.c", constants.abi_tables(families, abi))
-    for chapter in chapters:
-        write(generated / "c" / f"{chapter.name}.c", c_binding.chapter_source(chapter))
+        write(folder / abi / "abi_constants.h", constants.abi_header(families, abi))
+        write(folder / abi / "predefined.c", constants.abi_tables(families, abi))
+        write(folder / abi / "module_procedures.c", module_procedures.source(abi))
+    sources = {
+        folder / f"c/{chapter.name}.c": c_binding.chapter_source(chapter)
+        for chapter in chapters
+        if any(function.is_in_c for function in chapter.functions)
+    }
+    for chapter in fortran_binding.select(chapters):
+        sources[folder / f"fortran/{chapter.name}.c"] = fortran_binding.chapter_source(chapter)
+    for path, lines in sources.items():
+        write(path, lines)
+    write(folder / "chapters.txt", map(str, sources))
+
+
+def main() -> None:
+    build = Path(sys.argv[1])
+    families = constants.read_constants(BINDINGS / "constants.txt")
+    try:
+        chapters = [read_chapter(path) for path in sorted((BINDINGS / "table").glob("*.txt"))]
+    except TableError as error:
+        sys.exit(str(error))
+    write_headers(build, families, chapters)
+    write_libraries(build / "generated", families, chapters)
 
 
 if __name__ == "__main__":
-    try:
-        generate(Path(sys.argv[1]))
-    except TableError as error:
-        sys.exit(str(error))
+    main()

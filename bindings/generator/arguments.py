@@ -29,6 +29,18 @@ class Argument:
     def condition(self) -> str:
         return "" if self.parameter.condition == "large" else self.parameter.condition
 
+    def handle_in(self, handle: str) -> str:
+        verb = "in" if "hot" in self.variant.function.flags else "look_up"
+        return f"{self.variant.handle}_{verb}({handle}, {object_kind(self.parameter)})"
+
+    def handle_out(self, pointer: str) -> str:
+        verb = "out" if "hot" in self.variant.function.flags else "of"
+        return f"{self.variant.handle}_{verb}({pointer}, {object_kind(self.parameter)})"
+
+    @property
+    def null_handle(self) -> str:
+        return f"null_{self.variant.handle}({object_kind(self.parameter)})"
+
     def rename(self) -> str:
         self.given = f"{self.name}_given"
         return self.given
@@ -67,7 +79,7 @@ def lower_plain(argument: Argument) -> None:
 
 def lower_number(argument: Argument) -> None:
     parameter, name = argument.parameter, argument.name
-    narrow = parameter.ctype(argument.variant.large) == "int"
+    narrow = argument.variant.ctype(parameter) == "int"
     if parameter.length is not None and not parameter.is_output:
         given = argument.rename()
         argument.require_pointer()
@@ -111,18 +123,16 @@ def object_kind(parameter: Parameter) -> str:
 
 def take_handle(argument: Argument, variable: str, handle: str, index: str = "-1") -> None:
     parameter, kind = argument.parameter, object_kind(argument.parameter)
-    convert = "handle_in" if "hot" in argument.variant.function.flags else "handle_look_up"
-    argument.before.append(f"{variable} = {argument.or_null(f'{convert}({handle}, {kind})')};")
+    argument.before.append(f"{variable} = {argument.or_null(argument.handle_in(handle))};")
     variable = variable.rpartition("*")[2]
-    allowed = f" && {handle} != null_handle({kind})" if parameter.optional else ""
-    refusal = f'refuse_handle("{argument.name}", {index}, {handle}, {kind})'
+    allowed = f" && {handle} != {argument.null_handle}" if parameter.optional else ""
+    refusal = f'refuse_{argument.variant.handle}("{argument.name}", {index}, {handle}, {kind})'
     argument.refuse(f"!{variable}{allowed}", refusal)
     argument.check_value(variable)
 
 
 def lower_handle_array(argument: Argument) -> None:
     parameter, name, given = argument.parameter, argument.name, argument.rename()
-    kind = object_kind(parameter)
     memory = f"scratch_take({argument.scratch()}, sizeof(void *))"
     loop = f"for (int64_t i = 0; i < {name}_length; i++)"
     length = (
@@ -135,13 +145,15 @@ def lower_handle_array(argument: Argument) -> None:
     argument.before.append(f"struct {parameter.kind.family} **{name} = {argument.or_null(memory)};")
     if parameter.direction == "out":
         argument.before.append(f"{loop} {name}[i] = NULL;")
-        argument.after.append(f"{loop} if ({name}[i]) {given}[i] = handle_out({name}[i], {kind});")
+        argument.after.append(
+            f"{loop} if ({name}[i]) {given}[i] = {argument.handle_out(f'{name}[i]')};"
+        )
         return
     argument.before.append(f"{loop} {{")
     take_handle(argument, f"{name}[i]", f"{given}[i]", "i")
     argument.before.append("}")
     if parameter.direction == "inout":
-        argument.after.append(f"{loop} if (!{name}[i]) {given}[i] = null_handle({kind});")
+        argument.after.append(f"{loop} if (!{name}[i]) {given}[i] = {argument.null_handle};")
 
 
 def lower_handle(argument: Argument) -> None:
@@ -149,20 +161,15 @@ def lower_handle(argument: Argument) -> None:
     if parameter.length is not None:
         lower_handle_array(argument)
         return
-    given, kind, pointer = (
-        argument.rename(),
-        object_kind(parameter),
-        f"struct {parameter.kind.family} *",
-    )
+    given, pointer = argument.rename(), f"struct {parameter.kind.family} *"
     if parameter.direction == "in":
         take_handle(argument, pointer + name, given)
     elif parameter.direction == "out":
         argument.require_pointer()
         argument.before.append(f"{pointer}{name}_value = NULL, **{name} = &{name}_value;")
-        convert = "handle_out" if "hot" in argument.variant.function.flags else "handle_of"
         guard = f"if ({given}) " if parameter.optional else ""
         release = f" else object_release({name}_value);" if parameter.optional else ""
-        argument.after.append(f"{guard}*{given} = {convert}({name}_value, {kind});{release}")
+        argument.after.append(f"{guard}*{given} = {argument.handle_out(f'{name}_value')};{release}")
     else:
         argument.refuse(f"!{given}", f'refuse_null("{name}")')
         if parameter.direction == "ref":
@@ -170,7 +177,7 @@ def lower_handle(argument: Argument) -> None:
             return
         take_handle(argument, f"{pointer}{name}_value", f"*{given}")
         argument.before.append(f"{pointer}*{name} = &{name}_value;")
-        argument.after.append(f"if (!{name}_value) *{given} = null_handle({kind});")
+        argument.after.append(f"if (!{name}_value) *{given} = {argument.null_handle};")
 
 
 def lower_status(argument: Argument) -> None:
@@ -198,7 +205,7 @@ def lower_buffer(argument: Argument) -> None:
     parameter, name = argument.parameter, argument.name
     if parameter.optional:
         value = f"(void *){parameter.kind.family}_in((intptr_t){argument.rename()})"
-        argument.before.append(f"{parameter.declaration(name, large=False)} = {value};")
+        argument.before.append(f"{parameter.declaration(name, parameter.kind.ctype)} = {value};")
 
 
 def lower_string(argument: Argument) -> None:
@@ -210,6 +217,8 @@ def lower_string(argument: Argument) -> None:
 def lower_callback(argument: Argument) -> None:
     kind = argument.parameter.kind
     trampoline = kind.family + ("_large" if argument.variant.large and kind.large_ctype else "")
+    if argument.variant.fortran:  # whose MPI-1 attribute callbacks take plain integers
+        trampoline += "_fortran_old" if kind.name.startswith(("Copy", "Delete")) else "_fortran"
     given = argument.rename()
     argument.require_pointer()
     argument.before.append(f"struct callback {argument.name} = CALLBACK({given}, {trampoline});")

@@ -1,7 +1,7 @@
-"""Writes a chapter's entry points. The text is the same for every ABI; "abi.h" differs."""
+"""Writes a chapter's entry points for C. The text is the same for every ABI; "abi.h" differs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from arguments import Argument, lower, object_kind
 from kinds import Form
@@ -111,7 +111,13 @@ def body(variant: Variant, arguments: list[Argument]) -> Iterator[str]:
     yield f"return LIKELY(!error) ? MPI_SUCCESS : {raising};"
 
 
-def definition(variant: Variant) -> Iterator[str]:
+def missing_body(variant: Variant, arguments: list[Argument]) -> str:
+    owner = first_input(arguments, HAVE_HANDLERS)
+    known = owner.handle_in(owner.name) if owner and not owner.parameter.is_output else "NULL"
+    return f'return raise_missing({known}, "{variant.name}");'
+
+
+def definition(variant: Variant, specifier: str, prefix: str) -> Iterator[str]:
     function = variant.function
     arguments = [lower(parameter, variant) for parameter in function.parameters]
     names = None
@@ -121,32 +127,26 @@ def definition(variant: Variant) -> Iterator[str]:
         lines = list(body(variant, arguments))
         names = [each.given for each in arguments if each.parameter in variant.parameters]
     else:
-        owner, _ = route_errors(variant, arguments)
-        lines = [f'return raise_missing({missing_owner(owner)}, "{variant.name}");']
-    yield f"\nEXPORT {variant.prototype('P', names)}\n{{"
+        lines = [missing_body(variant, arguments)]
+    yield f"\n{specifier} {variant.prototype(prefix, names)}\n{{"
     yield from (f"    {line}" for line in lines)
-    yield f"}}\nWEAK_ALIAS({variant.name}, P{variant.name});"
+    yield "}"
 
 
-def missing_owner(owner: Argument | None) -> str:
-    if (
-        not owner
-        or owner.parameter.direction != "in"
-        or owner.parameter.kind.family not in HAVE_HANDLERS
-    ):
-        return "NULL"
-    return f"handle_look_up({owner.name}, {object_kind(owner.parameter)})"
-
-
-def guarded(function: Function, lines: list[str]) -> list[str]:
+def guarded(function: Function, lines: Iterable[str]) -> list[str]:
     guards = [guard for flag, guard in GUARDS.items() if flag in function.flags]
     return [*guards, *lines, *("#endif" for _ in guards)]
+
+
+def entry_points(function: Function) -> Iterator[str]:
+    for variant in function.variants():
+        yield from definition(variant, "EXPORT", "P")
+        yield f"WEAK_ALIAS({variant.name}, P{variant.name});"
 
 
 def chapter_source(chapter: Chapter) -> Iterator[str]:
     yield '#include "support/binding.h"'
     yield from (f'#include "{header}"' for header in chapter.includes)
     for function in chapter.functions:
-        yield from guarded(
-            function, [line for each in function.variants() for line in definition(each)]
-        )
+        if function.is_in_c:
+            yield from guarded(function, entry_points(function))

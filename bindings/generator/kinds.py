@@ -28,6 +28,10 @@ class Kind:
     wrong: str = ""  # a C condition on the converted input {0} that refuses it
     refusal: str = ""  # then gives the error; {0} is the name, {1} the value as given
 
+    @property
+    def is_handle(self) -> bool:
+        return self.form is Form.HANDLE or self.name == "any_comm"
+
 
 NEGATIVE_COUNT = 'refuse_negative("{0}", {1}, MPI_ERR_COUNT)'
 OUTSIDE_TEAM = "(unsigned){0} >= (unsigned)comm->team.map.size && {0} != MPI_PROC_NULL"

@@ -13,7 +13,7 @@ PARAMETER = re.compile(
     re.VERBOSE,
 )
 TAIL = re.compile(
-    r"""(?: \s*->\s* (?P<returns>\w+) )? (?P<flags> (?: \s+(?:hot|older|mpich)\b )* )
+    r"""(?: \s*->\s* (?P<returns>\w+) )? (?P<flags> (?: \s+(?:hot|older|mpich|fortran|callback)\b )* )
         (?: \s+raises\s+ (?P<raises>\S+) )? (?: \s*=\s* (?P<target>.+) )?""",
     re.VERBOSE,
 )
@@ -40,11 +40,7 @@ class Parameter:
     def is_output(self) -> bool:
         return self.direction in ("out", "inout")
 
-    def ctype(self, large: bool) -> str:
-        return self.kind.large_ctype if large and self.kind.large_ctype else self.kind.ctype
-
-    def declaration(self, name: str, large: bool) -> str:
-        ctype = self.ctype(large)
+    def declaration(self, name: str, ctype: str) -> str:
         const = "" if self.is_output else "const "
         if "{}" in ctype or ctype == "...":
             return ctype.format(name)
@@ -71,26 +67,43 @@ class Function:
     def is_standard(self) -> bool:
         return not self.flags & {"older", "mpich"}
 
-    def variants(self) -> Iterator["Variant"]:
+    @property
+    def is_in_c(self) -> bool:
+        return not self.flags & {"fortran", "callback"}
+
+    def variants(self, *, fortran: bool = False) -> Iterator["Variant"]:
         small = [each for each in self.parameters if each.condition != "large"]
-        yield Variant(self, self.name, small, large=False)
+        yield Variant(self, self.name, small, large=False, fortran=fortran)
         if self.is_standard and any(each.kind.large_ctype for each in self.parameters):
-            yield Variant(self, f"{self.name}_c", self.parameters, large=True)
+            yield Variant(self, f"{self.name}_c", self.parameters, large=True, fortran=fortran)
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A function's plain or _c form."""
+    """A function's plain or _c form, for C or for Fortran."""
 
     function: Function
     name: str
     parameters: list[Parameter]
     large: bool
+    fortran: bool
+
+    @property
+    def handle(self) -> str:
+        """What stands for an object, as it is called in the names of the converting functions."""
+        return "integer" if self.fortran else "handle"
+
+    def ctype(self, parameter: Parameter) -> str:
+        kind = parameter.kind
+        if self.fortran and kind.is_handle:
+            return "int"
+        large = self.large or (self.fortran and kind.name == "partition_count")
+        return kind.large_ctype if large and kind.large_ctype else kind.ctype
 
     def prototype(self, prefix: str = "", names: list[str] | None = None) -> str:
         names = names or [each.name for each in self.parameters]
         pairs = zip(self.parameters, names, strict=True)
-        declarations = ", ".join(each.declaration(name, self.large) for each, name in pairs)
+        declarations = ", ".join(each.declaration(name, self.ctype(each)) for each, name in pairs)
         return f"{self.function.returns or 'int'} {prefix}{self.name}({declarations or 'void'})"
 
 

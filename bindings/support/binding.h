@@ -27,6 +27,7 @@ COLD int refuse_buffer(const char *name, const void *buffer);
 COLD int refuse_status(const char *name);
 /* `index` is -1 unless the argument is an array. */
 COLD int refuse_handle(const char *name, int64_t index, uintptr_t handle, enum object_kind kind);
+COLD int refuse_unknown(const char *name, int64_t index, uintptr_t value, enum object_kind kind);
 
 /* Each takes the core's code, runs an error handler, and returns the ABI's code. */
 COLD int raise_on(void *owner, int error, const char *call);

@@ -44,13 +44,9 @@ void call_reduction_large(void (*function)(void), void *in, void *inout, int64_t
 
 int call_request_query(void (*function)(void), void *state, struct status *status)
 {
-    MPI_Status given = {0};
-    status_out(&given, status);
-    struct status room = *status;
-    int error =
-        ((MPI_Grequest_query_function *)function)(state, IS_STANDARD_ABI ? (void *)status : &given);
-    if (!IS_STANDARD_ABI)
-        *status = *status_in(&given, &room);
+    MPI_Status lent = status_lend(status);
+    int error = ((MPI_Grequest_query_function *)function)(state, &lent);
+    status_take_back(status, &lent);
     return error_in(error);
 }
 

@@ -5,21 +5,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const struct {
+static const struct handle_kind {
     const char *noun;
     int error_class;
 } handle_kinds[HANDLE_KINDS] = {
-    {"communicator", MPI_ERR_COMM},
-    {"group", MPI_ERR_GROUP},
-    {"datatype", MPI_ERR_TYPE},
-    {"operation", MPI_ERR_OP},
-    {"request", MPI_ERR_REQUEST},
-    {"message", MPI_ERR_REQUEST},
-    {"info object", MPI_ERR_INFO},
-    {"error handler", IS_STANDARD_ABI ? MPI_ERR_ERRHANDLER : MPI_ERR_ARG},
-    {"window", MPI_ERR_WIN},
-    {"file", MPI_ERR_FILE},
-    {"session", MPI_ERR_SESSION},
+    {"a communicator", MPI_ERR_COMM},
+    {"a group", MPI_ERR_GROUP},
+    {"a datatype", MPI_ERR_TYPE},
+    {"an operation", MPI_ERR_OP},
+    {"a request", MPI_ERR_REQUEST},
+    {"a message", MPI_ERR_REQUEST},
+    {"an info object", MPI_ERR_INFO},
+    {"an error handler", IS_STANDARD_ABI ? MPI_ERR_ERRHANDLER : MPI_ERR_ARG},
+    {"a window", MPI_ERR_WIN},
+    {"a file", MPI_ERR_FILE},
+    {"a session", MPI_ERR_SESSION},
 };
 
 __attribute__((constructor)) static void choose_fallback_handler(void)
@@ -74,21 +74,35 @@ int refuse_status(const char *name)
     return FAIL(MPI_ERR_ARG, "%s is MPI_STATUS_IGNORE or a null pointer; this call reads it", name);
 }
 
+static int refuse_as(const char *name, int64_t index, enum object_kind kind, const char *value,
+                     const char *reason)
+{
+    char position[32] = "";
+    if (index >= 0)
+        snprintf(position, sizeof position, "[%" PRId64 "]", index);
+    const struct handle_kind *wanted = &handle_kinds[kind - OBJECT_COMM];
+    if (reason)
+        return FAIL(wanted->error_class, "%s%s is %s, but %s", name, position, value, reason);
+    return FAIL(wanted->error_class, "%s%s is %s; this call needs %s", name, position, value,
+                wanted->noun);
+}
+
+int refuse_unknown(const char *name, int64_t index, uintptr_t value, enum object_kind kind)
+{
+    char text[96];
+    snprintf(text, sizeof text, "%#" PRIxPTR ", which was freed, never set, or of another kind",
+             value);
+    return refuse_as(name, index, kind, text, NULL);
+}
+
 int refuse_handle(const char *name, int64_t index, uintptr_t handle, enum object_kind kind)
 {
-    char subject[64];
-    snprintf(subject, sizeof subject, index < 0 ? "%s" : "%s[%" PRId64 "]", name, index);
-    const char *noun = handle_kinds[kind - OBJECT_COMM].noun;
-    int error = handle_kinds[kind - OBJECT_COMM].error_class;
     int number = handle == null_handle(kind) ? null_number(kind) : predefined_number(handle, kind);
     if (!number)
-        return FAIL(error, "%s is %#" PRIxPTR ", which is no %s; it may be freed or never set",
-                    subject, handle, noun);
-    const char *reason = runtime_why_no_world();
-    if (reason && number != null_number(kind) && !first_numbered[number])
-        return FAIL(error, "%s is %s, but %s", subject, predefined_names[number], reason);
-    return FAIL(error, "%s is %s; this call needs a valid %s", subject, predefined_names[number],
-                noun);
+        return refuse_unknown(name, index, handle, kind);
+    bool is_absent = number != null_number(kind) && !first_numbered[number];
+    return refuse_as(name, index, kind, predefined_names[number],
+                     is_absent ? runtime_why_no_world() : NULL);
 }
 
 int raise_on(void *owner, int error, const char *call)

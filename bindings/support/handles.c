@@ -1,4 +1,4 @@
-#include "support/handles.h"
+#include "support/integers.h"
 
 void *handle_look_up(uintptr_t handle, enum object_kind kind)
 {
@@ -8,6 +8,16 @@ void *handle_look_up(uintptr_t handle, enum object_kind kind)
 abi_handle handle_of(void *any, enum object_kind kind)
 {
     return handle_out(any, kind);
+}
+
+void *integer_look_up(int integer, enum object_kind kind)
+{
+    return integer_in(integer, kind);
+}
+
+int integer_of(void *any, enum object_kind kind)
+{
+    return integer_out(any, kind);
 }
 
 #ifdef MPICH_ABI
@@ -28,19 +38,17 @@ int handle_to_integer(uintptr_t handle, enum object_kind kind)
 {
     int number = predefined_number(handle, kind);
     if (number)
-        return IS_STANDARD_ABI ? number : (int)predefined_integers[number];
+        return predefined_integer(number);
     struct object *object = handle_in(handle, kind);
     return object ? object_number(object) : -1;
 }
 
 abi_handle handle_from_integer(int integer, enum object_kind kind)
 {
-    unsigned number = (unsigned)integer;
-    if (IS_STANDARD_ABI && number < PREDEFINED_NUMBERS)
-        return number;
-    if (!IS_STANDARD_ABI && number == SLOT(number))
-        return predefined_handle(predefined_numbers[kind - OBJECT_COMM][number]);
-    return (abi_handle)object_if_kind(object_from_number(number), kind);
+    unsigned number = number_of_integer(integer, kind);
+    if (number < PREDEFINED_NUMBERS && predefined_handle((int)number))
+        return predefined_handle((int)number);
+    return (abi_handle)integer_in(integer, kind);
 }
 
 #endif

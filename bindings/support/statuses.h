@@ -87,6 +87,23 @@ ALWAYS_INLINE void statuses_out(MPI_Status *given, const struct status *statuses
         status_out(&given[i], &statuses[i]);
 }
 
+/* For a callback that reads and writes one of the core's statuses. */
+static inline MPI_Status status_lend(const struct status *status)
+{
+#ifdef STANDARD_ABI
+    return *status;
+#else
+    MPI_Status lent = {0};
+    status_out(&lent, status);
+    return lent;
+#endif
+}
+
+static inline void status_take_back(struct status *status, const MPI_Status *lent)
+{
+    *status = *status_in(lent, status);
+}
+
 ALWAYS_INLINE bool status_is_ignored(const MPI_Status *given)
 {
     return given == ABI_STATUS_IGNORE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "comm/roster.h"
 
 /* A communicator with the session and error handler of `parent`, which may be NULL. This process
  * has `rank` in `members`. `remote` is NULL for an intracommunicator. Copies the maps. */
@@ -16,6 +17,19 @@ uint64_t comm_context_without_parent(uint64_t key);
 
 /* Sets a hint that the library reports but the program cannot change. */
 void comm_report_hint(struct comm *comm, const char *key, const char *value);
+
+/* What a leader learns of the other side, and tells its own. */
+struct meeting {
+    uint64_t context;
+    int64_t roster_length;
+    int error;
+    int remote_leader; /* its rank in the remote group */
+};
+
+/* Makes an intercommunicator once the leaders have met. Only the leader's `meeting` and `roster`
+ * hold anything yet. Frees the roster. */
+int intercomm_follow_leader(struct comm *local, int leader, struct meeting meeting,
+                            struct roster roster, struct comm **result);
 
 int comm_require_intra(const struct comm *comm);
 int comm_require_inter(const struct comm *comm);

@@ -7,14 +7,6 @@
 
 #include <stdlib.h>
 
-/* What a leader learns of the other side, and tells its own. */
-struct meeting {
-    uint64_t context;
-    int64_t roster_length;
-    int error;
-    int remote_leader; /* its rank in the remote group */
-};
-
 struct comm *intercomm_from_map(struct comm *local, const struct rank_map *remote, uint64_t context)
 {
     return comm_new(local, context, local->team.rank, &local->members, remote);
@@ -44,9 +36,8 @@ static int await_introductions(struct comm *local, int leader, struct comm *inte
     return error ? error : collective_barrier(&local->collective);
 }
 
-/* Only the leader's `meeting` and `roster` hold anything yet. Frees the roster. */
-static int follow_leader(struct comm *local, int leader, struct meeting meeting,
-                         struct roster roster, struct comm **result)
+int intercomm_follow_leader(struct comm *local, int leader, struct meeting meeting,
+                            struct roster roster, struct comm **result)
 {
     bool leads = local->team.rank == leader;
     meeting.roster_length = roster.length;
@@ -136,7 +127,7 @@ int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, 
             meeting.error =
                 meet_across(local, &bridge->team, remote_leader, tag, &meeting, &roster);
     }
-    return follow_leader(local, local_leader, meeting, roster, result);
+    return intercomm_follow_leader(local, local_leader, meeting, roster, result);
 }
 
 static uint64_t hash_side(const struct group *group, int leader, const char *tag)
@@ -175,7 +166,7 @@ int intercomm_create_from_groups(struct group *local_group, int local_leader,
     struct comm *local = comm_new(NULL, comm_context_without_parent(side), local_group->rank,
                                   &local_group->map, NULL);
     comm_adopt(local, local_group->session, errhandler);
-    error = follow_leader(local, local_leader, meeting, roster, result);
+    error = intercomm_follow_leader(local, local_leader, meeting, roster, result);
     object_release(local);
     return error ? error : comm_set_info(*result, info);
 }

@@ -9,14 +9,17 @@ enum { JOB_PORT_BYTES = 256 };
 
 struct job_command {
     int count;
-    char **arguments;               /* the program first, and NULL last */
-    char **environment;             /* NAME=VALUE, and NULL last */
-    char *directory;                /* absolute */
-    const char *search_path, *host; /* or NULL */
+    char **arguments;   /* the program first, and NULL last */
+    char **environment; /* NAME=VALUE, and NULL last */
+    char *directory;    /* absolute */
+    const char *host;   /* or NULL */
 };
 
 /* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. */
 int job_spawn(const struct job_command *commands, int count, const char *port);
+
+/* Whether jobs that this one spawns, or was spawned with, may be on other hosts. */
+bool job_may_spread(void);
 
 /* NULL unless this job was spawned. */
 const char *job_parent_port(void);

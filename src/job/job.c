@@ -56,7 +56,7 @@ static int refuse_unknown_launcher(void)
     return JOIN_NOT_A_RANK;
 }
 
-static void stand_alone(void)
+void job_stand_alone(void)
 {
     cpu_set_t allowed;
     cores_allowed(&allowed);
@@ -83,7 +83,7 @@ int job_join(void)
     launcher = find_launcher();
     error = launcher ? launcher->join() : refuse_unknown_launcher();
     if (error == JOIN_NOT_A_RANK)
-        stand_alone();
+        job_stand_alone();
     else if (error)
         return error;
     member = getpid();
@@ -210,6 +210,11 @@ int job_spawn(const struct job_command *commands, int count, const char *port)
 {
     int error = need_launcher();
     return error ? error : launcher->spawn(commands, count, port);
+}
+
+bool job_may_spread(void)
+{
+    return is_foreign();
 }
 
 const char *job_parent_port(void)

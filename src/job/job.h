@@ -9,9 +9,9 @@ struct job {
     uint64_t id; /* the same in all its ranks, and in no other job */
     int rank, size;
     int host_count;
-    int local_size; /* ranks on this host */
-    bool crowded;   /* they outnumber the cores, or the cgroup's quota, that they may use */
-    int cores;      /* that many */
+    int local_size;       /* ranks on this host */
+    _Atomic bool crowded; /* they outnumber the cores, or the cgroup's quota, that they may use */
+    int cores;            /* that many */
     int appnum, universe_size;
     uint8_t secret[JOB_SECRET_BYTES]; /* known only to the job's ranks */
 };
@@ -22,6 +22,12 @@ INTERNAL struct job job;
 /* Finds the launcher, or becomes a job of one rank. Also loads the settings, and sets up
  * report_identify(). Later calls do nothing. */
 int job_join(void);
+
+/* For tools: describes a job of one rank, whatever launcher there may be. */
+void job_stand_alone(void);
+
+/* False if Weft was built without its headers. */
+extern const bool job_speaks_pmix;
 
 /* For MPI_Init: from now on it is a fault if this rank ends before job_leave(), or if another ends
  * without having joined. A process that uses only sessions does not call it. */

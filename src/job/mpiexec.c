@@ -123,7 +123,6 @@ static char *encode_commands(const struct job_command *commands, int count)
     for (const struct job_command *command = commands; file && count--; command++) {
         fprintf(file, "n%d%c", command->count, '\0');
         put_word(file, 'd', command->directory);
-        put_word(file, 'p', command->search_path);
         put_word(file, 'h', command->host);
         for (char **word = command->arguments; *word; word++)
             put_word(file, 'a', *word);

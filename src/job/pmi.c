@@ -202,14 +202,6 @@ static void abort_job(int status)
     channel_tell("cmd=abort exitcode=%d", status);
 }
 
-static void put_field(FILE *file, int *count, const char *key, const char *value)
-{
-    if (!value)
-        return;
-    fprintf(file, "info_key_%d=%s\ninfo_val_%d=%s\n", *count, key, *count, value);
-    ++*count;
-}
-
 /* The protocol has no way to quote, nor to pass variables. */
 static char *spawn_block(const struct job_command *command, int position, int count,
                          const char *parent)
@@ -219,7 +211,8 @@ static char *spawn_block(const struct job_command *command, int position, int co
     FILE *file = open_memstream(&block, &length);
     if (!file)
         return NULL;
-    bool plain = true;
+    bool plain =
+        !strchr(command->directory, '\n') && !(command->host && strchr(command->host, '\n'));
     fprintf(file, "mcmd=spawn\nnprocs=%d\nexecname=%s\ntotspawns=%d\nspawnssofar=%d\n",
             command->count, command->arguments[0], count, position + 1);
     int words = 0;
@@ -230,13 +223,10 @@ static char *spawn_block(const struct job_command *command, int position, int co
     }
     fprintf(file, "argcnt=%d\npreput_num=1\npreput_key_0=weft-parent\npreput_val_0=%s\n", words - 1,
             parent);
-    const char *const hints[][2] = {
-        {"wdir", command->directory}, {"path", command->search_path}, {"host", command->host}};
-    fprintf(file, "info_num=%d\n", 1 + !!command->search_path + !!command->host);
-    for (int i = 0, written = 0; i < (int)COUNT_OF(hints); i++) {
-        plain &= !hints[i][1] || !strchr(hints[i][1], '\n');
-        put_field(file, &written, hints[i][0], hints[i][1]);
-    }
+    fprintf(file, "info_num=%d\ninfo_key_0=wdir\ninfo_val_0=%s\n", command->host ? 2 : 1,
+            command->directory);
+    if (command->host)
+        fprintf(file, "info_key_1=host\ninfo_val_1=%s\n", command->host);
     fputs("endcmd", file);
     if (fclose(file) == 0 && plain && length < LINE_LIMIT)
         return block;

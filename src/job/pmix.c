@@ -199,6 +199,8 @@ static bool unpublish_name(const char *service)
            PMIX(Unpublish)((char *[]){key, NULL}, NULL, 0) == PMIX_SUCCESS;
 }
 
+const bool job_speaks_pmix = true;
+
 const struct launcher pmix_launcher = {
     .join = join,
     .part = part,
@@ -218,5 +220,6 @@ static int join(void)
                                "mpiexec or srun --mpi=pmi2");
 }
 
+const bool job_speaks_pmix = false;
 const struct launcher pmix_launcher = {.join = join};
 #endif

@@ -2,6 +2,7 @@
 #include "base/report.h"
 #include "object/attribute.h"
 #include "runtime/lifetime.h"
+#include "runtime/processes.h"
 #include "runtime/runtime.h"
 
 #include <pthread.h>
@@ -43,7 +44,7 @@ int runtime_init(int required, int *provided)
     if (provided)
         *provided = required;
     stage = RUNNING;
-    return MPI_SUCCESS;
+    return processes_meet_parent();
 }
 
 /* Libraries clean up in the delete callbacks of MPI_COMM_SELF, with all of MPI still at hand. */

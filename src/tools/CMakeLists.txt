@@ -14,7 +14,10 @@ else()
   message(STATUS "Left out: binding to cores, caches and sockets, because hwloc is missing")
 endif()
 
-install(TARGETS mpiexec DESTINATION bin)
+add_executable(weft-info info.c)
+target_link_libraries(weft-info PRIVATE weft_core)
+
+install(TARGETS mpiexec weft-info DESTINATION bin)
 install(FILES $<TARGET_FILE_DIR:mpiexec>/mpirun DESTINATION bin)
 
 # It runs inside the loader, before any sanitizer's runtime and with no libc.

@@ -38,8 +38,6 @@ static int take_word(struct plan *plan, const char *word)
         return check_host(word + 1);
     if (program && *word == 'd')
         program->directory = word + 1;
-    else if (program && *word == 'p')
-        program->search_path = word + 1;
     else if (program && *word)
         words_add(*word == 'a' ? &program->arguments : &program->environment, "%s", word + 1);
     return MPI_SUCCESS;

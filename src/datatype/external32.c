@@ -74,7 +74,7 @@ struct conversion {
     enum direction direction;
     const struct datatype *type;
     void *buffer;
-    int64_t offset; /* in the native packed form */
+    int64_t offset, end; /* in the native packed form */
     char *external;
 };
 
@@ -83,7 +83,8 @@ static bool convert(struct datatype *primitive, int64_t count, void *context)
     struct conversion *conversion = context;
     struct number number = number_in(primitive);
     char native[CHUNK_BYTES];
-    for (int64_t left = count * primitive->size; left > 0; left -= CHUNK_BYTES) {
+    int64_t left = smaller(count * primitive->size, conversion->end - conversion->offset);
+    for (; left > 0; left -= CHUNK_BYTES) {
         int64_t bytes = smaller(left, CHUNK_BYTES);
         if (conversion->direction == PACK)
             datatype_pack(conversion->type, conversion->buffer, conversion->offset, native, bytes);
@@ -99,17 +100,22 @@ static bool convert(struct datatype *primitive, int64_t count, void *context)
                             bytes);
         conversion->offset += bytes;
     }
-    return true;
+    return conversion->offset < conversion->end;
 }
 
-void external32_pack(const struct datatype *type, const void *buffer, int64_t count, void *packed)
+static void convert_all(struct conversion conversion)
 {
-    signature_walk(type, count, convert,
-                   &(struct conversion){PACK, type, (void *)buffer, 0, packed});
+    if (conversion.end > 0)
+        signature_walk(conversion.type, (conversion.end - 1) / conversion.type->size + 1, convert,
+                       &conversion);
 }
 
-void external32_unpack(const struct datatype *type, void *buffer, int64_t count, const void *packed)
+void external32_pack(const struct datatype *type, const void *buffer, int64_t bytes, void *packed)
 {
-    signature_walk(type, count, convert,
-                   &(struct conversion){UNPACK, type, buffer, 0, (char *)packed});
+    convert_all((struct conversion){PACK, type, (void *)buffer, 0, bytes, packed});
+}
+
+void external32_unpack(const struct datatype *type, void *buffer, int64_t bytes, const void *packed)
+{
+    convert_all((struct conversion){UNPACK, type, buffer, 0, bytes, (char *)packed});
 }

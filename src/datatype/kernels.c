@@ -33,7 +33,7 @@
         }                                                                                       \
     }
 #define ENTER(set, operation, formula, element, type) \
-    table[OPERATION_##operation][ELEMENT_##element] = set##_##operation##_##element;
+    table[REDUCTION_##operation][ELEMENT_##element] = set##_##operation##_##element;
 
 #define ADD(out, a, b) out = a + b
 #define MULTIPLY(out, a, b) out = a * b
@@ -162,20 +162,20 @@ enum instruction_set kernels_best_instruction_set(void)
 }
 
 /* Signed integers and logicals borrow the kernels for which the sign makes no difference. */
-static void share_signless_kernels(op_kernel *table[OPERATIONS][ELEMENTS])
+static void share_signless_kernels(op_kernel *table[REDUCTIONS][ELEMENTS])
 {
-    for (int operation = 0; operation < OPERATIONS; operation++) {
+    for (int operation = 0; operation < REDUCTIONS; operation++) {
         op_kernel **row = table[operation];
         for (int width = 0; width <= ELEMENT_UINT64 - ELEMENT_UINT8; width++)
-            if (operation != OPERATION_MIN && operation != OPERATION_MAX)
+            if (operation != REDUCTION_MIN && operation != REDUCTION_MAX)
                 row[ELEMENT_INT8 + width] = row[ELEMENT_UINT8 + width];
         for (int width = 0; width <= ELEMENT_INT128 - ELEMENT_INT8; width++)
-            if (operation >= OPERATION_LAND && operation <= OPERATION_LXOR)
+            if (operation >= REDUCTION_LAND && operation <= REDUCTION_LXOR)
                 row[ELEMENT_LOGICAL8 + width] = row[ELEMENT_INT8 + width];
     }
 }
 
-void kernels_choose(op_kernel *table[OPERATIONS][ELEMENTS], enum instruction_set set)
+void kernels_choose(op_kernel *table[REDUCTIONS][ELEMENTS], enum instruction_set set)
 {
     SCALAR_KERNELS(ENTER)
     switch (set) {

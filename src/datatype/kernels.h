@@ -4,11 +4,11 @@
 #include "datatype/op.h"
 
 // clang-format off
-enum operation {
-    OPERATION_SUM, OPERATION_PROD, OPERATION_MIN, OPERATION_MAX,
-    OPERATION_BAND, OPERATION_BOR, OPERATION_BXOR, OPERATION_LAND, OPERATION_LOR, OPERATION_LXOR,
-    OPERATION_MINLOC, OPERATION_MAXLOC,
-    OPERATIONS
+enum reduction {
+    REDUCTION_SUM, REDUCTION_PROD, REDUCTION_MIN, REDUCTION_MAX,
+    REDUCTION_BAND, REDUCTION_BOR, REDUCTION_BXOR, REDUCTION_LAND, REDUCTION_LOR, REDUCTION_LXOR,
+    REDUCTION_MINLOC, REDUCTION_MAXLOC,
+    REDUCTIONS
 };
 // clang-format on
 
@@ -18,4 +18,4 @@ enum instruction_set { INSTRUCTIONS_BASELINE, INSTRUCTIONS_AVX2, INSTRUCTIONS_AV
 enum instruction_set kernels_best_instruction_set(void);
 
 /* Fills in the pairs that have a meaning: the standard's, and those that other libraries add. */
-void kernels_choose(op_kernel *table[OPERATIONS][ELEMENTS], enum instruction_set set);
+void kernels_choose(op_kernel *table[REDUCTIONS][ELEMENTS], enum instruction_set set);

@@ -13,24 +13,24 @@ static const struct {
     int number;
     char name[12];
 } names[] = {
-    [OPERATION_SUM] = {NUMBER_MPI_SUM, "MPI_SUM"},
-    [OPERATION_PROD] = {NUMBER_MPI_PROD, "MPI_PROD"},
-    [OPERATION_MIN] = {NUMBER_MPI_MIN, "MPI_MIN"},
-    [OPERATION_MAX] = {NUMBER_MPI_MAX, "MPI_MAX"},
-    [OPERATION_BAND] = {NUMBER_MPI_BAND, "MPI_BAND"},
-    [OPERATION_BOR] = {NUMBER_MPI_BOR, "MPI_BOR"},
-    [OPERATION_BXOR] = {NUMBER_MPI_BXOR, "MPI_BXOR"},
-    [OPERATION_LAND] = {NUMBER_MPI_LAND, "MPI_LAND"},
-    [OPERATION_LOR] = {NUMBER_MPI_LOR, "MPI_LOR"},
-    [OPERATION_LXOR] = {NUMBER_MPI_LXOR, "MPI_LXOR"},
-    [OPERATION_MINLOC] = {NUMBER_MPI_MINLOC, "MPI_MINLOC"},
-    [OPERATION_MAXLOC] = {NUMBER_MPI_MAXLOC, "MPI_MAXLOC"},
+    [REDUCTION_SUM] = {NUMBER_MPI_SUM, "MPI_SUM"},
+    [REDUCTION_PROD] = {NUMBER_MPI_PROD, "MPI_PROD"},
+    [REDUCTION_MIN] = {NUMBER_MPI_MIN, "MPI_MIN"},
+    [REDUCTION_MAX] = {NUMBER_MPI_MAX, "MPI_MAX"},
+    [REDUCTION_BAND] = {NUMBER_MPI_BAND, "MPI_BAND"},
+    [REDUCTION_BOR] = {NUMBER_MPI_BOR, "MPI_BOR"},
+    [REDUCTION_BXOR] = {NUMBER_MPI_BXOR, "MPI_BXOR"},
+    [REDUCTION_LAND] = {NUMBER_MPI_LAND, "MPI_LAND"},
+    [REDUCTION_LOR] = {NUMBER_MPI_LOR, "MPI_LOR"},
+    [REDUCTION_LXOR] = {NUMBER_MPI_LXOR, "MPI_LXOR"},
+    [REDUCTION_MINLOC] = {NUMBER_MPI_MINLOC, "MPI_MINLOC"},
+    [REDUCTION_MAXLOC] = {NUMBER_MPI_MAXLOC, "MPI_MAXLOC"},
     {NUMBER_MPI_REPLACE, "MPI_REPLACE"},
     {NUMBER_MPI_NO_OP, "MPI_NO_OP"},
 };
 
 static struct op predefined[COUNT_OF(names)];
-static op_kernel *kernels[OPERATIONS][ELEMENTS];
+static op_kernel *kernels[REDUCTIONS][ELEMENTS];
 static op_kernel *const no_kernels[ELEMENTS];
 
 void ops_open(void)
@@ -38,8 +38,8 @@ void ops_open(void)
     kernels_choose(kernels, kernels_best_instruction_set());
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         object_predefine(&predefined[i].object, OBJECT_OP, names[i].number);
-        predefined[i].kernels = i < OPERATIONS ? kernels[i] : no_kernels;
-        predefined[i].commutative = i < OPERATIONS;
+        predefined[i].kernels = i < REDUCTIONS ? kernels[i] : no_kernels;
+        predefined[i].commutative = i < REDUCTIONS;
     }
 }
 

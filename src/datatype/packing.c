@@ -82,7 +82,7 @@ int packing_pack_external(const char *representation, const void *buffer, int64_
     int error = check_representation(representation);
     if (!error &&
         !(error = advance(packed, packed_size, position, count, type->external_size, &place)))
-        external32_pack(type, buffer, count, place);
+        external32_pack(type, buffer, count * type->size, place);
     return error;
 }
 
@@ -93,7 +93,7 @@ int packing_unpack_external(const char *representation, const void *packed, int6
     int error = check_representation(representation);
     if (!error &&
         !(error = advance(packed, packed_size, position, count, type->external_size, &place)))
-        external32_unpack(type, buffer, count, place);
+        external32_unpack(type, buffer, count * type->size, place);
     return error;
 }
 

@@ -18,7 +18,8 @@ int packing_unpack_external(const char *representation, const void *packed, int6
 int packing_external_size(const char *representation, int64_t count, struct datatype *type,
                           int64_t *size);
 
-/* Convert `count` elements between memory and external32, where each takes external_size bytes. */
-void external32_pack(const struct datatype *type, const void *buffer, int64_t count, void *packed);
-void external32_unpack(const struct datatype *type, void *buffer, int64_t count,
+/* Convert between memory and external32. `bytes` counts native packed bytes, and ends between two
+ * basic elements. */
+void external32_pack(const struct datatype *type, const void *buffer, int64_t bytes, void *packed);
+void external32_unpack(const struct datatype *type, void *buffer, int64_t bytes,
                        const void *packed);

@@ -185,6 +185,11 @@ int64_t datatype_elements_in(const struct datatype *type, int64_t bytes)
     return prefix.bytes == bytes ? prefix.elements : MPI_UNDEFINED;
 }
 
+int64_t datatype_whole_elements_in(const struct datatype *type, int64_t bytes)
+{
+    return prefix_within(type, bytes, true).elements;
+}
+
 int64_t datatype_bytes_of(const struct datatype *type, int64_t elements)
 {
     if (type->size && elements / type->basic_count > INT64_MAX / type->size - 1)

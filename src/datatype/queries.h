@@ -28,6 +28,8 @@ int datatype_get_contents(struct datatype *type, int64_t max_integers, int64_t m
 
 /* The basic elements in `bytes` packed bytes, or MPI_UNDEFINED if they end inside one. */
 int64_t datatype_elements_in(const struct datatype *type, int64_t bytes);
+/* The same, leaving out one that is cut short. */
+int64_t datatype_whole_elements_in(const struct datatype *type, int64_t bytes);
 /* The packed bytes of the first `elements` basic elements, or -1 if that is past 64 bits. */
 int64_t datatype_bytes_of(const struct datatype *type, int64_t elements);
 

@@ -5,12 +5,9 @@
 #include "datatype/queries.h"
 #include "datatype/recipe.h"
 #include "model.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 enum { TYPES = 1500 };
 
@@ -162,6 +159,10 @@ static void check_runs(uint64_t *seed, const struct sample *sample)
 
 static void check_movement(uint64_t *seed, const struct sample *sample)
 {
+    bool ascends = true;
+    for (int64_t i = 1; i < sample->type->size; i++)
+        ascends &= sample->places[i] > sample->places[i - 1];
+    assert_int_equal(datatype_ascends(sample->type), ascends);
     check_packing(seed, sample, sample->type);
     if (!sample->overlapping)
         check_unpacking(seed, sample);
@@ -199,10 +200,10 @@ static void check_signature(uint64_t *seed, const struct sample *sample)
         bytes += size;
         elements += size > 0;
     }
-    external32_pack(sample->type, sample->buffer, sample->count, external);
+    external32_pack(sample->type, sample->buffer, sample->bytes, external);
     assert_same_bytes(external, expected, bytes);
     memset(sample->memory, 0, (size_t)sample->span.bytes);
-    external32_unpack(sample->type, sample->buffer, sample->count, external);
+    external32_unpack(sample->type, sample->buffer, sample->bytes, external);
     check_packing(seed, sample, sample->type);
     free(external);
     free(expected);
@@ -347,20 +348,20 @@ static void external32_has_fixed_sizes_and_formats(void **state)
     (void)state;
     unsigned char external[16];
     long whole = -2;
-    external32_pack(datatype_predefined(NUMBER_MPI_LONG), &whole, 1, external);
+    external32_pack(datatype_predefined(NUMBER_MPI_LONG), &whole, sizeof whole, external);
     assert_memory_equal(external, "\xff\xff\xff\xfe", 4);
     whole = 0;
-    external32_unpack(datatype_predefined(NUMBER_MPI_LONG), &whole, 1, external);
+    external32_unpack(datatype_predefined(NUMBER_MPI_LONG), &whole, sizeof whole, external);
     assert_true(whole == -2);
 
     long double real = -1.5L;
-    external32_pack(datatype_predefined(NUMBER_MPI_LONG_DOUBLE), &real, 1, external);
+    external32_pack(datatype_predefined(NUMBER_MPI_LONG_DOUBLE), &real, sizeof real, external);
     assert_memory_equal(external, ((unsigned char[16]){0xbf, 0xff, 0x80}), 16);
     real = 0;
-    external32_unpack(datatype_predefined(NUMBER_MPI_LONG_DOUBLE), &real, 1, external);
+    external32_unpack(datatype_predefined(NUMBER_MPI_LONG_DOUBLE), &real, sizeof real, external);
     assert_true(real == -1.5L);
 
-    external32_pack(datatype_predefined(NUMBER_MPI_COMPLEX), (float[]){1, -2}, 1, external);
+    external32_pack(datatype_predefined(NUMBER_MPI_COMPLEX), (float[]){1, -2}, 8, external);
     assert_memory_equal(external, "\x3f\x80\0\0\xc0\0\0\0", 8);
 }
 

@@ -3,13 +3,10 @@
 #include "datatype/kernels.h"
 #include "datatype/quad.h"
 #include "random.h"
+#include "unit.h"
 
 #include <limits.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #define TYPE(name) datatype_predefined(NUMBER_MPI_##name)
 #define OP(name) op_predefined(NUMBER_MPI_##name)
@@ -75,7 +72,7 @@ static __int128 load_integer(const struct datatype *type, const char *place)
     return value;
 }
 
-static bits plain(enum operation operation, __int128 a, __int128 b)
+static bits plain(enum reduction operation, __int128 a, __int128 b)
 {
     bits results[] = {(bits)a + (bits)b,
                       (bits)a * (bits)b,
@@ -108,7 +105,7 @@ static void fill(uint64_t *seed, const struct datatype *type, char *place, int64
     }
 }
 
-static bool is_right(enum operation operation, const struct datatype *type, const char *left,
+static bool is_right(enum reduction operation, const struct datatype *type, const char *left,
                      const char *right, const char *out)
 {
     enum element part = part_of(type->element);
@@ -121,11 +118,11 @@ static bool is_right(enum operation operation, const struct datatype *type, cons
         return load_real(part, out) == (int)plain(operation, a, c);
     int64_t half = type->size / 2;
     int b = load_real(part, left + half), d = load_real(part, right + half);
-    return load_real(part, out) == (operation == OPERATION_SUM ? a + c : a * c - b * d) &&
-           load_real(part, out + half) == (operation == OPERATION_SUM ? b + d : a * d + b * c);
+    return load_real(part, out) == (operation == REDUCTION_SUM ? a + c : a * c - b * d) &&
+           load_real(part, out + half) == (operation == REDUCTION_SUM ? b + d : a * d + b * c);
 }
 
-static void check_kernel(uint64_t *seed, op_kernel *kernel, enum operation operation,
+static void check_kernel(uint64_t *seed, op_kernel *kernel, enum reduction operation,
                          const struct datatype *type)
 {
     static char left[BUFFER_BYTES], right[BUFFER_BYTES], spaces[3][BUFFER_BYTES];
@@ -154,7 +151,7 @@ static void kernels_equal_plain_arithmetic(void **state)
     (void)state;
     uint64_t seed = 1;
     for (enum instruction_set set = 0; set <= kernels_best_instruction_set(); set++) {
-        op_kernel *table[OPERATIONS][ELEMENTS] = {0};
+        op_kernel *table[REDUCTIONS][ELEMENTS] = {0};
         bool seen[ELEMENTS] = {0};
         kernels_choose(table, set);
         for (int number = NUMBER_MPI_DATATYPE_NULL; number < PREDEFINED_NUMBERS; number++) {
@@ -162,7 +159,7 @@ static void kernels_equal_plain_arithmetic(void **state)
             if (!type || seen[type->element])
                 continue;
             seen[type->element] = true;
-            for (enum operation operation = 0; operation < OPERATION_MINLOC; operation++)
+            for (enum reduction operation = 0; operation < REDUCTION_MINLOC; operation++)
                 if (table[operation][type->element])
                     check_kernel(&seed, table[operation][type->element], operation, type);
         }

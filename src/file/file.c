@@ -1,0 +1,239 @@
+/* Opening and closing a file, and the calls on the file as a whole. */
+#include "base/allocate.h"
+#include "base/report.h"
+#include "base/settings.h"
+#include "file/state.h"
+#include "object/attribute.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    ACCESS_MODES = MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR,
+    FILE_MODES = ACCESS_MODES | MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE |
+                 MPI_MODE_UNIQUE_OPEN | MPI_MODE_SEQUENTIAL | MPI_MODE_APPEND,
+};
+
+/* Programs written for ROMIO may name the file system before the path. */
+static const char *without_prefix(const char *path)
+{
+    static const char prefixes[][8] = {"ufs:", "nfs:", "xfs:", "gpfs:", "lustre:", "panfs:"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncasecmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+            return path + strlen(prefixes[i]);
+    return path;
+}
+
+static int check_mode(int mode)
+{
+    int access = mode & ACCESS_MODES;
+    const char *fault = NULL;
+    if (mode & ~FILE_MODES)
+        fault = "has a bit that is no mode of a file";
+    else if (!access || access & (access - 1))
+        fault = "must have exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR";
+    else if (access == MPI_MODE_RDONLY && mode & (MPI_MODE_CREATE | MPI_MODE_EXCL))
+        fault = "cannot have MPI_MODE_CREATE or MPI_MODE_EXCL with MPI_MODE_RDONLY";
+    else if (access == MPI_MODE_RDWR && mode & MPI_MODE_SEQUENTIAL)
+        fault = "cannot have MPI_MODE_SEQUENTIAL with MPI_MODE_RDWR";
+    return fault ? FAIL(MPI_ERR_AMODE, "amode %s", fault) : MPI_SUCCESS;
+}
+
+static mode_t permissions_in(struct info *info)
+{
+    const char *text = info_value(info, "file_perm");
+    char *end = NULL;
+    unsigned long permissions = text ? strtoul(text, &end, 8) : 0;
+    return text && end != text && !*end && permissions <= 0777 ? (mode_t)permissions : 0666;
+}
+
+static int open_descriptor(struct file *file, struct info *info)
+{
+    int mode = file->mode;
+    int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
+    if (file_rank(file) == 0 && mode & MPI_MODE_CREATE)
+        flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    if (file_rank(file) == 0 && mode & MPI_MODE_DELETE_ON_CLOSE)
+        file->directory = open(".", O_PATH | O_CLOEXEC);
+    file->descriptor = open(file->path, flags | O_CLOEXEC, permissions_in(info));
+    struct stat status;
+    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
+        return file_failure(errno, "open", file->path);
+    return file_failure(S_ISDIR(status.st_mode) ? EISDIR : 0, "open", file->path);
+}
+
+static void destroy(struct object *object)
+{
+    struct file *file = (struct file *)object;
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    if (file->directory >= 0)
+        close(file->directory);
+    view_close(&file->view);
+    annotated_clear(file);
+    object_release(file->comm);
+    free(file->path);
+    free(file);
+}
+
+static struct file *create(struct comm *comm, const char *path, int mode)
+{
+    struct file *file = allocate(1, sizeof *file);
+    object_init(&file->annotated.object, OBJECT_FILE, destroy);
+    errhandler_inherit(file, &null_file);
+    file->comm = comm_private_copy(comm);
+    file->path = duplicate_text(without_prefix(path));
+    file->descriptor = file->directory = -1;
+    file->mode = mode;
+    file->gathers = true;
+    file->chunk_bytes = MIB;
+    file->gatherers = comm->members.size;
+    struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
+    view_open(&file->view, 0, byte, byte, "native");
+    return file;
+}
+
+/* Rank 0 goes first, so that only one rank creates the file. */
+static int open_everywhere(struct file *file, struct info *info)
+{
+    bool first = file_rank(file) == 0;
+    int error = file_agree_on(file, check_mode(file->mode), "open", "amode", file->mode);
+    if (!error)
+        error = file_agree(file, first ? open_descriptor(file, info) : MPI_SUCCESS, "open");
+    if (error)
+        return error;
+    error = first ? MPI_SUCCESS : open_descriptor(file, info);
+    if (!error && file->mode & MPI_MODE_APPEND)
+        error = file_get_size(file, &file->pointer);
+    error = file_agree(file, error, "open");
+    return error ? error : sharing_open(file, file->pointer);
+}
+
+int file_open(struct comm *comm, const char *path, int mode, struct info *info, struct file **file)
+{
+    *file = NULL;
+    if (comm->inter)
+        return FAIL(MPI_ERR_COMM, "comm is an intercommunicator; merge it to open a file");
+    struct file *opened = create(comm, path, mode);
+    int error = open_everywhere(opened, info);
+    if (error) {
+        sharing_close(opened);
+        object_release(opened);
+        return error;
+    }
+    *file = opened;
+    return file_set_info(opened, info);
+}
+
+int file_close(struct file **file)
+{
+    struct file *closing = *file;
+    /* A network file system may report only now that an earlier write failed. */
+    int error = file_failure(close(closing->descriptor) ? errno : 0, "close", closing->path);
+    closing->descriptor = -1;
+    error = file_agree(closing, error, "close");
+    if (closing->mode & MPI_MODE_DELETE_ON_CLOSE) {
+        if (file_rank(closing) == 0 && unlinkat(closing->directory, closing->path, 0) != 0 &&
+            errno != ENOENT && !error)
+            error = file_failure(errno, "delete", closing->path);
+        error = file_agree(closing, error, "delete");
+    }
+    sharing_close(closing);
+    object_release(closing);
+    *file = NULL;
+    return error;
+}
+
+int file_delete(const char *path, struct info *info)
+{
+    (void)info;
+    return file_failure(unlink(without_prefix(path)) ? errno : 0, "delete", path);
+}
+
+static int truncate_to(int descriptor, int64_t size)
+{
+    return ftruncate(descriptor, size) ? errno : 0;
+}
+
+static int allocate_to(int descriptor, int64_t size)
+{
+    return size ? posix_fallocate(descriptor, 0, size) : 0;
+}
+
+/* The first agreement also keeps the change behind every rank's earlier accesses. */
+static int change_size(struct file *file, int64_t size, const char *verb,
+                       int (*change)(int descriptor, int64_t size))
+{
+    int error = file_check_seekable(file);
+    if (!error && !(error = file_check_writable(file)) && size < 0)
+        error = FAIL(MPI_ERR_ARG, "size is %" PRId64 "; it must not be negative", size);
+    if ((error = file_agree_on(file, error, verb, "size", size)))
+        return error;
+    if (file_rank(file) == 0)
+        error = file_failure(change(file->descriptor, size), verb, file->path);
+    return file_agree(file, error, verb);
+}
+
+int file_set_size(struct file *file, int64_t size)
+{
+    return change_size(file, size, "resize", truncate_to);
+}
+
+int file_preallocate(struct file *file, int64_t size)
+{
+    return change_size(file, size, "allocate space for", allocate_to);
+}
+
+/* Unlike fstat(), this knows the size of a block device. No access uses the descriptor's offset. */
+int file_get_size(struct file *file, int64_t *size)
+{
+    *size = lseek(file->descriptor, 0, SEEK_END);
+    return file_failure(*size < 0 ? errno : 0, "find the size of", file->path);
+}
+
+int file_sync(struct file *file)
+{
+    /* EINVAL means a device, such as /dev/null, that has nothing to flush. */
+    bool failed = !(file->mode & MPI_MODE_RDONLY) && fsync(file->descriptor) && errno != EINVAL;
+    return file_agree(file, file_failure(failed ? errno : 0, "sync", file->path), "sync");
+}
+
+int file_get_group(struct file *file, struct group **group)
+{
+    return comm_group(file->comm, group);
+}
+
+int file_get_mode(struct file *file, int *mode)
+{
+    *mode = file->mode;
+    return MPI_SUCCESS;
+}
+
+static int64_t hint_within(struct info *info, const char *key, int64_t current, int64_t least,
+                           int64_t most)
+{
+    return smaller(larger(info_number(info, key, current), least), most);
+}
+
+int file_set_info(struct file *file, struct info *info)
+{
+    file->gathers = info_flag(info, "collective_buffering", file->gathers);
+    file->chunk_bytes = hint_within(info, "cb_buffer_size", file->chunk_bytes, 64, GIB);
+    file->gatherers = hint_within(info, "cb_nodes", file->gatherers, 1, file->comm->members.size);
+    return MPI_SUCCESS;
+}
+
+int file_get_info(struct file *file, struct info **info)
+{
+    *info = info_new();
+    info_set(*info, "filename", file->path); /* left out if it is too long for a value */
+    info_set(*info, "collective_buffering", file->gathers ? "true" : "false");
+    info_set_number(*info, "cb_buffer_size", file->chunk_bytes);
+    info_set_number(*info, "cb_nodes", file->gatherers);
+    return info_set(*info, "mpi_memory_alloc_kinds", MEMORY_KINDS);
+}

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 struct file_access {
-    struct transfer_job job;
+    struct file_task task;
     struct datatype *scaled; /* the buffer's type as it lies in the file */
 };
 
@@ -26,11 +26,11 @@ static int check_form(const struct file *file, int form)
 /* The bytes that `count` elements take in the file. */
 static int measure(struct file_access *access, int64_t count, int64_t *bytes)
 {
-    const struct view *view = &access->job.file->view;
-    int error = representation_scale(view->representation, access->job.type, &access->scaled);
+    const struct view *view = &access->task.file->view;
+    int error = representation_scale(view->representation, access->task.type, &access->scaled);
     if (error)
         return error;
-    if (__builtin_mul_overflow(count, larger(access->scaled->size, access->job.type->size), bytes))
+    if (__builtin_mul_overflow(count, larger(access->scaled->size, access->task.type->size), bytes))
         return FAIL(MPI_ERR_COUNT, "count is %" PRId64 "; its bytes must fit 64 bits", count);
     *bytes = count * access->scaled->size;
     if (*bytes % view->unit)
@@ -38,7 +38,7 @@ static int measure(struct file_access *access, int64_t count, int64_t *bytes)
                     "the data has %" PRId64 " bytes, which is no whole number of the view's "
                     "etypes of %" PRId64,
                     *bytes, view->unit);
-    if (*bytes && !view->tile->size && access->job.writing)
+    if (*bytes && !view->tile->size && access->task.writing)
         return FAIL(MPI_ERR_TYPE, "the view's filetype is empty, so nothing can be written");
     *bytes = view->tile->size ? *bytes : 0;
     return MPI_SUCCESS;
@@ -76,8 +76,8 @@ static int prepare(struct file_access *access, int form, struct file *file, int6
     int misplaced = place(file, form, error ? 0 : offset, error ? 0 : bytes, &position);
     if (error || misplaced)
         return error ? error : misplaced;
-    access->job.position = position;
-    access->job.bytes = bytes;
+    access->task.position = position;
+    access->task.bytes = bytes;
     return MPI_SUCCESS;
 }
 
@@ -87,41 +87,41 @@ static bool works_together(const struct file *file, int form)
     return form & FILE_COLLECTIVE && file->comm->members.size > 1 && !file->guard;
 }
 
-static int transfer(struct transfer_job *job, bool together)
+static int transfer(struct file_task *task, bool together)
 {
     if (together)
-        return transfer_together(job);
-    int error = guard_acquire(job->file, job->writing);
+        return transfer_together(task);
+    int error = guard_acquire(task->file, task->writing);
     if (!error)
-        transfer_alone(job);
-    guard_release(job->file);
-    return error ? error : transfer_error(job);
+        transfer_alone(task);
+    guard_release(task->file);
+    return error ? error : transfer_error(task);
 }
 
-/* Transfers a copy of the data in the file's representation, and leaves the job with the bytes of
+/* Transfers a copy of the data in the file's representation, and leaves the task with the bytes of
  * memory that this stands for. */
 static int transfer_converted(struct file_access *access, bool together)
 {
-    struct transfer_job *job = &access->job, copy = *job;
-    const struct representation *representation = job->file->view.representation;
+    struct file_task *task = &access->task, copy = *task;
+    const struct representation *representation = task->file->view.representation;
     copy.type = datatype_predefined(NUMBER_MPI_BYTE);
-    copy.buffer = malloc((size_t)job->bytes);
+    copy.buffer = malloc((size_t)task->bytes);
     int error = MPI_SUCCESS;
     if (!copy.buffer)
         error = FAIL(MPI_ERR_NO_MEM, "no memory to convert %" PRId64 " bytes; move less at a time",
-                     job->bytes);
-    else if (job->writing)
+                     task->bytes);
+    else if (task->writing)
         error =
-            representation_convert(representation, true, job->buffer, job->type, access->scaled,
-                                   datatype_elements_in(access->scaled, job->bytes), copy.buffer);
+            representation_convert(representation, true, task->buffer, task->type, access->scaled,
+                                   datatype_elements_in(access->scaled, task->bytes), copy.buffer);
     copy.bytes = error ? 0 : copy.bytes;
     int failure = transfer(&copy, together);
     error = error ? error : failure;
     int64_t elements = datatype_whole_elements_in(access->scaled, copy.bytes);
-    if (!error && !job->writing)
-        error = representation_convert(representation, false, job->buffer, job->type,
+    if (!error && !task->writing)
+        error = representation_convert(representation, false, task->buffer, task->type,
                                        access->scaled, elements, copy.buffer);
-    job->bytes = datatype_bytes_of(job->type, elements);
+    task->bytes = datatype_bytes_of(task->type, elements);
     free(copy.buffer);
     return error;
 }
@@ -129,12 +129,12 @@ static int transfer_converted(struct file_access *access, bool together)
 /* Carries out an access whose preparation ended in `error`. */
 static int finish(struct file_access *access, int error, bool together, struct status *status)
 {
-    struct transfer_job *job = &access->job;
-    int failure = job->bytes && !job->file->view.representation->native
+    struct file_task *task = &access->task;
+    int failure = task->bytes && !task->file->view.representation->native
                       ? transfer_converted(access, together)
-                      : transfer(job, together);
+                      : transfer(task, together);
     object_release(access->scaled);
-    status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, job->bytes);
+    status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, task->bytes);
     return error ? error : failure;
 }
 
@@ -161,7 +161,7 @@ int file_start_access(int form, struct file *file, int64_t offset, const void *b
     int error = prepare(&access, form, file, offset, buffer, count, type);
     if (works_together(file, form) && file->view.representation->native) {
         object_release(access.scaled);
-        *request = transfer_start_together(&access.job);
+        *request = transfer_start_together(&access.task);
     } else {
         *request = request_create(sizeof **request, &finished_kind, file);
         error = finish(&access, error, false, &(*request)->status);

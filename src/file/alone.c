@@ -59,12 +59,12 @@ static int count_close_runs(const struct span *runs, int count)
     return close;
 }
 
-static int64_t read_close_runs(struct transfer_job *job, char *data, const struct span *runs,
+static int64_t read_close_runs(struct file_task *task, char *data, const struct span *runs,
                                int count)
 {
     struct span all = {runs[0].first, end_of(runs[count - 1]) - runs[0].first};
     char *sieve = allocate_bytes((size_t)all.bytes);
-    int64_t end = all.first + read_fully(job->file->descriptor, sieve, all, &job->failure);
+    int64_t end = all.first + read_fully(task->file->descriptor, sieve, all, &task->failure);
     int64_t done = 0;
     for (int i = 0; i < count && runs[i].first < end; i++) {
         int64_t bytes = smaller(runs[i].bytes, end - runs[i].first);
@@ -76,21 +76,21 @@ static int64_t read_close_runs(struct transfer_job *job, char *data, const struc
 }
 
 /* Returns the bytes moved, which fall short at the end of the file or at a failure. */
-static int64_t move_packed(struct transfer_job *job, int64_t position, char *data, int64_t bytes)
+static int64_t move_packed(struct file_task *task, int64_t position, char *data, int64_t bytes)
 {
-    int descriptor = job->file->descriptor;
+    int descriptor = task->file->descriptor;
     struct span runs[RUNS_AT_ONCE];
     int64_t done = 0, wanted = 0;
     while (done < bytes && done == wanted) {
-        int count = view_runs(&job->file->view, position + done, bytes - done, runs, RUNS_AT_ONCE);
+        int count = view_runs(&task->file->view, position + done, bytes - done, runs, RUNS_AT_ONCE);
         for (int i = 0; i < count && done == wanted;) {
-            int close = job->writing ? 1 : count_close_runs(runs + i, count - i);
-            if (job->writing)
-                done += write_fully(descriptor, data + done, runs[i], &job->failure);
+            int close = task->writing ? 1 : count_close_runs(runs + i, count - i);
+            if (task->writing)
+                done += write_fully(descriptor, data + done, runs[i], &task->failure);
             else if (close == 1)
-                done += read_fully(descriptor, data + done, runs[i], &job->failure);
+                done += read_fully(descriptor, data + done, runs[i], &task->failure);
             else
-                done += read_close_runs(job, data + done, runs + i, close);
+                done += read_close_runs(task, data + done, runs + i, close);
             while (close-- > 0)
                 wanted += runs[i++].bytes;
         }
@@ -98,23 +98,23 @@ static int64_t move_packed(struct transfer_job *job, int64_t position, char *dat
     return done;
 }
 
-void transfer_alone(struct transfer_job *job)
+void transfer_alone(struct file_task *task)
 {
-    if (job->type->contiguous) {
-        char *data = datatype_first_byte(job->type, job->buffer);
-        job->bytes = move_packed(job, job->position, data, job->bytes);
+    if (task->type->contiguous) {
+        char *data = datatype_first_byte(task->type, task->buffer);
+        task->bytes = move_packed(task, task->position, data, task->bytes);
         return;
     }
-    char *stage = allocate_bytes((size_t)smaller(job->bytes, STAGE_BYTES) + 1);
-    for (int64_t done = 0; done < job->bytes; done += STAGE_BYTES) {
-        int64_t piece = smaller(job->bytes - done, STAGE_BYTES);
-        if (job->writing)
-            datatype_pack(job->type, job->buffer, done, stage, piece);
-        int64_t moved = move_packed(job, job->position + done, stage, piece);
-        if (!job->writing)
-            datatype_unpack(job->type, job->buffer, done, stage, moved);
+    char *stage = allocate_bytes((size_t)smaller(task->bytes, STAGE_BYTES) + 1);
+    for (int64_t done = 0; done < task->bytes; done += STAGE_BYTES) {
+        int64_t piece = smaller(task->bytes - done, STAGE_BYTES);
+        if (task->writing)
+            datatype_pack(task->type, task->buffer, done, stage, piece);
+        int64_t moved = move_packed(task, task->position + done, stage, piece);
+        if (!task->writing)
+            datatype_unpack(task->type, task->buffer, done, stage, moved);
         if (moved < piece)
-            job->bytes = done + moved;
+            task->bytes = done + moved;
     }
     free(stage);
 }

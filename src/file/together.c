@@ -41,13 +41,13 @@ struct slices {
 
 struct exchange {
     struct request request; /* of the nonblocking form */
-    struct transfer_job job;
+    struct file_task task;
     struct comm *comm;
     void (*step)(struct exchange *exchange); /* NULL at the end */
     struct operation operation;              /* to be run before that step */
 
     struct terms terms;
-    int64_t done, round_bytes; /* of the job's bytes */
+    int64_t done, round_bytes; /* of the task's bytes */
     int64_t resume;            /* where in the file the next round starts */
     int64_t worst_failure;
     struct notice *told, *heard;
@@ -114,10 +114,10 @@ static bool comb_in(struct comb *next, int64_t count, int32_t first, int32_t byt
 /* Describes this rank's runs in a chunk, after the `earlier` combs of the round. */
 static struct notice list_combs(struct exchange *exchange, struct span chunk, int64_t earlier)
 {
-    const struct transfer_job *job = &exchange->job;
-    const struct view *view = &job->file->view;
-    int64_t done = exchange->done + exchange->round_bytes, position = job->position + done;
-    int64_t bytes = view_bytes_before(view, position, smaller(job->bytes - done, chunk.bytes),
+    const struct file_task *task = &exchange->task;
+    const struct view *view = &task->file->view;
+    int64_t done = exchange->done + exchange->round_bytes, position = task->position + done;
+    int64_t bytes = view_bytes_before(view, position, smaller(task->bytes - done, chunk.bytes),
                                       chunk.first + chunk.bytes);
     struct notice notice = {0};
     struct span runs[RUNS_AT_ONCE];
@@ -136,9 +136,9 @@ static struct notice list_combs(struct exchange *exchange, struct span chunk, in
     return notice;
 }
 
-static int64_t offset_after(const struct transfer_job *job, int64_t done)
+static int64_t offset_after(const struct file_task *task, int64_t done)
 {
-    return done < job->bytes ? view_locate(&job->file->view, job->position + done) : NOWHERE;
+    return done < task->bytes ? view_locate(&task->file->view, task->position + done) : NOWHERE;
 }
 
 static void send_combs(struct exchange *exchange);
@@ -162,7 +162,7 @@ static void begin_round(struct exchange *exchange)
         combs += exchange->told[rank].combs;
         exchange->round_bytes += exchange->told[rank].bytes;
     }
-    int64_t resume = offset_after(&exchange->job, exchange->done + exchange->round_bytes);
+    int64_t resume = offset_after(&exchange->task, exchange->done + exchange->round_bytes);
     for (int rank = 0; rank < exchange->comm->members.size; rank++) {
         exchange->told[rank].resume = resume;
         exchange->own_combs.sizes[rank] = exchange->told[rank].combs * (int64_t)sizeof(struct comb);
@@ -198,43 +198,43 @@ static void send_combs(struct exchange *exchange)
 /* Where this round's own bytes are, or will be, end to end. */
 static char *stage(struct exchange *exchange)
 {
-    const struct transfer_job *job = &exchange->job;
-    if (job->type->contiguous)
-        return displace(datatype_first_byte(job->type, job->buffer), exchange->done);
+    const struct file_task *task = &exchange->task;
+    if (task->type->contiguous)
+        return displace(datatype_first_byte(task->type, task->buffer), exchange->done);
     reserve(&exchange->own_data, exchange->round_bytes);
-    if (job->writing)
-        datatype_pack(job->type, job->buffer, exchange->done, exchange->own_data.memory,
+    if (task->writing)
+        datatype_pack(task->type, task->buffer, exchange->done, exchange->own_data.memory,
                       exchange->round_bytes);
     return exchange->own_data.memory;
 }
 
 static void move_data(struct exchange *exchange)
 {
-    struct transfer_job *job = &exchange->job;
+    struct file_task *task = &exchange->task;
     struct blocks own = blocks_of(&exchange->own_data, stage(exchange));
     struct blocks gathered = blocks_of(&exchange->gathered_data, exchange->gathered_data.memory);
-    if (!job->writing && exchange->chunk.comb_count)
-        chunk_read(&exchange->chunk, job->file->descriptor, &job->failure);
-    then_swap(exchange, job->writing ? own : gathered, job->writing ? gathered : own, end_round);
+    if (!task->writing && exchange->chunk.comb_count)
+        chunk_read(&exchange->chunk, task->file->descriptor, &task->failure);
+    then_swap(exchange, task->writing ? own : gathered, task->writing ? gathered : own, end_round);
 }
 
 static void take_worst_failure(struct exchange *exchange)
 {
-    exchange->job.failure = (int)exchange->worst_failure;
+    exchange->task.failure = (int)exchange->worst_failure;
     exchange->step = NULL;
 }
 
 /* No rank returns before every gatherer has written, or without hearing that one failed. */
 static void end_round(struct exchange *exchange)
 {
-    struct transfer_job *job = &exchange->job;
-    if (job->writing && exchange->chunk.comb_count)
-        chunk_write(&exchange->chunk, job->file->descriptor, &job->failure);
-    if (!job->writing && !job->type->contiguous)
-        datatype_unpack(job->type, job->buffer, exchange->done, exchange->own_data.memory,
+    struct file_task *task = &exchange->task;
+    if (task->writing && exchange->chunk.comb_count)
+        chunk_write(&exchange->chunk, task->file->descriptor, &task->failure);
+    if (!task->writing && !task->type->contiguous)
+        datatype_unpack(task->type, task->buffer, exchange->done, exchange->own_data.memory,
                         exchange->round_bytes);
     exchange->done += exchange->round_bytes;
-    exchange->worst_failure = job->failure;
+    exchange->worst_failure = task->failure;
     if (exchange->resume != NOWHERE)
         begin_round(exchange);
     else
@@ -255,15 +255,15 @@ static void close_slices(struct slices *slices)
 
 static void choose_route(struct exchange *exchange)
 {
-    struct transfer_job *job = &exchange->job;
+    struct file_task *task = &exchange->task;
     if (!exchange->terms.fragmented || exchange->terms.unfit) {
-        transfer_alone(job);
+        transfer_alone(task);
         exchange->step = NULL;
         return;
     }
     int64_t size;
-    if (!job->writing && file_get_size(job->file, &size) == MPI_SUCCESS)
-        job->bytes = view_bytes_before(&job->file->view, job->position, job->bytes, size);
+    if (!task->writing && file_get_size(task->file, &size) == MPI_SUCCESS)
+        task->bytes = view_bytes_before(&task->file->view, task->position, task->bytes, size);
     size_t ranks = (size_t)exchange->comm->members.size;
     exchange->told = allocate(2 * ranks, sizeof(struct notice));
     exchange->heard = exchange->told + ranks;
@@ -275,27 +275,27 @@ static void choose_route(struct exchange *exchange)
     begin_round(exchange);
 }
 
-static bool is_fragmented(const struct transfer_job *job)
+static bool is_fragmented(const struct file_task *task)
 {
     struct span runs[SAMPLED_RUNS];
-    int count = view_runs(&job->file->view, job->position, job->bytes, runs, SAMPLED_RUNS);
+    int count = view_runs(&task->file->view, task->position, task->bytes, runs, SAMPLED_RUNS);
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += runs[i].bytes;
     return count > 1 && bytes / count < LONG_RUN;
 }
 
-static void open_exchange(struct exchange *exchange, const struct transfer_job *job,
+static void open_exchange(struct exchange *exchange, const struct file_task *task,
                           struct comm *comm)
 {
-    const struct file *file = job->file;
-    bool fit = file->gathers && view_ascends(&file->view, job->position, job->bytes);
+    const struct file *file = task->file;
+    bool fit = file->gathers && view_ascends(&file->view, task->position, task->bytes);
     /* The last chunk that offsets can name is incomplete. */
-    if (fit && job->bytes)
-        fit = offset_after(job, job->bytes - 1) < INT64_MAX - INT32_MAX;
-    exchange->job = *job;
+    if (fit && task->bytes)
+        fit = offset_after(task, task->bytes - 1) < INT64_MAX - INT32_MAX;
+    exchange->task = *task;
     exchange->comm = comm;
-    exchange->terms = (struct terms){is_fragmented(job), !fit, -offset_after(job, 0),
+    exchange->terms = (struct terms){is_fragmented(task), !fit, -offset_after(task, 0),
                                      file->chunk_bytes, file->gatherers};
     then_find_greatest(exchange, &exchange->terms, sizeof exchange->terms, choose_route);
 }
@@ -311,17 +311,17 @@ static void close_exchange(struct exchange *exchange)
     free(exchange->chunk.covered);
 }
 
-int transfer_together(struct transfer_job *job)
+int transfer_together(struct file_task *task)
 {
     struct exchange exchange = {0};
-    open_exchange(&exchange, job, job->file->comm);
+    open_exchange(&exchange, task, task->file->comm);
     int error = MPI_SUCCESS;
     while (exchange.step &&
            !(error = collective_run(&exchange.comm->collective, &exchange.operation)))
         exchange.step(&exchange);
     close_exchange(&exchange);
-    *job = exchange.job;
-    return error ? error : transfer_error(job);
+    *task = exchange.task;
+    return error ? error : transfer_error(task);
 }
 
 static void run_in_background(struct request *finished, void *context)
@@ -338,32 +338,32 @@ static void run_in_background(struct request *finished, void *context)
             return;
     } while (!error && exchange->step);
     close_exchange(exchange);
-    exchange->request.status.bytes = exchange->job.bytes;
-    exchange->request.status.error = error ? error : transfer_error(&exchange->job);
+    exchange->request.status.bytes = exchange->task.bytes;
+    exchange->request.status.error = error ? error : transfer_error(&exchange->task);
     request_complete(&exchange->request);
 }
 
 static void explain(struct request *request)
 {
-    transfer_error(&((struct exchange *)request)->job);
+    transfer_error(&((struct exchange *)request)->task);
 }
 
 static int free_request(struct request *request)
 {
     struct exchange *exchange = (struct exchange *)request;
     object_release(exchange->comm);
-    object_release(exchange->job.type);
+    object_release(exchange->task.type);
     return request_destroy(request);
 }
 
-struct request *transfer_start_together(const struct transfer_job *job)
+struct request *transfer_start_together(const struct file_task *task)
 {
     static const struct request_kind kind = {
         .free = free_request, .explain = explain, .must_finish = true};
-    struct exchange *exchange = request_create(sizeof *exchange, &kind, job->file);
-    object_retain(job->type);
+    struct exchange *exchange = request_create(sizeof *exchange, &kind, task->file);
+    object_retain(task->type);
     /* Steps of accesses that overlap in time may come in any order, so each has its own context. */
-    open_exchange(exchange, job, comm_private_copy(job->file->comm));
+    open_exchange(exchange, task, comm_private_copy(task->file->comm));
     run_in_background(NULL, exchange);
     return &exchange->request;
 }

@@ -3,7 +3,7 @@
 
 #include "file/state.h"
 
-struct transfer_job {
+struct file_task {
     struct file *file;
     bool writing;
     void *buffer;
@@ -13,9 +13,9 @@ struct transfer_job {
     int failure;           /* an errno */
 };
 
-static inline int transfer_error(const struct transfer_job *job)
+static inline int transfer_error(const struct file_task *task)
 {
-    return file_failure(job->failure, job->writing ? "write" : "read", job->file->path);
+    return file_failure(task->failure, task->writing ? "write" : "read", task->file->path);
 }
 
 /* pread() and pwrite() to the end. They return the bytes moved, and set `failure` on an error. */
@@ -23,10 +23,10 @@ int64_t read_fully(int descriptor, char *data, struct span run, int *failure);
 int64_t write_fully(int descriptor, const char *data, struct span run, int *failure);
 
 /* By this rank alone. A write never touches a byte outside the view. */
-void transfer_alone(struct transfer_job *job);
+void transfer_alone(struct file_task *task);
 
 /* By all the file's ranks, which gather small pieces into large ones. */
-int transfer_together(struct transfer_job *job);
+int transfer_together(struct file_task *task);
 
 /* The same without waiting. */
-struct request *transfer_start_together(const struct transfer_job *job);
+struct request *transfer_start_together(const struct file_task *task);

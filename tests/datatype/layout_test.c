@@ -4,6 +4,7 @@
 #include "datatype/packing.h"
 #include "datatype/queries.h"
 #include "datatype/recipe.h"
+#include "datatype/signature.h"
 #include "model.h"
 #include "unit.h"
 
@@ -215,6 +216,32 @@ static void elements_and_external32_follow_the_signature(void **state)
     for_random_types(3, check_signature);
 }
 
+/* A prefix of the signature, as a flat struct, hashes alike; with one type changed it does not. */
+static void check_hash(uint64_t *seed, const struct sample *sample)
+{
+    enum { LONGEST = 60 };
+    struct datatype *members[LONGEST], *flat;
+    int64_t ones[LONGEST], count = 0, wanted = between(seed, 1, LONGEST);
+    for (int64_t i = 0; i < sample->elements.count && count < wanted; i++)
+        if (entry_size(sample->elements.entries[i])) {
+            members[count] = datatype_predefined(sample->elements.entries[i].number);
+            ones[count++] = 1;
+        }
+    for (int changed = 0; count > 0 && changed < 2; changed++) {
+        datatype_struct(count, wide(ones), wide(ones), members, &flat, true);
+        assert_int_equal(
+            signature_hash(flat, flat->size) != signature_hash(sample->type, flat->size), changed);
+        object_release(flat);
+        members[random_below(seed, count)] = datatype_predefined(NUMBER_MPI_FLOAT);
+    }
+}
+
+static void hashes_depend_on_the_signature_alone(void **state)
+{
+    (void)state;
+    for_random_types(6, check_hash);
+}
+
 static void check_accumulate(uint64_t *seed, const struct sample *sample)
 {
     struct datatype *basic = sample->type->basic;
@@ -384,6 +411,7 @@ int main(void)
         cmocka_unit_test(bounds_follow_the_type_map),
         cmocka_unit_test(any_range_moves_as_the_type_map_says),
         cmocka_unit_test(elements_and_external32_follow_the_signature),
+        cmocka_unit_test(hashes_depend_on_the_signature_alone),
         cmocka_unit_test(accumulates_equal_one_element_at_a_time),
         cmocka_unit_test(every_block_size_has_a_right_kernel),
         cmocka_unit_test(a_vector_of_stride_zero_repeats_its_block),

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "comm/comm.h"
+#include "file/representation.h"
 #include "memory/shareable.h"
 #include "object/anytime.h"
 #include "object/attribute.h"
@@ -142,6 +143,7 @@ __attribute__((destructor)) static void close_layers(void)
         shareable_close();
     }
     attributes_close();
+    representations_close();
     datatypes_close();
     errors_close();
     info_clear(&info_environment);

@@ -24,7 +24,11 @@ static const struct handle_kind {
 
 __attribute__((constructor)) static void choose_fallback_handler(void)
 {
-    errors_fall_back_to_world = !IS_STANDARD_ABI;
+#ifdef MPICH_ABI
+    error_fallback = FALL_BACK_WHILE_UNSET;
+#else
+    error_fallback = IS_STANDARD_ABI ? FALL_BACK_NEVER : FALL_BACK_WITH_NO_OBJECT;
+#endif
 }
 
 int error_in(int code)

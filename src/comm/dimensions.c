@@ -1,4 +1,5 @@
-/* MPI_Dims_create: the factors with the least difference between the largest and the smallest. */
+/* MPI_Dims_create: the factors with the least difference between the largest and the smallest,
+ * and of those the ones with the greatest smallest. */
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
@@ -50,7 +51,8 @@ static void try_factors(struct search *search, int position, int rest)
     int most = position ? search->trial[position - 1] : rest;
     for (int i = 0; i < search->divisor_count && search->divisors[i] <= most; i++) {
         int factor = search->trial[position] = search->divisors[i];
-        int64_t least = larger(1, (int64_t)search->trial[0] - search->best_spread + 1);
+        bool tie_wins = search->trial[0] > search->best[0];
+        int64_t least = larger(1, (int64_t)search->trial[0] - search->best_spread + !tie_wins);
         if (power(least, after) > rest / factor)
             return;
         if (rest % factor == 0 && factor >= least && power(factor, after + 1) >= rest)

@@ -9,7 +9,7 @@
 
 struct errhandler errors_are_fatal, errors_abort, errors_return;
 struct annotated null_file = {.object.kind = OBJECT_FILE, .errhandler = &errors_return};
-bool errors_fall_back_to_world;
+enum error_fallback error_fallback;
 atomic_bool thread_level_chosen;
 
 /* Guards every object's `errhandler` between reading and retaining it. */
@@ -133,24 +133,27 @@ static void run_handler(const struct errhandler *errhandler, enum object_kind ki
         report_fatal("%s", text);
 }
 
-/* NULL outside the world model. */
-static struct annotated *default_owner(void)
-{
-    struct annotated *self = (struct annotated *)first_numbered[NUMBER_MPI_COMM_SELF];
-    if (self && errors_fall_back_to_world && !self->errhandler)
-        return (struct annotated *)first_numbered[NUMBER_MPI_COMM_WORLD];
-    return self;
-}
-
 static bool has_handler(const struct object *object)
 {
     return object && (object->kind == OBJECT_COMM || object->kind == OBJECT_WINDOW ||
                       object->kind == OBJECT_FILE || object->kind == OBJECT_SESSION);
 }
 
+/* NULL if there is no object and no world model. */
+static struct annotated *owner_of_error(void *object)
+{
+    bool given = has_handler(object);
+    struct annotated *owner = given ? object : (void *)first_numbered[NUMBER_MPI_COMM_SELF];
+    struct annotated *world = (void *)first_numbered[NUMBER_MPI_COMM_WORLD];
+    if (world && error_fallback >= (given ? FALL_BACK_WHILE_UNSET : FALL_BACK_WITH_NO_OBJECT) &&
+        owner->object.kind == OBJECT_COMM && !owner->errhandler)
+        return world;
+    return owner;
+}
+
 int errhandler_raise(void *object, int code, const char *call)
 {
-    struct annotated *annotated = has_handler(object) ? object : default_owner();
+    struct annotated *annotated = owner_of_error(object);
     struct errhandler *errhandler = NULL;
     errhandler_get(annotated, &errhandler);
     run_handler(errhandler, annotated ? annotated->object.kind : OBJECT_COMM, annotated, code,

@@ -46,9 +46,14 @@ COLD int errhandler_raise(void *object, int code, const char *call);
 COLD int errhandler_raise_with(struct errhandler *errhandler, enum object_kind kind, int code,
                                const char *call);
 
-/* The older ABIs set this at load: an error with no object then goes to MPI_COMM_WORLD for as long
- * as MPI_COMM_SELF's handler has never been set. */
-INTERNAL bool errors_fall_back_to_world;
+/* Which errors go to MPI_COMM_WORLD's handler, as programs of the older ABIs expect. An ABI sets
+ * this at load. */
+enum error_fallback {
+    FALL_BACK_NEVER,
+    FALL_BACK_WITH_NO_OBJECT, /* for as long as MPI_COMM_SELF's handler has never been set */
+    FALL_BACK_WHILE_UNSET,    /* also those of any communicator that has never had one set */
+};
+INTERNAL enum error_fallback error_fallback;
 
 /* The handler in force before MPI_Init and after MPI_Finalize, and the first one of MPI_COMM_WORLD
  * and MPI_COMM_SELF. */

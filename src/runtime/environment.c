@@ -97,8 +97,6 @@ void environment_describe(struct info *info, int argc, char **argv)
         describe_given_command(info, argc, argv);
     else
         describe_own_command(info);
-    if (job.size > 0)
-        info_set_number(info, "maxprocs", job.size);
     struct utsname host = {0};
     uname(&host);
     info_set(info, "host", host.nodename);
@@ -112,7 +110,7 @@ void environment_describe(struct info *info, int argc, char **argv)
 
 int runtime_create_environment_info(int argc, char **argv, struct info **info)
 {
-    *info = info_copy(&info_environment);
+    *info = info_new();
     environment_describe(*info, argc, argv);
     return MPI_SUCCESS;
 }

@@ -88,6 +88,7 @@ static int open_layers(void)
         return error;
     preset_attributes();
     environment_describe(&info_environment, 0, NULL);
+    info_set_number(&info_environment, "maxprocs", job.size);
     opener = getpid();
     return MPI_SUCCESS;
 }

@@ -167,6 +167,15 @@ int cvar_get_index(const char *name, int *index)
     return tool_check(false, MPI_T_ERR_INVALID_NAME);
 }
 
+/* A tool that comes after MPI_Init can only read. The answer must never change once given. */
+static int scope_of_settings(void)
+{
+    static atomic_int scope;
+    atomic_compare_exchange_strong(&scope, &(int){0},
+                                   lifetime_has_begun() ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ);
+    return scope;
+}
+
 int cvar_get_info(int index, char *name, int *name_length, int *verbosity, struct datatype **type,
                   const struct setting **choices, char *help, int *help_length, int *bind,
                   int *scope)
@@ -182,7 +191,7 @@ int cvar_get_info(int index, char *name, int *name_length, int *verbosity, struc
     tool_give_text(help, help_length, setting->help);
     tool_give(verbosity, MPI_T_VERBOSITY_TUNER_BASIC);
     tool_give(bind, MPI_T_BIND_NO_OBJECT);
-    tool_give(scope, MPI_T_SCOPE_ALL_EQ);
+    tool_give(scope, scope_of_settings());
     if (type)
         *type = datatype_predefined(types[setting->type]);
     if (choices)

@@ -185,12 +185,16 @@ static int *list_subgrid(const struct topology *topology, int rank, const int *r
     return ranks;
 }
 
-int cart_sub(struct comm *comm, const int *remain, struct comm **result)
+int cart_sub(struct comm *comm, const int *remain, struct comm **result, bool one_point)
 {
     int error = check_one_per_dimension(comm, "remain_dims", remain);
     if (error)
         return error;
     const struct topology *topology = comm->topology;
+    for (int i = 0; i < topology->grid.dimensions; i++)
+        one_point &= !remain[i];
+    if (one_point)
+        return cart_create(comm, 0, NULL, NULL, false, result);
     int count = 0;
     int *ranks = list_subgrid(topology, comm->team.rank, remain, &count);
     uint64_t context = hash_mix(comm_next_context(comm), (uint64_t)ranks[0]);

@@ -40,7 +40,9 @@ int cart_get(struct comm *comm, int capacity, int *sizes, int *periodic, int *co
 int cart_rank(struct comm *comm, const int *coordinates, int *rank);
 int cart_coordinates(struct comm *comm, int rank, int capacity, int *coordinates);
 int cart_shift(struct comm *comm, int direction, int displacement, int *source, int *destination);
-int cart_sub(struct comm *comm, const int *remain, struct comm **result);
+/* If no dimension remains, each rank gets a communicator of its own; but with `one_point`, as in
+ * MPICH, only rank 0 does. */
+int cart_sub(struct comm *comm, const int *remain, struct comm **result, bool one_point);
 
 int graph_create(struct comm *comm, int nodes, const int *index, const int *edges, int reorder,
                  struct comm **result);

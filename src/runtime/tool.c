@@ -171,8 +171,8 @@ int cvar_get_index(const char *name, int *index)
 static int scope_of_settings(void)
 {
     static atomic_int scope;
-    atomic_compare_exchange_strong(&scope, &(int){0},
-                                   lifetime_has_begun() ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ);
+    atomic_compare_exchange_strong(
+        &scope, &(int){0}, lifetime_has_begun() ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ);
     return scope;
 }
 

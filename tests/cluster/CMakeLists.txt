@@ -1,0 +1,1 @@
+weft_test_program(cluster/traffic.c mpi_abi)

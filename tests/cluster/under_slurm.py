@@ -1,0 +1,65 @@
+"""Jobs that Slurm starts on the test hosts. `make slurm` runs this, as root."""
+
+import shutil
+
+from cluster.testbed import (
+    BUILD,
+    HERE,
+    MPIEXEC,
+    TRAFFIC,
+    Jobs,
+    has_hosts,
+    main,
+    on_hosts,
+    run,
+    words,
+)
+
+SHAPE = ["-N", 3, "-n", 4]
+
+
+class Slurm(Jobs):
+    def setUp(self):
+        self.need("slurmctld", "slurmd", "srun")
+        if not has_hosts():
+            self.skipTest("the test hosts' namespaces cannot be made here")
+
+    def check(self, *command, variables=None):
+        job = on_hosts(words("slurm", *command), variables)
+        self.assert_passed(job, "4 ranks on 3 hosts", "passed")
+
+    def built_with(self, compiler):
+        if not shutil.which(compiler):
+            self.skipTest(f"{compiler} is not installed")
+        program = TRAFFIC.with_name(f"traffic-{compiler}")
+        build = run([compiler, "-w", f"-I{HERE.parent}", HERE / "traffic.c", "-o", program])
+        self.assertEqual(build.returncode, 0, build.stdout)
+        return program
+
+    def test_each_way_to_join_with_each_network(self):
+        for protocol in ("pmi2", "pmix"):
+            for transports in ("", "shm,ofi"):
+                with self.subTest(protocol=protocol, transports=transports):
+                    command = ["srun", f"--mpi={protocol}", *SHAPE, TRAFFIC, "everything"]
+                    self.check(*command, variables={"WEFT_TRANSPORTS": transports})
+
+    def test_mpiexec_inside_an_allocation(self):
+        self.check("salloc", *SHAPE, MPIEXEC, "-n", 4, TRAFFIC, "everything")
+
+    def test_programs_of_other_libraries_under_a_bare_srun(self):
+        # Only Weft reads these, so the failure shows whose library ran.
+        variables = {"WEFT_TRANSPORTS": "shm,tcp", "WEFT_TCP_INCLUDE": "nothing0"}
+        start = ["srun", "--mpi=pmi2", *SHAPE, "env", f"LD_AUDIT={BUILD}/lib/weft/redirect.so"]
+        for compiler in ("mpicc.mpich", "mpicc.openmpi"):
+            with self.subTest(compiler):
+                command = [*start, self.built_with(compiler), "everything"]
+                self.check(*command)
+                self.assert_failed(on_hosts(words("slurm", *command), variables), "leave no interface")
+
+    def test_no_way_to_join_is_an_error_and_not_four_jobs(self):
+        job = on_hosts(words("slurm", "srun", "--mpi=none", *SHAPE, TRAFFIC, "everything"))
+        self.assert_failed(job, "--mpi=")
+
+
+if __name__ == "__main__":
+    main()

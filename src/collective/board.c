@@ -116,15 +116,15 @@ static void abandon(struct board *board)
     free(board);
 }
 
-struct board *board_open(const struct party *party, int tag)
+struct board *board_open(const struct party *party, int tag, bool willing)
 {
     struct board *board = allocate_aligned(sizeof *board);
     struct invitation invitation;
     memset(&invitation, 0, sizeof invitation); /* its padding is sent too */
-    if (party->rank == 0)
+    if (party->rank == 0 && willing)
         board->header = make_memory(party->size, &invitation);
     share_invitation(party, tag, &invitation);
-    if (party->rank && invitation.made)
+    if (party->rank && invitation.made && willing)
         board->header = shareable_attach(
             &invitation.place, board_bytes(party->size, invitation.chunked), &board->attachment);
     board->party = *party;

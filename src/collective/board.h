@@ -46,8 +46,8 @@ struct board {
     struct link link;
 };
 
-/* All members call it. NULL, for all alike, if any cannot have the memory. */
-struct board *board_open(const struct party *party, int tag);
+/* All members call it. NULL, for all alike, if any is unwilling or cannot have the memory. */
+struct board *board_open(const struct party *party, int tag, bool willing);
 void board_close(struct board *board);
 
 /* Frees the boards that were closed before the other members had left them. */

@@ -78,12 +78,12 @@ static NEVER_INLINE void open_board(struct collective *collective)
     const struct hosts *hosts = hosts_of(collective);
     struct party party = hosts ? hosts->local : party_of(team);
     int tag = next_tag(collective, false);
-    if (party.size == 1 || !settings.shared_collectives || !transports_share_memory() ||
-        !is_one_job(team))
+    if (party.size == 1 || !is_one_job(team))
         return;
     int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
     if (peer_is_local(rank_map_index(&team->map, other)))
-        collective->board = board_open(&party, tag);
+        collective->board =
+            board_open(&party, tag, settings.shared_collectives && transports_share_memory());
 }
 
 static void plan(struct schedule *schedule, struct collective *collective,

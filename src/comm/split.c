@@ -147,7 +147,8 @@ static int split_unguided(struct comm *comm, int key, struct comm **result)
 
 static int split_shared(struct comm *comm, int key, struct comm **result)
 {
-    return split(comm, 0, key, transports_share_memory() ? SCOPE_HOST : SCOPE_SELF, result);
+    bool shares = transports_share_memory(); /* which may differ from rank to rank */
+    return split(comm, shares, key, shares ? SCOPE_HOST : SCOPE_SELF, result);
 }
 
 static int split_guided(struct comm *comm, const char *resource, int key, struct comm **result)

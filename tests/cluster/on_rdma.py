@@ -27,7 +27,9 @@ class Rdma(Jobs):
     def test_a_message_past_the_locked_memory_limit_goes_by_copies(self):
         # Root is exempt from the limit unless it gives up this capability.
         limited = ["prlimit", "--memlock=12000000", "setpriv", "--bounding-set=-ipc_lock"]
-        job = self.in_guest(words(*limited, *VERBS, MPIEXEC, "--counters", "-n", 2, TRAFFIC, "large"))
+        job = self.in_guest(
+            words(*limited, *VERBS, MPIEXEC, "--counters", "-n", 2, TRAFFIC, "large")
+        )
         self.assertRegex(job.stdout, r"bytes_pipelined\s+[1-9]")
 
     def test_rdma_is_chosen_between_hosts_by_default(self):

@@ -90,7 +90,7 @@ class Hosts(Jobs):
                 on h2 sh -c 'echo 40000 40031 >/proc/sys/net/ipv4/ip_local_port_range'
                 on h2 ip address add 192.0.2.22/24 dev eth0
                 on h2 ip route replace 192.0.2.0/24 dev eth0 src 192.0.2.22
-                {decoy} {hydra("h1:1,h3:1", "sh", "-c", f'[ $PMI_RANK = 0 ] && exec {TRAFFIC} brief; exec on h2 {TRAFFIC} brief')}"""
+                {decoy} {hydra("h1:1,h3:1", "sh", "-c", f"[ $PMI_RANK = 0 ] && exec {TRAFFIC} brief; exec on h2 {TRAFFIC} brief")}"""
             return on_hosts(script, {"WEFT_TCP_EXCLUDE": "docker0"})
 
         self.each(
@@ -102,7 +102,9 @@ class Hosts(Jobs):
     def test_an_address_that_every_host_has_is_named_with_the_rank_and_host(self):
         variables = {"WEFT_TCP_INCLUDE": "docker0", "WEFT_PEER_TIMEOUT": "1"}
         job = on_hosts(pair("brief"), variables)
-        self.assert_failed(job, r"cannot reach rank (0 on h1|1 on h2) by tcp; tried 203\.0\.113\.1:")
+        self.assert_failed(
+            job, r"cannot reach rank (0 on h1|1 on h2) by tcp; tried 203\.0\.113\.1:"
+        )
 
     def test_trouble_that_lasts_longer_than_the_timeout(self):
         cut = "ip link set eth1 down"
@@ -124,7 +126,9 @@ class Hosts(Jobs):
 
         def check(case, job):
             if cut in case[3]:
-                self.assert_failed(job, rf"lost rank (0 on h1|1 on h2): {case[0]} \S*198\.51\.100\.")
+                self.assert_failed(
+                    job, rf"lost rank (0 on h1|1 on h2): {case[0]} \S*198\.51\.100\."
+                )
             else:
                 self.assert_passed(job, "passed")
 
@@ -137,7 +141,9 @@ class Hosts(Jobs):
         self.each(
             NETWORKS,
             lambda name: on_hosts(command, variables | {"WEFT_TRANSPORTS": name}),
-            lambda name, job: self.assert_failed(job, rf"rank 0: lost rank 1 on h2: {name} \S+:\d+"),
+            lambda name, job: self.assert_failed(
+                job, rf"rank 0: lost rank 1 on h2: {name} \S+:\d+"
+            ),
         )
 
 

@@ -1,4 +1,5 @@
-/* What the jobs on the test hosts do. The argument names a scene; rank 0 prints "passed" at its end. */
+/* What the jobs on the test hosts do. The argument names a scene; rank 0 prints "passed" at its
+ * end. */
 #include "check.h"
 
 #include <stdbool.h>
@@ -29,7 +30,8 @@ static void exchange_with_everyone(int count)
     int *out = numbered(count, rank), *in = numbered(count, -1);
     for (int step = 1; step < size; step++) {
         int from = (rank + size - step) % size;
-        MPI_Sendrecv(out, count, MPI_INT, (rank + step) % size, 0, in, count, MPI_INT, from, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out, count, MPI_INT, (rank + step) % size, 0, in, count, MPI_INT, from, 0,
+                     WORLD, MPI_STATUS_IGNORE);
         check_numbered(in, count, from);
     }
     free(out);
@@ -117,7 +119,8 @@ static void send_from_memory_that_is_mapped_again(void)
     enum { COUNT = 1 << 17, BYTES = COUNT * sizeof(int) };
     int *values = NULL;
     for (int round = 0; round < 3; round++) {
-        values = mmap(values, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (round ? MAP_FIXED : 0), -1, 0);
+        values = mmap(values, BYTES, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | (round ? MAP_FIXED : 0), -1, 0);
         CHECK(values != MAP_FAILED);
         for (int i = 0; rank == 0 && i < COUNT; i++)
             values[i] = round + i;

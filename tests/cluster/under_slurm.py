@@ -54,7 +54,9 @@ class Slurm(Jobs):
             with self.subTest(compiler):
                 command = [*start, self.built_with(compiler), "everything"]
                 self.check(*command)
-                self.assert_failed(on_hosts(words("slurm", *command), variables), "leave no interface")
+                self.assert_failed(
+                    on_hosts(words("slurm", *command), variables), "leave no interface"
+                )
 
     def test_no_way_to_join_is_an_error_and_not_four_jobs(self):
         job = on_hosts(words("slurm", "srun", "--mpi=none", *SHAPE, TRAFFIC, "everything"))

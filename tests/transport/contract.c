@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #define REQUIRE(condition) require(condition, #condition, __LINE__)
-#define WAIT_UNTIL(condition) \
+#define WAIT_UNTIL(condition)                   \
     for (struct wait wait = {0}; !(condition);) \
     progress_wait(&wait)
 
@@ -72,10 +72,11 @@ static size_t filler_length(uint32_t number)
     return (size_t)number % (PARCEL_HEADER_LIMIT / 8) * 8;
 }
 
-static void tell(int rank, enum purpose purpose, uint32_t number, const void *payload, size_t length)
+static void tell(int rank, enum purpose purpose, uint32_t number, const void *payload,
+                 size_t length)
 {
-    outbox_send(peer_at(rank), HANDLER_TEST, &(struct header){.purpose = purpose, .number = number}, 8,
-                payload, length);
+    outbox_send(peer_at(rank), HANDLER_TEST, &(struct header){.purpose = purpose, .number = number},
+                8, payload, length);
 }
 
 static void handle(struct peer *from, const void *bytes, const void *payload, size_t length)
@@ -298,7 +299,8 @@ static void move_pieces(enum outcome (*verb)(struct transfer *), uint8_t *local,
     uint64_t state = 5;
     size_t offset = 0;
     for (int i = 0; i < PIECES; i++) {
-        size_t part = i == PIECES - 1 ? length - offset : 1 + (size_t)random_below(&state, 1 << i % 14);
+        size_t part =
+            i == PIECES - 1 ? length - offset : 1 + (size_t)random_below(&state, 1 << i % 14);
         pieces[i].transfer = (struct transfer){.peer = peer_at(next),
                                                .local = local + offset,
                                                .local_region = &region,
@@ -327,7 +329,8 @@ static void test_gets_and_puts_of_memory_that_is_mapped_again(void)
         paint(own + SKIPPED, round + (uint32_t)job.rank, LENGTH);
         share(own + SKIPPED, LENGTH, ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE, &region);
         move_pieces(transport->get, local + 1, LENGTH);
-        REQUIRE(is_painted(local + 1, round + (uint32_t)next, LENGTH) && !local[0] && !local[1 + LENGTH]);
+        REQUIRE(is_painted(local + 1, round + (uint32_t)next, LENGTH) && !local[0] &&
+                !local[1 + LENGTH]);
         if (transport->put) {
             paint(local, round + 50 + (uint32_t)job.rank, LENGTH);
             move_pieces(transport->put, local, LENGTH);
@@ -346,7 +349,8 @@ static void test_a_get_of_what_was_withdrawn_fails(void)
     uint64_t word = 1, copy = 0;
     struct region region;
     share(&word, sizeof word, ACCESS_REMOTE_READ, &region);
-    struct transfer transfer = {.peer = peer_at(next), .local = &copy, .key = &keys[next], .length = 8};
+    struct transfer transfer = {
+        .peer = peer_at(next), .local = &copy, .key = &keys[next], .length = 8};
     transfer.offset = 1;
     REQUIRE(!perform(transport->get, transfer));
     withdraw(&region);
@@ -356,18 +360,20 @@ static void test_a_get_of_what_was_withdrawn_fails(void)
     meet();
 }
 
-static uint64_t apply(enum atomic_operation operation, size_t width, uint64_t operand, uint64_t expected)
+static uint64_t apply(enum atomic_operation operation, size_t width, uint64_t operand,
+                      uint64_t expected)
 {
     uint64_t wide = 0;
     uint32_t narrow = 0;
-    REQUIRE(perform(transport->atomic, (struct transfer){.peer = peer_at(0),
-                                                         .local = width == 8 ? (void *)&wide : &narrow,
-                                                         .key = &keys[0],
-                                                         .offset = width == 8 ? 0 : 8,
-                                                         .length = width,
-                                                         .operation = operation,
-                                                         .operand = operand,
-                                                         .expected = expected}));
+    REQUIRE(
+        perform(transport->atomic, (struct transfer){.peer = peer_at(0),
+                                                     .local = width == 8 ? (void *)&wide : &narrow,
+                                                     .key = &keys[0],
+                                                     .offset = width == 8 ? 0 : 8,
+                                                     .length = width,
+                                                     .operation = operation,
+                                                     .operand = operand,
+                                                     .expected = expected}));
     return wide + narrow;
 }
 
@@ -379,7 +385,8 @@ static void test_atomics(size_t width)
     share(words, sizeof words, ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE, &region);
     for (int i = 0; job.rank && i < ADDS; i++) {
         apply(ATOMIC_ADD, width, 1, 0);
-        for (uint64_t seen = 0, earlier; (earlier = apply(ATOMIC_COMPARE_SWAP, width, seen + 2, seen)) != seen;)
+        for (uint64_t seen = 0, earlier;
+             (earlier = apply(ATOMIC_COMPARE_SWAP, width, seen + 2, seen)) != seen;)
             seen = earlier;
     }
     meet();
@@ -411,7 +418,8 @@ static void exchange(int64_t length, int stride, uint32_t seed, uint8_t *out, ui
 static void test_messages(void)
 {
     uint8_t *out = map_at(NULL), *in = map_at(NULL);
-    int64_t limits[] = {1, PARCEL_SURE_PAYLOAD, 1 + settings.eager_limit, (int64_t)transport->get_threshold, 300000};
+    int64_t limits[] = {1, PARCEL_SURE_PAYLOAD, 1 + settings.eager_limit,
+                        (int64_t)transport->get_threshold, 300000};
     uint64_t state = 9;
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         for (int64_t length = limits[i] - 1; length <= limits[i] + 1; length++)
@@ -471,7 +479,8 @@ static void test_a_peer_that_closes_in_good_order(void)
     if (job.rank) {
         WAIT_UNTIL(received[0] == PARTING);
         compute_until_flag("closed", 0);
-        for (int64_t until = clock_nanoseconds() + settings.peer_timeout * SECOND * 5 / 4; clock_nanoseconds() < until; usleep(10000)) {
+        for (int64_t until = clock_nanoseconds() + settings.peer_timeout * SECOND * 5 / 4;
+             clock_nanoseconds() < until; usleep(10000)) {
             progress_poll();
             send_pattern(0, 100, NULL, false);
         }

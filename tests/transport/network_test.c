@@ -15,15 +15,20 @@
 static struct in6_addr ip(const char *text)
 {
     struct in6_addr address = {.s6_addr = {[10] = 0xff, 0xff}};
-    assert_true(inet_pton(AF_INET, text, &address.s6_addr[12]) || inet_pton(AF_INET6, text, &address));
+    assert_true(inet_pton(AF_INET, text, &address.s6_addr[12]) ||
+                inet_pton(AF_INET6, text, &address));
     return address;
 }
 
 static struct way way(const char *text, int prefix, int port, uint32_t megabits)
 {
     bool is_ipv4 = !strchr(text, ':');
-    return (struct way){.ip = ip(text), .number = 5000, .prefix = (uint8_t)(prefix + (is_ipv4 ? 96 : 0)),
-                        .port = (uint8_t)port, .priority = is_ipv4, .megabits = megabits};
+    return (struct way){.ip = ip(text),
+                        .number = 5000,
+                        .prefix = (uint8_t)(prefix + (is_ipv4 ? 96 : 0)),
+                        .port = (uint8_t)port,
+                        .priority = is_ipv4,
+                        .megabits = megabits};
 }
 
 /* The example in the appendix of the paper that defines SipHash. */
@@ -81,18 +86,21 @@ static void lists_name_interfaces_and_subnets(void **state)
 
 static struct ways peer_ways(void)
 {
-    return (struct ways){6, {way("127.0.0.1", 8, 0, 10000), way("203.0.113.1", 24, 1, 100000),
-                             way("198.51.100.2", 24, 2, 100000), way("2001:db8::2", 64, 3, 1000),
-                             way("192.0.2.2", 24, 3, 1000), way("2001:db8:1::2", 64, 4, 10000)}};
+    return (struct ways){6,
+                         {way("127.0.0.1", 8, 0, 10000), way("203.0.113.1", 24, 1, 100000),
+                          way("198.51.100.2", 24, 2, 100000), way("2001:db8::2", 64, 3, 1000),
+                          way("192.0.2.2", 24, 3, 1000), way("2001:db8:1::2", 64, 4, 10000)}};
 }
 
 static void ways_are_tried_best_first(void **state)
 {
     (void)state;
-    struct ways own = {4, {way("203.0.113.1", 24, 0, 100000), way("192.0.2.1", 24, 1, 1000),
-                           way("2001:db8::1", 64, 1, 1000), way("2001:db8:1::1", 64, 2, 10000)}};
-    static const char *const expected[] = {"[2001:db8:1::2]:5000", "192.0.2.2:5000", "[2001:db8::2]:5000",
-                                           "198.51.100.2:5000", "203.0.113.1:5000"};
+    struct ways own = {4,
+                       {way("203.0.113.1", 24, 0, 100000), way("192.0.2.1", 24, 1, 1000),
+                        way("2001:db8::1", 64, 1, 1000), way("2001:db8:1::1", 64, 2, 10000)}};
+    static const char *const expected[] = {"[2001:db8:1::2]:5000", "192.0.2.2:5000",
+                                           "[2001:db8::2]:5000", "198.51.100.2:5000",
+                                           "203.0.113.1:5000"};
     struct ways theirs = peer_ways();
     char text[WAY_TEXT_BYTES];
     ways_rank(&theirs, &own, false);
@@ -136,7 +144,8 @@ static const char *decode_ofi(const uint8_t *bytes, size_t length)
 }
 
 /* From the heap, so that a sanitizer sees a read past the end. */
-static const char *decode_copy(const char *(*decode)(const uint8_t *, size_t), const uint8_t *bytes, size_t length)
+static const char *decode_copy(const char *(*decode)(const uint8_t *, size_t), const uint8_t *bytes,
+                               size_t length)
 {
     uint8_t *copy = memcpy(malloc(length + !length), bytes, length);
     const char *reason = decode(copy, length);
@@ -144,7 +153,8 @@ static const char *decode_copy(const char *(*decode)(const uint8_t *, size_t), c
     return reason;
 }
 
-static void check_damage(const char *(*decode)(const uint8_t *, size_t), uint8_t *bytes, size_t length)
+static void check_damage(const char *(*decode)(const uint8_t *, size_t), uint8_t *bytes,
+                         size_t length)
 {
     assert_null(decode_copy(decode, bytes, length));
     for (size_t other = 0; other < JOB_ADDRESS_LIMIT; other++)
@@ -156,7 +166,8 @@ static void check_damage(const char *(*decode)(const uint8_t *, size_t), uint8_t
         memcpy(damaged, bytes, sizeof damaged);
         for (int i = 0; i <= round % 3; i++)
             damaged[random_below(&random, (int64_t)length)] = (uint8_t)random_next(&random);
-        decode_copy(decode, damaged, round % 2 ? length : (size_t)random_below(&random, sizeof damaged));
+        decode_copy(decode, damaged,
+                    round % 2 ? length : (size_t)random_below(&random, sizeof damaged));
     }
     bytes[0]++;
     assert_non_null(strstr(decode(bytes, length), "another version"));
@@ -168,17 +179,21 @@ static void damaged_addresses_are_refused(void **state)
     uint8_t bytes[JOB_ADDRESS_LIMIT] = {0};
     struct ways ways = peer_ways();
     check_damage(decode_tcp, bytes, ways_encode(&ways, bytes));
-    assert_string_equal(decode_tcp(bytes, ways_encode(&(struct ways){0}, bytes)), "it listens on no interface");
+    assert_string_equal(decode_tcp(bytes, ways_encode(&(struct ways){0}, bytes)),
+                        "it listens on no interface");
 
-    struct ofi_address address = {7, 2, {{1, 2, 16, "first"}, {3, 0, ENDPOINT_NAME_LIMIT, "second"}}};
+    struct ofi_address address = {
+        7, 2, {{1, 2, 16, "first"}, {3, 0, ENDPOINT_NAME_LIMIT, "second"}}};
     check_damage(decode_ofi, bytes, ofi_address_encode(&address, bytes));
-    assert_string_equal(decode_ofi(bytes, ofi_address_encode(&(struct ofi_address){0}, bytes)), "it has no endpoint");
+    assert_string_equal(decode_ofi(bytes, ofi_address_encode(&(struct ofi_address){0}, bytes)),
+                        "it has no endpoint");
 }
 
 static void rails_pair_up_by_network(void **state)
 {
     (void)state;
-    struct ofi_address own = {0, 4, {{.network = 9, .ip = 1}, {.network = 5}, {.network = 5}, {.network = 6}}};
+    struct ofi_address own = {
+        0, 4, {{.network = 9, .ip = 1}, {.network = 5}, {.network = 5}, {.network = 6}}};
     struct ofi_address theirs = {0, 3, {{.network = 9, .ip = 1}, {.network = 6}, {.network = 5}}};
     int partners[OFI_RAIL_LIMIT];
     ofi_address_pair(&own, &theirs, false, partners);
@@ -198,18 +213,21 @@ static void random_frames_and_envelopes_stay_in_bounds(void **state)
     for (int round = 0; round < 200000; round++) {
         uint8_t bytes[GREETING_BYTES];
         for (size_t at = 0; at < ENVELOPE_BYTES; at++)
-            bytes[at] = random_below(&random, 2) ? 0 : (uint8_t)(random_next(&random) >> (56 + round % 8));
+            bytes[at] =
+                random_below(&random, 2) ? 0 : (uint8_t)(random_next(&random) >> (56 + round % 8));
         struct frame frame;
         if (frame_decode(bytes, &frame)) {
             frames++;
             assert_true(frame_size(&frame) <= FRAME_BYTES + PARCEL_HEADER_LIMIT + PAYLOAD_LIMIT);
-            assert_true(frame_size(&frame) % 8 == 0 && (frame.kind != FRAME_PARCEL || frame.handler < HANDLER_COUNT));
+            assert_true(frame_size(&frame) % 8 == 0 &&
+                        (frame.kind != FRAME_PARCEL || frame.handler < HANDLER_COUNT));
         }
         struct envelope envelope;
         size_t length = (size_t)random_below(&random, 200);
         if (envelope_decode(bytes, length, &envelope) && envelope.kind == ENVELOPE_PARCEL) {
             envelopes++;
-            assert_true(ENVELOPE_BYTES + envelope.header_length <= length && envelope.handler < HANDLER_COUNT);
+            assert_true(ENVELOPE_BYTES + envelope.header_length <= length &&
+                        envelope.handler < HANDLER_COUNT);
         }
     }
     assert_true(frames > 100 && envelopes > 100);
@@ -223,7 +241,8 @@ static void a_greeting_survives_the_wire(void **state)
     memset(said.host, 'h', sizeof said.host);
     greeting_encode(&said, bytes);
     assert_true(greeting_decode(bytes, &heard));
-    assert_true(names_equal(heard.from, said.from) && names_equal(heard.to, said.to) && heard.nonce == 99);
+    assert_true(names_equal(heard.from, said.from) && names_equal(heard.to, said.to) &&
+                heard.nonce == 99);
     assert_int_equal(strlen(heard.host), CONTACT_HOST_BYTES - 1);
     bytes[7]++;
     assert_false(greeting_decode(bytes, &heard));

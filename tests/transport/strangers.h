@@ -42,6 +42,7 @@ static size_t stranger_pose_as(int poser, int rank)
 {
     uint8_t bytes[GREETING_BYTES + PROOF_BYTES + 1 + FRAME_BYTES + 8] = {0};
     greeting_encode(&(struct greeting){.from = {job.id, poser}, .to = {job.id, rank}}, bytes);
-    frame_encode(&(struct frame){FRAME_PARCEL, HANDLER_TEST, 8, 0}, bytes + GREETING_BYTES + PROOF_BYTES + 1);
+    frame_encode(&(struct frame){FRAME_PARCEL, HANDLER_TEST, 8, 0},
+                 bytes + GREETING_BYTES + PROOF_BYTES + 1);
     return stranger_say(rank, bytes, sizeof bytes);
 }

@@ -25,7 +25,9 @@ TINY = {
     "FI_OFI_RXM_TX_SIZE": "4",
     "FI_OFI_RXM_RX_SIZE": "4",
 }
-TINY_SOCKETS = 'for way in r w; do echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_${way}mem; done; "$@"'
+TINY_SOCKETS = (
+    'for way in r w; do echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_${way}mem; done; "$@"'
+)
 
 
 def contract(transport, mode, variables=None, ranks=3, tiny_sockets=False):
@@ -46,11 +48,14 @@ class Contract(Jobs):
 
     def test_delays_refusals_and_tiny_thresholds(self):
         self.passes(
-            ["shm", *NETWORKS], lambda name: contract(name, "unruly", TINY, tiny_sockets=name == "tcp")
+            ["shm", *NETWORKS],
+            lambda name: contract(name, "unruly", TINY, tiny_sockets=name == "tcp"),
         )
 
     def test_transfers_with_tiny_queues(self):
-        self.passes(NETWORKS, lambda name: contract(name, "plain", TINY, tiny_sockets=name == "tcp"))
+        self.passes(
+            NETWORKS, lambda name: contract(name, "plain", TINY, tiny_sockets=name == "tcp")
+        )
 
     def test_a_peer_that_ends_in_good_order_is_no_fault(self):
         self.passes(NETWORKS, lambda name: contract(name, "departure", {"WEFT_PEER_TIMEOUT": "2"}))
@@ -99,7 +104,9 @@ class OneHost(Jobs):
         self.assert_passed(self.two_kinds("shm,tcp", "tcp"), "passed")
 
     def test_an_unreachable_peer_is_named(self):
-        self.assert_failed(self.two_kinds("shm", "tcp"), r"no transport reaches rank \d on localhost")
+        self.assert_failed(
+            self.two_kinds("shm", "tcp"), r"no transport reaches rank \d on localhost"
+        )
 
     def test_a_provider_that_does_not_exist(self):
         variables = {"WEFT_TRANSPORTS": "ofi", "WEFT_OFI_PROVIDER": "nonesuch"}

@@ -161,11 +161,13 @@ enum instruction_set kernels_best_instruction_set(void)
     return INSTRUCTIONS_BASELINE;
 }
 
-/* Signed integers and logicals borrow the kernels for which the sign makes no difference. */
+/* Signed integers, logicals and bytes borrow the kernels for which the sign makes no difference. */
 static void share_signless_kernels(op_kernel *table[REDUCTIONS][ELEMENTS])
 {
     for (int operation = 0; operation < REDUCTIONS; operation++) {
         op_kernel **row = table[operation];
+        if (operation >= REDUCTION_BAND && operation <= REDUCTION_BXOR)
+            row[ELEMENT_BYTE] = row[ELEMENT_UINT8];
         for (int width = 0; width <= ELEMENT_UINT64 - ELEMENT_UINT8; width++)
             if (operation != REDUCTION_MIN && operation != REDUCTION_MAX)
                 row[ELEMENT_INT8 + width] = row[ELEMENT_UINT8 + width];

@@ -213,10 +213,11 @@ int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype 
                     struct op *op)
 {
     int error = op_check(op, type);
-    if (error || count == 0)
+    if (error || count == 0 || type->size == 0)
         return error;
-    if (in == MPI_IN_PLACE || inout == MPI_IN_PLACE)
-        return FAIL(MPI_ERR_BUFFER, "a buffer is MPI_IN_PLACE; this call takes two real buffers");
+    if (in == MPI_IN_PLACE || !datatype_first_byte(type, in))
+        return FAIL(MPI_ERR_BUFFER, "inbuf is %s; this call takes two real buffers",
+                    in ? "MPI_IN_PLACE" : "NULL");
     if (in == inout)
         return FAIL(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same; they must not overlap");
     op_apply(op, type, in, inout, inout, count);

@@ -44,7 +44,7 @@ struct primitive {
 #endif
 
 static const struct primitive primitives[] = {
-    SCALAR(BYTE, UINT8, 1, 1),
+    SCALAR(BYTE, BYTE, 1, 1),
     SCALAR(PACKED, NONE, 1, 1),
     SCALAR(LB, NONE, 0, 0),
     SCALAR(UB, NONE, 0, 0),

@@ -126,8 +126,8 @@ static int64_t extent_of(struct shape *shape, int64_t lower_bound)
 {
     if (shape->upper_marked)
         return difference(shape, shape->upper_mark, lower_bound);
-    if (!shape->data.size)
-        return 0;
+    if (!shape->data.size) /* programs that use MPI_LB alone expect the upper bound to stay 0 */
+        return difference(shape, 0, lower_bound);
     int64_t extent = larger(difference(shape, shape->data_end, lower_bound), 0);
     return sum(shape, extent, -extent & (shape->alignment - 1));
 }

@@ -94,7 +94,7 @@ static struct file *create(struct comm *comm, const char *path, int mode)
     file->chunk_bytes = MIB;
     file->gatherers = comm->members.size;
     struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
-    view_open(&file->view, 0, byte, byte, "native");
+    view_open(&file->view, 0, byte, byte, "native", true);
     return file;
 }
 

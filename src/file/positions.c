@@ -22,7 +22,8 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
     struct view view = {0};
     int error = check_displacement(file, displacement);
     if (!error)
-        error = view_open(&view, larger(displacement, 0), etype, filetype, representation);
+        error = view_open(&view, larger(displacement, 0), etype, filetype, representation,
+                          !(file->mode & MPI_MODE_RDONLY));
     error = file_agree(file, error, "set a view of");
     if (error) {
         view_close(&view);

@@ -4,39 +4,48 @@
 
 #include <inttypes.h>
 
-static int check_tile(const struct view *view)
+static int check_order(const struct datatype *type, const char *name, bool writable)
 {
-    const struct datatype *tile = view->tile;
-    if (tile->size % view->unit)
+    if (type->size && (type->true_lower_bound < 0 || type->extent < 0))
+        return FAIL(MPI_ERR_IO, "the %s has a negative displacement or extent; shift it with disp",
+                    name);
+    if (writable && !datatype_ascends(type))
+        return FAIL(MPI_ERR_IO,
+                    "the %s's displacements fall or overlap; sort them, and put the permutation in "
+                    "the buffer's datatype",
+                    name);
+    return MPI_SUCCESS;
+}
+
+static int check_types(const struct datatype *unit, const struct datatype *tile, bool writable)
+{
+    int error = check_order(unit, "etype", writable);
+    if (error || (error = check_order(tile, "filetype", writable)))
+        return error;
+    if (unit->size && tile->size % unit->size)
         return FAIL(MPI_ERR_TYPE,
                     "the filetype holds %" PRId64 " bytes and the etype %" PRId64
                     "; a filetype must be made of whole etypes",
-                    tile->size, view->unit);
-    if (tile->size && (tile->true_lower_bound < -view->displacement || tile->extent < 0))
-        return FAIL(MPI_ERR_TYPE, "the filetype reaches before the start of the file; its "
-                                  "displacements and extent must not be negative");
+                    tile->size, unit->size);
     return MPI_SUCCESS;
 }
 
 int view_open(struct view *view, int64_t displacement, struct datatype *etype,
-              struct datatype *filetype, const char *representation)
+              struct datatype *filetype, const char *representation, bool writable)
 {
     *view = (struct view){.displacement = displacement};
     struct datatype *unit = NULL;
     int error = representation_find(representation, &view->representation);
-    if (error || (error = representation_scale(view->representation, etype, &unit)))
-        return error;
-    view->unit = larger(unit->size, 1);
-    object_release(unit);
-    error = representation_scale(view->representation, filetype, &view->tile);
-    if (error || (error = check_tile(view))) {
-        view_close(view);
-        return error;
+    if (!error && !(error = representation_scale(view->representation, etype, &unit)) &&
+        !(error = representation_scale(view->representation, filetype, &view->tile)) &&
+        !(error = check_types(unit, view->tile, writable))) {
+        object_retain(view->etype = etype);
+        object_retain(view->filetype = filetype);
+        view->unit = larger(unit->size, 1);
+        view->tile_ascends = writable || datatype_ascends(view->tile);
     }
-    object_retain(view->etype = etype);
-    object_retain(view->filetype = filetype);
-    view->tile_ascends = datatype_ascends(view->tile);
-    return MPI_SUCCESS;
+    object_release(unit);
+    return error;
 }
 
 void view_close(struct view *view)

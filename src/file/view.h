@@ -13,9 +13,9 @@ struct view {
     bool tile_ascends;
 };
 
-/* After a failure there is nothing to close. */
+/* Close the view after a failure too. */
 int view_open(struct view *view, int64_t displacement, struct datatype *etype,
-              struct datatype *filetype, const char *representation);
+              struct datatype *filetype, const char *representation, bool writable);
 void view_close(struct view *view);
 
 /* The position of etype `offset`. Fails unless it and `bytes` more lie where a file can reach. */

@@ -205,6 +205,7 @@ static void meaningless_pairs_are_refused(void **state)
     datatype_contiguous(2, TYPE(INT), &derived, false);
     assert_int_equal(op_check(OP(BAND), TYPE(DOUBLE)), MPI_ERR_OP);
     assert_int_equal(op_check(OP(MAX), TYPE(C_DOUBLE_COMPLEX)), MPI_ERR_OP);
+    assert_int_equal(op_check(OP(MAX), TYPE(BYTE)), MPI_ERR_OP);
     assert_int_equal(op_check(OP(SUM), TYPE(C_BOOL)), MPI_ERR_OP);
     assert_int_equal(op_check(OP(SUM), TYPE(2INT)), MPI_ERR_OP);
     assert_int_equal(op_check(OP(MINLOC), TYPE(INT)), MPI_ERR_OP);

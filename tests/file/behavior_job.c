@@ -159,14 +159,19 @@ static void nonblocking_collectives_wait_for_nobody(void)
 
 static void a_view_for_reading_may_repeat_bytes(void)
 {
-    MPI_File file = scratch_file("repeated");
+    MPI_File file = scratch_file("repeated"), reading;
     MPI_Datatype overlapping;
     char text[7] = "";
     MPI_File_write_all(file, "abcd", 4, MPI_CHAR, MPI_STATUS_IGNORE);
     MPI_Type_vector(3, 2, 1, MPI_CHAR, &overlapping);
     MPI_Type_commit(&overlapping);
-    MPI_File_set_view(file, 0, MPI_CHAR, overlapping, "native", MPI_INFO_NULL);
-    MPI_File_read_all(file, text, 6, MPI_CHAR, MPI_STATUS_IGNORE);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_File_set_view(file, 0, MPI_CHAR, overlapping, "native", MPI_INFO_NULL),
+                MPI_ERR_IO);
+    MPI_File_open(WORLD, "repeated", MPI_MODE_RDONLY, MPI_INFO_NULL, &reading);
+    MPI_File_set_view(reading, 0, MPI_CHAR, overlapping, "native", MPI_INFO_NULL);
+    MPI_File_read_all(reading, text, 6, MPI_CHAR, MPI_STATUS_IGNORE);
+    MPI_File_close(&reading);
     CHECK(strcmp(text, "abbccd") == 0);
     MPI_Type_free(&overlapping);
     MPI_File_close(&file);

@@ -32,7 +32,7 @@ lint:
 
 sanitize:
 	$(MAKE) test BUILD=build-address OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=address,undefined"
-	$(MAKE) test BUILD=build-thread OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=thread" ARGS="-R thread"
+	$(MAKE) test BUILD=build-thread OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=thread" ARGS="-R 'thread|stress'"
 
 stress: all
 	cmake --build $(BUILD) --target message_stress_job

@@ -12,10 +12,12 @@ typedef void reduction_subroutine(void *in, void *inout, void *count, int *type)
 typedef void conversion_subroutine(void *user_buffer, int *type, void *count, void *file_buffer,
                                    int64_t *position, void *state, int *error);
 
-void call_errhandler_fortran(void (*function)(void), enum object_kind kind, struct object *object,
-                             int code)
+int call_errhandler_fortran(void (*function)(void), enum object_kind kind, struct object *object,
+                            int code)
 {
-    ((void (*)(int *, int *))function)(&(int){integer_of(object, kind)}, &(int){error_out(code)});
+    code = error_out(code);
+    ((void (*)(int *, int *))function)(&(int){integer_of(object, kind)}, &code);
+    return error_in(code);
 }
 
 static int run_copy(void (*function)(void), struct object *object, int keyval, void *extra_state,

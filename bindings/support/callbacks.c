@@ -2,7 +2,7 @@
 
 #include "support/statuses.h"
 
-void call_errhandler(void (*function)(void), enum object_kind kind, struct object *object, int code)
+int call_errhandler(void (*function)(void), enum object_kind kind, struct object *object, int code)
 {
     abi_handle handle = handle_of(object, kind);
     MPI_File file = handle;
@@ -11,6 +11,7 @@ void call_errhandler(void (*function)(void), enum object_kind kind, struct objec
         ((MPI_File_errhandler_function *)function)(&file, &code);
     else
         ((MPI_Comm_errhandler_function *)function)(&handle, &code);
+    return error_in(code);
 }
 
 int call_attribute_copy(void (*function)(void), struct object *object, int keyval,

@@ -105,8 +105,9 @@ void datatype_copy(const struct datatype *to_type, void *to, const struct dataty
 int datatype_runs(const struct datatype *type, int64_t offset, int64_t bytes, struct span *runs,
                   int capacity);
 
-/* Whether each byte of one element lies beyond the one packed before it. */
-bool datatype_ascends(const struct datatype *type);
+/* Whether each byte of one element lies beyond the one packed before it; or with
+ * `may_overlap`, whether no run starts before the one before it does. */
+bool datatype_ascends(const struct datatype *type, bool may_overlap);
 
 /* A type's layout, bounds and basic type as bytes, at any alignment, for another process of the
  * same byte order. A predefined type takes 8 bytes. The copy is committed, serves for moving and

@@ -191,24 +191,25 @@ int datatype_runs(const struct datatype *type, int64_t offset, int64_t bytes, st
     return list.count;
 }
 
-/* How far past its first byte a layout of `size` bytes ends, or -1 if it does not ascend. */
-static int64_t ascent(const struct layout *layout, int64_t size)
+/* How far past the first byte of a layout of `size` bytes the next may start, or -1 if it does not
+ * ascend. */
+static int64_t ascent(const struct layout *layout, int64_t size, bool may_overlap)
 {
     if (!layout)
-        return size;
-    int64_t reach = ascent(layout_inner(layout, 0), layout_part_size(layout, 0));
+        return may_overlap ? 0 : size;
+    int64_t reach = ascent(layout_inner(layout, 0), layout_part_size(layout, 0), may_overlap);
     int64_t checked = layout_is_regular(layout) ? 2 : layout->count;
     for (int64_t part = 1; reach >= 0 && part < checked; part++) {
         const struct layout *inner = layout_inner(layout, part);
         if (layout_displacement(layout, part) - layout_displacement(layout, part - 1) < reach)
             return -1;
         if (!inner || inner != layout_inner(layout, part - 1))
-            reach = ascent(inner, layout_part_size(layout, part));
+            reach = ascent(inner, layout_part_size(layout, part), may_overlap);
     }
     return reach < 0 ? -1 : layout_displacement(layout, layout->count - 1) + reach;
 }
 
-bool datatype_ascends(const struct datatype *type)
+bool datatype_ascends(const struct datatype *type, bool may_overlap)
 {
-    return ascent(type->layout, type->size) >= 0;
+    return ascent(type->layout, type->size, may_overlap) >= 0;
 }

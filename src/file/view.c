@@ -9,11 +9,12 @@ static int check_order(const struct datatype *type, const char *name, bool writa
     if (type->size && (type->true_lower_bound < 0 || type->extent < 0))
         return FAIL(MPI_ERR_IO, "the %s has a negative displacement or extent; shift it with disp",
                     name);
-    if (writable && !datatype_ascends(type))
-        return FAIL(MPI_ERR_IO,
-                    "the %s's displacements fall or overlap; sort them, and put the permutation in "
-                    "the buffer's datatype",
-                    name);
+    if (!datatype_ascends(type, !writable))
+        return FAIL(
+            MPI_ERR_IO,
+            "the %s's displacements fall, or overlap in a writable file; sort them, and put "
+            "the permutation in the buffer's datatype",
+            name);
     return MPI_SUCCESS;
 }
 
@@ -42,7 +43,7 @@ int view_open(struct view *view, int64_t displacement, struct datatype *etype,
         object_retain(view->etype = etype);
         object_retain(view->filetype = filetype);
         view->unit = larger(unit->size, 1);
-        view->tile_ascends = writable || datatype_ascends(view->tile);
+        view->tile_ascends = writable || datatype_ascends(view->tile, false);
     }
     object_release(unit);
     return error;

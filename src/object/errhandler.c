@@ -121,16 +121,17 @@ void errhandler_inherit(void *object, void *parent)
     annotated->errhandler = own_handler(parent);
 }
 
-static void run_handler(const struct errhandler *errhandler, enum object_kind kind,
-                        struct annotated *annotated, int code, const char *call)
+static int run_handler(const struct errhandler *errhandler, enum object_kind kind,
+                       struct annotated *annotated, int code, const char *call)
 {
     const char *text = error_record(code, call);
     if (errhandler->callback.function)
-        ((errhandler_trampoline *)errhandler->callback.trampoline)(
+        return ((errhandler_trampoline *)errhandler->callback.trampoline)(
             errhandler->callback.function, kind,
             annotated == &null_file ? NULL : (struct object *)annotated, code);
-    else if (errhandler != &errors_return)
+    if (errhandler != &errors_return)
         report_fatal("%s", text);
+    return code;
 }
 
 static bool has_handler(const struct object *object)
@@ -156,8 +157,8 @@ int errhandler_raise(void *object, int code, const char *call)
     struct annotated *annotated = owner_of_error(object);
     struct errhandler *errhandler = NULL;
     errhandler_get(annotated, &errhandler);
-    run_handler(errhandler, annotated ? annotated->object.kind : OBJECT_COMM, annotated, code,
-                call);
+    code = run_handler(errhandler, annotated ? annotated->object.kind : OBJECT_COMM, annotated,
+                       code, call);
     object_release(errhandler);
     return code;
 }
@@ -167,8 +168,7 @@ int errhandler_raise_with(struct errhandler *errhandler, enum object_kind kind, 
 {
     if (!errhandler || (errhandler->callback.function && errhandler->serves != kind))
         return errhandler_raise(NULL, code, call);
-    run_handler(errhandler, kind, NULL, code, call);
-    return code;
+    return run_handler(errhandler, kind, NULL, code, call);
 }
 
 int errhandler_call(void *object, int code)

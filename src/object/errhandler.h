@@ -5,9 +5,10 @@
 
 #include "object/object.h"
 
-/* `object` is NULL where there is none, as for MPI_FILE_NULL; `kind` says which null handle. */
-typedef void errhandler_trampoline(void (*function)(void), enum object_kind kind,
-                                   struct object *object, int code);
+/* `object` is NULL where there is none, as for MPI_FILE_NULL; `kind` says which null handle.
+ * Returns the code as the handler left it, which is what the failed call returns. */
+typedef int errhandler_trampoline(void (*function)(void), enum object_kind kind,
+                                  struct object *object, int code);
 
 struct errhandler {
     struct object object;

@@ -163,7 +163,7 @@ static void check_movement(uint64_t *seed, const struct sample *sample)
     bool ascends = true;
     for (int64_t i = 1; i < sample->type->size; i++)
         ascends &= sample->places[i] > sample->places[i - 1];
-    assert_int_equal(datatype_ascends(sample->type), ascends);
+    assert_int_equal(datatype_ascends(sample->type, false), ascends);
     check_packing(seed, sample, sample->type);
     if (!sample->overlapping)
         check_unpacking(seed, sample);

@@ -17,7 +17,7 @@ CONTRACT = BUILD / "tests/transport/contract"
 LOOPBACK_ONLY = HERE.parents[1] / "scripts/loopback-only"
 
 
-def run(command, variables=None, seconds=100):
+def run(command, variables=None, seconds=60):
     """Both streams come back in `stdout`."""
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("WEFT_")}
     return subprocess.run(

@@ -73,65 +73,66 @@ static bool comes_before(const struct slot *a, const struct slot *b)
     return (int32_t)(a->envelope.number - b->envelope.number) < 0;
 }
 
-static void keep_early(struct remote *remote, struct slot *slot)
+static void keep_early(struct dialogue *dialogue, struct slot *slot)
 {
-    struct link *link = &slot->link, *before = remote->early.last;
+    struct link *link = &slot->link, *before = dialogue->early.last;
     while (before && comes_before(slot, slot_of(before)))
         before = before->previous;
     link->previous = before;
-    link->next = before ? before->next : remote->early.first;
-    *(before ? &before->next : &remote->early.first) = link;
-    *(link->next ? &link->next->previous : &remote->early.last) = link;
+    link->next = before ? before->next : dialogue->early.first;
+    *(before ? &before->next : &dialogue->early.first) = link;
+    *(link->next ? &link->next->previous : &dialogue->early.last) = link;
 }
 
-static void accept_in_turn(struct remote *remote, struct slot *slot)
+static void accept_in_turn(struct dialogue *dialogue, struct slot *slot)
 {
-    remote->next_in++;
+    dialogue->next_in++;
     if (slot->envelope.kind == ENVELOPE_PARCEL) {
         list_append(&ofi.arrived, &slot->link);
         return;
     }
     /* If our own goodbye is on its way, that tells the peer that it need not wait. */
-    remote->owed_farewell = !ofi.closing || remote->owed_goodbye;
-    remote->departed = ofi.has_debts = true;
+    dialogue->owed_farewell = !ofi.closing || dialogue->owed_goodbye;
+    dialogue->departed = ofi.has_debts = true;
     slot_give_back(slot);
 }
 
 /* The sender, or NULL for a stranger. */
-static struct remote *sender_of(struct slot *slot)
+static struct dialogue *sender_of(struct slot *slot)
 {
     struct envelope *envelope = &slot->envelope;
     if (!envelope_decode(slot->bytes, slot->length, envelope))
         return NULL;
-    struct remote *remote = remote_of(contacts_find(&ofi.remotes, envelope->from));
-    if (LIKELY(remote))
-        return envelope->pass == remote->pass_in ? remote : NULL;
+    struct dialogue *dialogue = dialogue_of(contacts_find(&ofi.dialogues, envelope->from));
+    if (LIKELY(dialogue))
+        return envelope->pass == dialogue->pass_in ? dialogue : NULL;
     bool is_proven = envelope->pass == envelope_pass(job.secret, envelope->from, own_name());
-    return is_proven && name_is_possible(envelope->from) ? remote_named(envelope->from) : NULL;
+    return is_proven && name_is_possible(envelope->from) ? dialogue_named(envelope->from) : NULL;
 }
 
 static void receive(struct slot *slot, bool by_caretaker)
 {
-    struct remote *remote = slot->remote = sender_of(slot);
-    if (UNLIKELY(!remote)) {
+    struct dialogue *dialogue = slot->dialogue = sender_of(slot);
+    if (UNLIKELY(!dialogue)) {
         slot_give_back(slot);
         return;
     }
-    remote->silent_checks = 0;
+    dialogue->silent_checks = 0;
     if (UNLIKELY(slot->envelope.kind == ENVELOPE_GREETING)) {
-        remote_hear_greeting(remote, slot->bytes + ENVELOPE_BYTES, slot->length - ENVELOPE_BYTES);
+        dialogue_hear_greeting(dialogue, slot->bytes + ENVELOPE_BYTES,
+                               slot->length - ENVELOPE_BYTES);
         slot_give_back(slot);
     } else if (UNLIKELY(slot->envelope.kind == ENVELOPE_FAREWELL)) {
-        remote->dismissed = true;
+        dialogue->dismissed = true;
         slot_give_back(slot);
-    } else if (LIKELY(slot->envelope.number == remote->next_in)) {
-        accept_in_turn(remote, by_caretaker ? move_to_heap(slot) : slot);
+    } else if (LIKELY(slot->envelope.number == dialogue->next_in)) {
+        accept_in_turn(dialogue, by_caretaker ? move_to_heap(slot) : slot);
     } else { /* its buffer may be needed for the message that it overtook */
-        keep_early(remote, move_to_heap(slot));
+        keep_early(dialogue, move_to_heap(slot));
     }
-    while ((slot = slot_of(remote->early.first)) && slot->envelope.number == remote->next_in) {
-        list_remove(&remote->early, &slot->link);
-        accept_in_turn(remote, slot);
+    while ((slot = slot_of(dialogue->early.first)) && slot->envelope.number == dialogue->next_in) {
+        list_remove(&dialogue->early, &slot->link);
+        accept_in_turn(dialogue, slot);
     }
 }
 
@@ -140,9 +141,9 @@ static void finish_outgoing(struct slot *slot, int error)
     if (slot->transfer) {
         transfer_finish_piece(slot, !error);
     } else {
-        slot->remote->sends_under_way--;
+        slot->dialogue->sends_under_way--;
         if (UNLIKELY(error))
-            remote_note_error(slot->remote, error);
+            dialogue_note_error(slot->dialogue, error);
     }
     slot_give_back(slot);
 }
@@ -190,7 +191,7 @@ bool completions_take(bool by_caretaker)
         any |= take_from(nic, by_caretaker);
     }
     if (UNLIKELY(ofi.has_debts))
-        remotes_pay_debts();
+        dialogues_pay_debts();
     if (ofi.waiting.first)
         transfers_post();
     return any;
@@ -201,8 +202,8 @@ static void run_handler(const struct slot *slot)
     const struct envelope *envelope = &slot->envelope;
     const uint8_t *header = slot->bytes + ENVELOPE_BYTES;
     if (UNLIKELY(!parcel_handlers[envelope->handler]))
-        report_fatal("%s sent damaged data by ofi", slot->remote->description);
-    parcel_handlers[envelope->handler](contact_peer(&slot->remote->contact), header,
+        report_fatal("%s sent damaged data by ofi", slot->dialogue->description);
+    parcel_handlers[envelope->handler](contact_peer(&slot->dialogue->contact), header,
                                        header + envelope->header_length,
                                        slot->length - ENVELOPE_BYTES - envelope->header_length);
 }

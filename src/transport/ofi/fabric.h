@@ -30,7 +30,7 @@ struct slot {
     enum slot_kind kind;
     uint8_t *bytes;
     size_t length;
-    struct remote *remote;
+    struct dialogue *dialogue;
     struct envelope envelope;  /* of a message received */
     struct transfer *transfer; /* of which this is a piece */
 };
@@ -56,7 +56,8 @@ struct nic {
     size_t bytes_under_way; /* in puts and gets */
 };
 
-struct remote {
+/* Everything between this process and one peer. */
+struct dialogue {
     struct contact contact;
     char description[2 * CONTACT_HOST_BYTES];
     uint64_t pass_in, pass_out;
@@ -85,12 +86,12 @@ struct ofi {
     struct nic nics[OFI_RAIL_LIMIT];
     struct ofi_address address; /* whose count is that of the rails */
     char host[CONTACT_HOST_BYTES];
-    struct contacts remotes;
+    struct contacts dialogues;
 
     struct list arrived;   /* slots, in order, for their handlers */
     struct list waiting;   /* transfers with pieces left to post */
     struct list finished;  /* transfers, for their callers */
-    bool has_debts;        /* some remote is owed a message */
+    bool has_debts;        /* some peer is owed a message */
     bool provider_refused; /* it was busy, and no event may tell when it no longer is */
     bool closing;
 
@@ -103,14 +104,14 @@ struct ofi {
 
 INTERNAL struct ofi ofi;
 
-static inline struct remote *remote_of(struct contact *contact)
+static inline struct dialogue *dialogue_of(struct contact *contact)
 {
-    return (struct remote *)contact;
+    return (struct dialogue *)contact;
 }
 
-#define FOR_EACH_REMOTE(remote)                                             \
-    for (struct remote * (remote) = remote_of(ofi.remotes.first); (remote); \
-         (remote) = remote_of((remote)->contact.next))
+#define FOR_EACH_DIALOGUE(dialogue)                                                   \
+    for (struct dialogue * (dialogue) = dialogue_of(ofi.dialogues.first); (dialogue); \
+         (dialogue) = dialogue_of((dialogue)->contact.next))
 
 #define FOR_EACH_NIC(nic) \
     for (struct nic * (nic) = ofi.nics; (nic) < ofi.nics + ofi.address.count; (nic)++)
@@ -152,19 +153,19 @@ bool completions_take(bool by_caretaker);
 bool completions_announce(void);
 void slots_discard(struct list *slots);
 
-/* remote.c */
+/* dialogue.c */
 
 /* Makes the record if there is none. */
-struct remote *remote_named(struct peer_name name);
-const char *remote_set_address(struct remote *remote, const uint8_t *bytes, size_t length,
-                               bool same_host);
-void remote_hear_greeting(struct remote *remote, const uint8_t *bytes, size_t length);
-void remote_note_error(struct remote *remote, int error);
-enum outcome remote_send(struct remote *remote, struct parcel *parcel);
-void remotes_pay_debts(void);
+struct dialogue *dialogue_named(struct peer_name name);
+const char *dialogue_set_address(struct dialogue *dialogue, const uint8_t *bytes, size_t length,
+                                 bool same_host);
+void dialogue_hear_greeting(struct dialogue *dialogue, const uint8_t *bytes, size_t length);
+void dialogue_note_error(struct dialogue *dialogue, int error);
+enum outcome dialogue_send(struct dialogue *dialogue, struct parcel *parcel);
+void dialogues_pay_debts(void);
 /* Sends heartbeats and ends the job if a peer is lost. */
 enum { OFI_CHECKS_PER_TIMEOUT = 16 };
-void remotes_check(void);
+void dialogues_check(void);
 
 /* region.c */
 

@@ -38,7 +38,7 @@ static void *ofi_caretaker(void *argument)
         if (is_needed || now >= next_check) {
             pthread_mutex_lock(&ofi.mutex);
             if (now >= next_check) {
-                remotes_check();
+                dialogues_check();
                 next_check = now + settings.peer_timeout * SECOND / OFI_CHECKS_PER_TIMEOUT;
             }
             is_busy = stand_in();
@@ -98,24 +98,24 @@ static const char *ofi_connect(struct peer *peer, const uint8_t *address, size_t
     bool same_host = peer_is_local(peer->index);
 
     pthread_mutex_lock(&ofi.mutex);
-    struct remote *remote = remote_named(peer->name);
-    if (!remote->is_addressed) {
-        memcpy(remote->description, description, sizeof description);
-        remote->pass_out = envelope_pass(secret, own_name(), peer->name);
-        reason = remote_set_address(remote, address, length, same_host);
-        remote->dismissed = reason; /* so that its silence is no fault */
-        remotes_pay_debts();
+    struct dialogue *dialogue = dialogue_named(peer->name);
+    if (!dialogue->is_addressed) {
+        memcpy(dialogue->description, description, sizeof description);
+        dialogue->pass_out = envelope_pass(secret, own_name(), peer->name);
+        reason = dialogue_set_address(dialogue, address, length, same_host);
+        dialogue->dismissed = reason; /* so that its silence is no fault */
+        dialogues_pay_debts();
     }
     pthread_mutex_unlock(&ofi.mutex);
     if (!reason)
-        peer->link = remote;
+        peer->link = dialogue;
     return reason;
 }
 
 static enum outcome ofi_send(struct peer *peer, struct parcel *parcel)
 {
     pthread_mutex_lock(&ofi.mutex);
-    enum outcome outcome = remote_send(peer->link, parcel);
+    enum outcome outcome = dialogue_send(peer->link, parcel);
     pthread_mutex_unlock(&ofi.mutex);
     return outcome;
 }
@@ -157,16 +157,16 @@ static bool ofi_is_drained(void)
 {
     bool drained = true;
     pthread_mutex_lock(&ofi.mutex);
-    FOR_EACH_REMOTE (remote)
-        drained &= remote->departed || (!remote->backlog.first && !remote->sends_under_way);
+    FOR_EACH_DIALOGUE (dialogue)
+        drained &= dialogue->departed || (!dialogue->backlog.first && !dialogue->sends_under_way);
     pthread_mutex_unlock(&ofi.mutex);
     return drained;
 }
 
 static bool peers_have_everything(void)
 {
-    FOR_EACH_REMOTE (remote)
-        if (remote->is_addressed && !remote->departed && !remote->dismissed)
+    FOR_EACH_DIALOGUE (dialogue)
+        if (dialogue->is_addressed && !dialogue->departed && !dialogue->dismissed)
             return false;
     return true;
 }
@@ -195,8 +195,8 @@ static void take_leave(void)
 {
     pthread_mutex_lock(&ofi.mutex);
     ofi.closing = ofi.has_debts = true;
-    FOR_EACH_REMOTE (remote)
-        remote->owed_goodbye = true;
+    FOR_EACH_DIALOGUE (dialogue)
+        dialogue->owed_goodbye = true;
     drive_until(peers_have_everything, INT64_MAX);
     /* What is left is for peers that are closing too, and may have gone. */
     drive_until(sends_are_over, clock_nanoseconds() + LINGER);
@@ -208,11 +208,12 @@ static void ofi_close(void)
     take_leave();
     caretaker_stop(&ofi.caretaker);
     slots_discard(&ofi.arrived);
-    for (struct remote *remote = remote_of(ofi.remotes.first), *next; remote; remote = next) {
-        next = remote_of(remote->contact.next);
-        slots_discard(&remote->early);
-        slots_discard(&remote->backlog);
-        free(remote);
+    for (struct dialogue *dialogue = dialogue_of(ofi.dialogues.first), *next; dialogue;
+         dialogue = next) {
+        next = dialogue_of(dialogue->contact.next);
+        slots_discard(&dialogue->early);
+        slots_discard(&dialogue->backlog);
+        free(dialogue);
     }
     close(ofi.bells);
     close(ofi.bell);

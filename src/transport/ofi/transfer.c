@@ -60,10 +60,10 @@ static void store_word(void *place, uint64_t value, size_t width)
 }
 
 /* A NIC's atomics are atomic only among themselves, so all go to the target's first rail. */
-static int rail_for_atomics(const struct remote *remote)
+static int rail_for_atomics(const struct dialogue *dialogue)
 {
     for (int rail = 0; rail < ofi.address.count; rail++)
-        if (remote->partners[rail] == 0)
+        if (dialogue->partners[rail] == 0)
             return rail;
     return -1;
 }
@@ -76,11 +76,11 @@ static bool has_room(const struct nic *nic)
 }
 
 /* -1 if none has room. */
-static int choose_rail(const struct remote *remote, enum verb verb)
+static int choose_rail(const struct dialogue *dialogue, enum verb verb)
 {
-    int best = verb == VERB_ATOMIC ? rail_for_atomics(remote) : remote->home;
+    int best = verb == VERB_ATOMIC ? rail_for_atomics(dialogue) : dialogue->home;
     for (int rail = 0; verb != VERB_ATOMIC && rail < ofi.address.count; rail++)
-        if (remote->partners[rail] >= 0 &&
+        if (dialogue->partners[rail] >= 0 &&
             ofi.nics[rail].bytes_under_way < ofi.nics[best].bytes_under_way)
             best = rail;
     return has_room(&ofi.nics[best]) ? best : -1;
@@ -103,25 +103,25 @@ static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_
                            operation_of(transfer), slot);
 }
 
-static ssize_t post_piece(struct slot *slot, const struct remote *remote, int rail)
+static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, int rail)
 {
     struct transfer *transfer = slot->transfer;
     const struct errand *errand = errand_of(transfer);
     const struct remote_key *key = transfer->key;
     struct fi_rma_iov place = {.addr = key->address + transfer->offset + errand->posted,
                                .len = slot->length,
-                               .key = key->words[remote->partners[rail]]};
+                               .key = key->words[dialogue->partners[rail]]};
     if (!(slot->nic->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR))
         place.addr -= key->words[KEY_REGISTERED_AT];
     if (errand->verb == VERB_ATOMIC)
-        return post_atomic(slot, remote->addresses[rail], &place);
+        return post_atomic(slot, dialogue->addresses[rail], &place);
 
     void *descriptor = region_descriptor(transfer->local_region, rail);
     struct fi_msg_rma message = {
         .msg_iov = &(struct iovec){(uint8_t *)transfer->local + errand->posted, slot->length},
         .desc = &descriptor,
         .iov_count = 1,
-        .addr = remote->addresses[rail],
+        .addr = dialogue->addresses[rail],
         .rma_iov = &place,
         .rma_iov_count = 1,
         .context = slot};
@@ -134,10 +134,10 @@ static ssize_t post_piece(struct slot *slot, const struct remote *remote, int ra
 static bool post_pieces(struct transfer *transfer)
 {
     struct errand *errand = errand_of(transfer);
-    const struct remote *remote = transfer->peer->link;
-    errand->failed |= remote->departed;
+    const struct dialogue *dialogue = transfer->peer->link;
+    errand->failed |= dialogue->departed;
     while (errand->posted < transfer->length && !errand->failed) {
-        int rail = choose_rail(remote, errand->verb);
+        int rail = choose_rail(dialogue, errand->verb);
         if (rail < 0)
             return false;
         struct nic *nic = &ofi.nics[rail];
@@ -146,7 +146,7 @@ static bool post_pieces(struct transfer *transfer)
         slot->transfer = transfer;
         slot->length =
             smaller(transfer->length - errand->posted, most < PIECE_BYTES ? most : PIECE_BYTES);
-        ssize_t error = post_piece(slot, remote, rail);
+        ssize_t error = post_piece(slot, dialogue, rail);
         if (error) {
             ofi.provider_refused = true;
             return errand->failed = error != -FI_EAGAIN;

@@ -1,6 +1,7 @@
 # Tests are found by name, and are called FOLDER/NAME in CTest:
 #   FOLDER/NAME_test.c   a cmocka test, linked with the core
-#   FOLDER/NAME_job.c    an MPI program, run once for each of its "// run: RANKS [NAME=VALUE...]" lines
+#   FOLDER/NAME_job.c    an MPI program, run once for each of its "// run: RANKS [NAME=VALUE...]" lines.
+#                        With a line "// silent", any output from Weft fails it
 #   FOLDER/test_NAME.py  a unittest module, which finds the build folder in $BUILD
 # A folder that needs more has a CMakeLists.txt. Exit status 77 means skipped.
 find_library(CMOCKA cmocka)
@@ -45,6 +46,7 @@ foreach(source IN LISTS jobs)
   weft_test_program(${source} mpi_abi)
   string(REGEX REPLACE "_job\\.c$" "" name ${source})
   file(STRINGS ${source} runs REGEX "^// run: ")
+  file(STRINGS ${source} silent REGEX "^// silent$")
   foreach(run IN LISTS runs)
     string(REGEX REPLACE "^// run: " "" run "${run}")
     separate_arguments(variables UNIX_COMMAND "${run}")
@@ -52,6 +54,9 @@ foreach(source IN LISTS jobs)
     string(REPLACE " " "," label "${run}")
     weft_test(${name}:${label} env ${variables} ${PROJECT_BINARY_DIR}/bin/mpiexec -n ${ranks}
               $<TARGET_FILE:${target}>)
+    if(silent)
+      set_tests_properties(${name}:${label} PROPERTIES FAIL_REGULAR_EXPRESSION "weft:")
+    endif()
   endforeach()
 endforeach()
 

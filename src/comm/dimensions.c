@@ -1,5 +1,5 @@
 /* MPI_Dims_create: the factors with the least difference between the largest and the smallest,
- * and of those the ones with the greatest smallest. */
+ * and of those the ones with the greatest smallest, then second smallest, and so on. */
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
@@ -39,20 +39,30 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
-/* Tries every way to make `rest` of the factors from `position` on that could beat the best. */
+static void keep_if_better(struct search *search)
+{
+    int last = search->length - 1;
+    int spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread < search->best_spread || search->trial[last] > search->best[last]) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, sizeof search->best);
+    }
+}
+
+/* Tries every way to make `rest` of the factors from `position` on that is as even as the best. */
 static void try_factors(struct search *search, int position, int rest)
 {
     if (position == search->length) {
-        search->best_spread = search->trial[0] - search->trial[position - 1];
-        memcpy(search->best, search->trial, sizeof search->best);
+        keep_if_better(search);
         return;
     }
     int after = search->length - position - 1;
     int most = position ? search->trial[position - 1] : rest;
     for (int i = 0; i < search->divisor_count && search->divisors[i] <= most; i++) {
         int factor = search->trial[position] = search->divisors[i];
-        bool tie_wins = search->trial[0] > search->best[0];
-        int64_t least = larger(1, (int64_t)search->trial[0] - search->best_spread + !tie_wins);
+        int64_t least = larger(1, (int64_t)search->trial[0] - search->best_spread);
         if (power(least, after) > rest / factor)
             return;
         if (rest % factor == 0 && factor >= least && power(factor, after + 1) >= rest)

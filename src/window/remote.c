@@ -71,14 +71,14 @@ static int explain(int error, int rank)
     return error ? FAIL(error, "a transfer to or from rank %d failed", rank) : MPI_SUCCESS;
 }
 
-static int query_operation(struct request *request)
+static void explain_operation(struct request *request)
 {
     struct operation *operation = (struct operation *)request;
-    return explain(operation->error, operation->rank);
+    explain(request->status.error, operation->rank);
 }
 
 static const struct request_kind operation_kind = {.free = request_destroy,
-                                                   .query = query_operation};
+                                                   .explain = explain_operation};
 
 struct operation *operation_begin(struct remote *remote, struct request **request)
 {

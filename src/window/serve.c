@@ -29,14 +29,14 @@ static void *target_address(struct remote *remote, const struct order *order)
     return (void *)((uintptr_t)own_target(remote->window)->memory + (uintptr_t)order->offset);
 }
 
+/* A refused order's message is received into nothing, and its truncation is no news. */
 static void resume(struct request *request, void *remote)
 {
-    request_finish(&request, NULL);
+    request_free(&request);
     advance(remote);
 }
 
-/* Says whether the message is here already; if not, the queue advances when it is. A refused
- * order's message is received into nothing, and its truncation is no news. */
+/* Says whether the message is here already; if not, the queue advances when it is. */
 static bool receive(struct remote *remote, struct elements into, uint32_t tag)
 {
     struct request *request = NULL;
@@ -44,7 +44,7 @@ static bool receive(struct remote *remote, struct elements into, uint32_t tag)
                           &remote->window->team, &request);
     if (request_watch(request, resume, remote))
         return false;
-    request_finish(&request, NULL);
+    request_free(&request);
     return true;
 }
 

@@ -4,7 +4,7 @@ static struct list proxies; /* remotes of any window that wait for a lock; under
 
 static void answer(struct remote *remote, bool agreed)
 {
-    remote_send(remote, &(struct order){.kind = ANSWER_LOCK, .error = !agreed}, NULL, 0);
+    order_send(remote, &(struct order){.kind = ANSWER_LOCK, .error = !agreed}, NULL, 0);
 }
 
 static bool admit(struct remote *remote)
@@ -54,8 +54,7 @@ static void leave(struct window *window, int rank, bool exclusive)
         proxies_admit();
         progress_release();
     } else {
-        remote_send(remote_of(window, rank), &(struct order){.kind = NOTICE_LOCK_RETURNED}, NULL,
-                    0);
+        order_send(remote_of(window, rank), &(struct order){.kind = NOTICE_LOCK_RETURNED}, NULL, 0);
     }
 }
 
@@ -83,7 +82,7 @@ static void ask(struct window *window, int rank, enum order_kind kind, bool excl
 {
     struct remote *remote = remote_of(window, rank);
     remote->lock_answer = LOCK_ASKED;
-    remote_send(remote, &(struct order){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
+    order_send(remote, &(struct order){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
 }
 
 static bool await_answer(struct window *window, int rank)

@@ -40,7 +40,7 @@ void remotes_clear(struct window *window)
         window->remotes = remote->next;
 }
 
-void remote_send(struct remote *remote, struct order *order, const void *payload, size_t length)
+void order_send(struct remote *remote, struct order *order, const void *payload, size_t length)
 {
     order->window = remote->window->targets[remote->rank].number;
     order->rank = remote->window->rank;
@@ -195,7 +195,7 @@ static void send_order(struct remote *remote, struct order *order, const struct 
                       order->source_bytes);
         length += (size_t)order->source_bytes;
     }
-    remote_send(remote, order, payload, length);
+    order_send(remote, order, payload, length);
     if (!order->result_bytes)
         remote->sent++; /* only now, so that a flush that counts it also follows it */
     counter_add(&counters.window_messages, 1);
@@ -272,7 +272,7 @@ void remote_ask_to_confirm(struct remote *remote)
     uint64_t asked = remote->asked;
     for (uint64_t sent = 0; (sent = remote->sent) > asked;) {
         if (atomic_compare_exchange_strong(&remote->asked, &asked, sent)) {
-            remote_send(remote, &(struct order){.kind = ORDER_FLUSH, .token = sent}, NULL, 0);
+            order_send(remote, &(struct order){.kind = ORDER_FLUSH, .token = sent}, NULL, 0);
             return;
         }
     }

@@ -109,7 +109,7 @@ static void answer(struct remote *remote, const struct errand *errand, const voi
 {
     struct order order = {
         .kind = ANSWER_RESULT, .error = (uint8_t)errand->error, .token = errand->order.token};
-    remote_send(remote, &order, result, errand->error ? 0 : (size_t)bytes);
+    order_send(remote, &order, result, errand->error ? 0 : (size_t)bytes);
 }
 
 static void end_leaving(struct request *request, void *context)
@@ -170,7 +170,7 @@ static void confirm(struct remote *remote, const struct order *order)
         .kind = ANSWER_FLUSH, .error = (uint8_t)remote->refusal, .token = order->token};
     remote->refusal = MPI_SUCCESS;
     memory_barrier();
-    remote_send(remote, &confirmation, NULL, 0);
+    order_send(remote, &confirmation, NULL, 0);
 }
 
 /* False if it must wait for a message. */

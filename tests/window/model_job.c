@@ -3,7 +3,7 @@
 // run: 1
 // run: 3
 // run: 3 WEFT_DIRECT_WINDOWS=off
-// run: 3 LAST_RANK_APART=1 WEFT_EAGER_LIMIT=64 WEFT_SHM_QUEUE_SIZE=4K
+// run: 3 LAST_RANK_APART=1 WEFT_EAGER_LIMIT=64 WEFT_SHM_QUEUE_SIZE=8K
 // run: 2 WEFT_TRANSPORTS=tcp
 #include "random.h"
 #include "window/windows.h"

@@ -14,48 +14,51 @@ ALWAYS_INLINE bool may_send_eagerly(const struct peer *peer, int64_t bytes)
     return peer->credit >= bytes + CREDIT_PER_MESSAGE && !peer->backlog[LANE_ORDERED].first;
 }
 
-ALWAYS_INLINE void publish_eager(struct peer *peer, int64_t bytes, size_t record_length, int tag,
-                                 const struct team *team)
+ALWAYS_INLINE void publish_eager(char *content, int64_t bytes, int tag, const struct team *team)
 {
-    *(struct envelope *)ring_content(&peer->ring) =
-        (struct envelope){team->context, team->rank, tag};
-    ring_publish(&peer->ring,
-                 (struct record){.handler = HANDLER_EAGER,
-                                 .header_length = sizeof(struct envelope),
-                                 .length = bytes},
-                 record_length);
-    peer->credit -= bytes + CREDIT_PER_MESSAGE;
+    *(struct envelope *)content = (struct envelope){team->context, team->rank, tag};
+    record_publish(content, (struct record){.handler = HANDLER_EAGER,
+                                            .header_length = sizeof(struct envelope),
+                                            .length = bytes});
 }
 
-/* Returns the reader to wake, or NULL if nothing was sent. It calls nothing while locks are off. */
-ALWAYS_INLINE struct sleeper *send_one_line(const void *buffer, int64_t count,
-                                            const struct datatype *type, int rank, int tag,
-                                            const struct team *team)
+/* The peer, if the message is one line that its ring takes with no more ado. The caller is solo. */
+ALWAYS_INLINE struct peer *peer_for_one_line(int64_t bytes, const struct datatype *type, int rank,
+                                             const struct team *team)
 {
-    int64_t bytes = count * type->size;
-    if (bytes > ONE_LINE_PAYLOAD || rank < 0 || !type->contiguous)
+    if (UNLIKELY(bytes > ONE_LINE_PAYLOAD || rank < 0 || !type->contiguous))
         return NULL;
     struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
-    if (!peer || !may_send_eagerly(peer, bytes) || !ring_has_known_room(&peer->ring, CACHE_LINE))
-        return NULL;
-    copy_tiny(ring_content(&peer->ring) + sizeof(struct envelope),
-              datatype_first_byte(type, buffer), bytes);
-    publish_eager(peer, bytes, CACHE_LINE, tag, team);
-    return peer->ring.reader;
+    return LIKELY(peer && peer->ring.position + CACHE_LINE < peer->ring.easy_limit &&
+                  may_send_eagerly(peer, bytes))
+               ? peer
+               : NULL;
+}
+
+ALWAYS_INLINE void send_one_line(struct peer *peer, const char *payload, int64_t bytes, int tag,
+                                 const struct team *team)
+{
+    char *content = ring_content(&peer->ring);
+    peer->ring.position += CACHE_LINE;
+    peer->credit -= bytes + CREDIT_PER_MESSAGE;
+    copy_tiny(content + sizeof(struct envelope), payload, bytes);
+    publish_eager(content, bytes, tag, team);
 }
 
 static bool send_inline(struct peer *peer, const struct data *data, int tag,
                         const struct team *team)
 {
     size_t length = record_bytes(sizeof(struct envelope) + data->bytes);
-    if (!ring_has_room(&peer->ring, length))
+    char *content = ring_reserve(&peer->ring, length);
+    if (!content)
         return false;
-    char *payload = ring_content(&peer->ring) + sizeof(struct envelope);
     if (data->type)
-        datatype_pack(data->type, data->base, 0, payload, data->bytes);
+        datatype_pack(data->type, data->base, 0, content + sizeof(struct envelope), data->bytes);
     else
-        copy_bytes(payload, data->base, data->bytes);
-    publish_eager(peer, data->bytes, length, tag, team);
+        copy_bytes(content + sizeof(struct envelope), data->base, data->bytes);
+    publish_eager(content, data->bytes, tag, team);
+    ring_move_on(&peer->ring, length);
+    peer->credit -= data->bytes + CREDIT_PER_MESSAGE;
     sleeper_wake(peer->ring.reader);
     return true;
 }
@@ -131,6 +134,14 @@ static int send_and_wait(const struct data *data, int rank, int tag, const struc
     return free_send(request);
 }
 
+static NEVER_INLINE int rouse(struct sleeper *reader)
+{
+    sleeper_rouse(reader);
+    return MPI_SUCCESS;
+}
+
+/* The slow paths have the fast ones' parameters, so that those need no stack frame. */
+
 static NEVER_INLINE int send_slowly(const void *buffer, int64_t count, struct datatype *type,
                                     int rank, int tag, struct team *team)
 {
@@ -138,32 +149,42 @@ static NEVER_INLINE int send_slowly(const void *buffer, int64_t count, struct da
     return send_and_wait(&data, rank, tag, team, 0);
 }
 
-static NEVER_INLINE struct request *start_send_slowly(const void *buffer, int64_t count,
-                                                      struct datatype *type, int rank, int tag,
-                                                      struct team *team, unsigned flags)
+static NEVER_INLINE int start_send_slowly(const void *buffer, int64_t count, struct datatype *type,
+                                          int rank, int tag, struct team *team,
+                                          struct request **request)
 {
     struct data data = data_of(buffer, count, type);
-    return start_send(&data, rank, tag, team, flags);
+    *request = start_send(&data, rank, tag, team, 0);
+    return MPI_SUCCESS;
 }
 
-ALWAYS_INLINE bool sent_one_line(const void *buffer, int64_t count, const struct datatype *type,
-                                 int rank, int tag, const struct team *team)
+/* Returns the reader to wake, or NULL if nothing was sent. */
+ALWAYS_INLINE struct sleeper *try_one_line(const void *buffer, int64_t count,
+                                           const struct datatype *type, int rank, int tag,
+                                           const struct team *team)
 {
-    if (!solo_try())
-        return false;
-    struct sleeper *reader = send_one_line(buffer, count, type, rank, tag, team);
+    if (UNLIKELY(!solo_try()))
+        return NULL;
+    int64_t bytes = count * type->size;
+    struct peer *peer = peer_for_one_line(bytes, type, rank, team);
+    if (UNLIKELY(!peer)) {
+        solo_end();
+        return NULL;
+    }
+    send_one_line(peer, datatype_first_byte(type, buffer), bytes, tag, team);
     solo_end();
-    if (reader)
-        sleeper_wake(reader);
-    return reader;
+    if (!peer->ring.reader)
+        __builtin_unreachable();
+    return peer->ring.reader;
 }
 
 int message_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                  struct team *team)
 {
-    if (LIKELY(sent_one_line(buffer, count, type, rank, tag, team)))
-        return MPI_SUCCESS;
-    return send_slowly(buffer, count, type, rank, tag, team);
+    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
+    if (UNLIKELY(!reader))
+        return send_slowly(buffer, count, type, rank, tag, team);
+    return UNLIKELY(sleeper_is_asleep(reader)) ? rouse(reader) : MPI_SUCCESS;
 }
 
 int message_synchronous_send(const void *buffer, int64_t count, struct datatype *type, int rank,
@@ -176,16 +197,18 @@ int message_synchronous_send(const void *buffer, int64_t count, struct datatype 
 int message_start_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                        struct team *team, struct request **request)
 {
-    *request = LIKELY(sent_one_line(buffer, count, type, rank, tag, team))
-                   ? &request_born_complete
-                   : start_send_slowly(buffer, count, type, rank, tag, team, 0);
-    return MPI_SUCCESS;
+    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
+    if (UNLIKELY(!reader))
+        return start_send_slowly(buffer, count, type, rank, tag, team, request);
+    *request = &request_born_complete;
+    return UNLIKELY(sleeper_is_asleep(reader)) ? rouse(reader) : MPI_SUCCESS;
 }
 
 int message_start_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
                                    int rank, int tag, struct team *team, struct request **request)
 {
-    *request = start_send_slowly(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS);
+    struct data data = data_of(buffer, count, type);
+    *request = start_send(&data, rank, tag, team, SEND_SYNCHRONOUS);
     return MPI_SUCCESS;
 }
 
@@ -193,7 +216,13 @@ struct request *message_start_attended_send(const void *buffer, int64_t count,
                                             struct datatype *type, int rank, int tag,
                                             struct team *team)
 {
-    return start_send_slowly(buffer, count, type, rank, tag, team, SEND_ATTENDED);
+    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
+    if (!reader) {
+        struct data data = data_of(buffer, count, type);
+        return start_send(&data, rank, tag, team, SEND_ATTENDED);
+    }
+    sleeper_wake(reader);
+    return &request_born_complete;
 }
 
 static int restart_send(struct request *request)

@@ -22,11 +22,10 @@ static struct ring *ring_in(char *memory)
     return (struct ring *)(memory + RING_AT);
 }
 
-/* Each word poses as the record that its place would hold on the next lap. */
+/* Each word would pass for a record if it were still there on the next lap. */
 static uint64_t forged_word(uint64_t position, size_t word)
 {
-    uint64_t place = position + RECORD_WORD_BYTES + word * sizeof(uint64_t);
-    return (union record_word){{.stamp = record_stamp(place + QUEUE_BYTES), .handler = 99}}.bits;
+    return (union record_word){{.present = true, .handler = 99, .length = position + word}}.bits;
 }
 
 static size_t next_length(uint64_t *seed)
@@ -37,22 +36,21 @@ static size_t next_length(uint64_t *seed)
 static void *write_records(void *argument)
 {
     const struct writer *self = argument;
-    struct ring_writer writer = {.ring = ring_in(self->memory), .mask = QUEUE_BYTES - 1};
+    struct ring_writer writer = ring_writer_of(ring_in(self->memory), QUEUE_BYTES, NULL);
     uint64_t seed = self->number;
     for (int i = 0; i < RECORDS; i++) {
         size_t length = next_length(&seed);
         size_t bytes = record_bytes(length);
         while (self->shares_queue ? !inbox_claim(&writer, (void *)self->memory, bytes)
-                                  : !ring_has_room(&writer, bytes))
+                                  : !ring_reserve(&writer, bytes))
             sched_yield();
         uint64_t *words = (uint64_t *)ring_content(&writer);
         for (size_t word = 0; word < length / 8; word++)
             words[word] = forged_word(writer.position, word);
         struct record record = {.handler = self->number, .header_length = i, .length = length};
-        if (self->shares_queue)
-            inbox_publish(&writer, record);
-        else
-            ring_publish(&writer, record, bytes);
+        record_publish((char *)words, record);
+        if (!self->shares_queue)
+            ring_move_on(&writer, bytes);
     }
     return NULL;
 }

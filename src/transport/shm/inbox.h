@@ -14,19 +14,12 @@ static inline bool inbox_claim(struct ring_writer *writer, struct inbox_claims *
 {
     writer->position = atomic_load_explicit(&claims->position, memory_order_relaxed);
     do {
-        if (!ring_has_room(writer, bytes))
+        if (!ring_is_free_until(writer, writer->position + bytes))
             return false;
     } while (!atomic_compare_exchange_weak_explicit(
         &claims->position, &writer->position, position_after(writer->position, bytes, writer->mask),
         memory_order_relaxed, memory_order_relaxed));
     return true;
-}
-
-static inline void inbox_publish(const struct ring_writer *writer, struct record record)
-{
-    record.stamp = record_stamp(writer->position);
-    atomic_store_explicit(record_at(writer->ring, writer->position, writer->mask),
-                          (union record_word){record}.bits, memory_order_release);
 }
 
 static inline void inbox_advance(struct ring_reader *reader, size_t bytes)

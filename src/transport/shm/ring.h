@@ -4,9 +4,11 @@
  * payload follow. The reader polls that word, so a small parcel costs one line's hand-over.
  *
  * Positions count bytes for ever; the queue's size is a power of two. A record that starts near the
- * end runs on into spare room after it, and the next starts the next lap. The word holds a stamp
- * that changes with each lap. Old payload cannot pass for a word: before it publishes a record, the
- * writer, which alone stores here, wipes the next record's place if that bears the next stamp. */
+ * end runs on into spare room after it, and the next starts the next lap.
+ *
+ * Old payload cannot pass for a record: the writer zeroes the first word of each line before the
+ * reader can get there. It does so a few lines ahead, many at once and just after publishing, which
+ * also takes those lines from the reader's cache together and while nobody waits for them. */
 #pragma once
 
 #include "transport/sleeper.h"
@@ -23,7 +25,7 @@ struct ring {
 };
 
 struct record {
-    uint16_t stamp;
+    uint16_t present;
     uint8_t handler;
     uint8_t header_length;
     uint16_t length;
@@ -41,9 +43,11 @@ union record_word {
 struct ring_writer {
     struct ring *ring;
     uint64_t position;
-    uint64_t limit; /* the reader is known to have left everything before this, a lap ago */
-    uint64_t mask;  /* the size, less one */
+    uint64_t mask;       /* the size, less one */
+    uint64_t easy_limit; /* a one-line record that starts before this needs no wiping or wrapping */
     struct sleeper *reader;
+    uint64_t wiped; /* lines from `position` up to this start with zero */
+    uint64_t limit; /* the reader is known to have left everything before this, a lap ago */
 };
 
 struct ring_reader {
@@ -57,12 +61,8 @@ struct ring_reader {
 /* No record is longer than this part of the queue, so that unreported progress never blocks one. */
 enum { RECORDS_PER_QUEUE = 4 };
 
-/* Odd, so never that of fresh memory. Its other bits are the position's, up to a few laps' worth.
- */
-ALWAYS_INLINE uint16_t record_stamp(uint64_t position)
-{
-    return (uint16_t)(position >> 8 | 1);
-}
+/* Lines wiped much further ahead are only taken back by the reader's prefetcher. */
+enum { WIPE_MARGIN = CACHE_LINE, WIPE_BATCH = 12 * CACHE_LINE };
 
 ALWAYS_INLINE size_t record_bytes(size_t content)
 {
@@ -80,19 +80,34 @@ ALWAYS_INLINE _Atomic uint64_t *record_at(struct ring *ring, uint64_t position, 
     return (_Atomic uint64_t *)(ring->records + (position & mask));
 }
 
-ALWAYS_INLINE bool ring_has_known_room(const struct ring_writer *writer, size_t bytes)
+static inline struct ring_writer ring_writer_of(struct ring *ring, size_t size,
+                                                struct sleeper *reader)
 {
-    return writer->position + bytes < writer->limit; /* leaves the next record's line free too */
+    return (struct ring_writer){
+        .ring = ring, .mask = size - 1, .reader = reader, .wiped = size, .limit = size};
 }
 
-static inline bool ring_has_room(struct ring_writer *writer, size_t bytes)
+/* Whether the writer may use everything before `end`. */
+static inline bool ring_is_free_until(struct ring_writer *writer, uint64_t end)
 {
-    if (ring_has_known_room(writer, bytes))
-        return true;
     /* Acquire: pairs with the release in ring_report(). */
-    writer->limit =
-        atomic_load_explicit(&writer->ring->consumed, memory_order_acquire) + writer->mask + 1;
-    return ring_has_known_room(writer, bytes);
+    if (end > writer->limit)
+        writer->limit =
+            atomic_load_explicit(&writer->ring->consumed, memory_order_acquire) + writer->mask + 1;
+    return end <= writer->limit;
+}
+
+static inline bool ring_wipe_until(struct ring_writer *writer, uint64_t end)
+{
+    if (!ring_is_free_until(writer, end))
+        return false;
+    struct ring *ring = writer->ring;
+    uint64_t mask = writer->mask;
+    uint64_t line = writer->wiped;
+    for (; line < end; line += CACHE_LINE)
+        atomic_store_explicit(record_at(ring, line, mask), 0, memory_order_relaxed);
+    writer->wiped = line;
+    return true;
 }
 
 /* Where the next record's header and payload go. */
@@ -101,32 +116,38 @@ ALWAYS_INLINE char *ring_content(const struct ring_writer *writer)
     return (char *)record_at(writer->ring, writer->position, writer->mask) + RECORD_WORD_BYTES;
 }
 
-/* The caller then wakes the reader. */
-ALWAYS_INLINE void ring_publish(struct ring_writer *writer, struct record record, size_t bytes)
+/* The same if there is room for a record of `bytes`, or NULL. */
+static inline char *ring_reserve(struct ring_writer *writer, size_t bytes)
 {
-    struct ring *ring = writer->ring;
-    uint64_t mask = writer->mask;
-    uint64_t position = writer->position;
-    uint64_t next = writer->position = position_after(position, bytes, mask);
-
-    _Atomic uint64_t *next_word = record_at(ring, next, mask);
-    union record_word old = {.bits = atomic_load_explicit(next_word, memory_order_relaxed)};
-    if (UNLIKELY(old.record.stamp == record_stamp(next)))
-        atomic_store_explicit(next_word, 0, memory_order_relaxed);
-
-    record.stamp = record_stamp(position);
-    atomic_store_explicit(record_at(ring, position, mask), (union record_word){record}.bits,
-                          memory_order_release);
+    return ring_wipe_until(writer, writer->position + bytes + CACHE_LINE) ? ring_content(writer)
+                                                                          : NULL;
 }
 
-/* The next record's content, or NULL. Acquire: pairs with the release that stored its word. */
+/* The caller then wakes the reader. */
+ALWAYS_INLINE void record_publish(char *content, struct record record)
+{
+    record.present = true;
+    atomic_store_explicit((_Atomic uint64_t *)(content - RECORD_WORD_BYTES),
+                          (union record_word){record}.bits, memory_order_release);
+}
+
+/* Moves past a published record, and gets ready for more like it. */
+static inline void ring_move_on(struct ring_writer *writer, size_t bytes)
+{
+    uint64_t position = writer->position = position_after(writer->position, bytes, writer->mask);
+    if (writer->wiped <= position + bytes + WIPE_MARGIN)
+        ring_wipe_until(writer, position + bytes + WIPE_MARGIN + WIPE_BATCH);
+    writer->easy_limit =
+        smaller((int64_t)writer->wiped - WIPE_MARGIN, (int64_t)(position | writer->mask) + 1);
+}
+
+/* The next record's content, or NULL. Acquire: pairs with the release in record_publish(). */
 ALWAYS_INLINE const char *ring_peek(const struct ring_reader *reader, struct record *record)
 {
     _Atomic uint64_t *place = record_at(reader->ring, reader->position, reader->mask);
     union record_word word = {.bits = atomic_load_explicit(place, memory_order_acquire)};
     *record = word.record;
-    return word.record.stamp == record_stamp(reader->position) ? (char *)place + RECORD_WORD_BYTES
-                                                               : NULL;
+    return word.bits ? (char *)place + RECORD_WORD_BYTES : NULL;
 }
 
 /* Says whether it is time to report. */

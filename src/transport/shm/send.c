@@ -14,7 +14,7 @@ enum {
 static char *reserve(struct peer *peer, struct shm_link *link, size_t content)
 {
     if (peer->ring.ring)
-        return ring_has_room(&peer->ring, record_bytes(content)) ? ring_content(&peer->ring) : NULL;
+        return ring_reserve(&peer->ring, record_bytes(content));
 
     struct origin origin = {{job.id, job.rank}, shm_segment.name};
     if (!inbox_claim(&link->inbox, &link->header->inbox_claims,
@@ -26,10 +26,9 @@ static char *reserve(struct peer *peer, struct shm_link *link, size_t content)
 
 static void publish(struct peer *peer, struct shm_link *link, struct record record, size_t content)
 {
+    record_publish(ring_content(peer->ring.ring ? &peer->ring : &link->inbox), record);
     if (peer->ring.ring)
-        ring_publish(&peer->ring, record, record_bytes(content));
-    else
-        inbox_publish(&link->inbox, record);
+        ring_move_on(&peer->ring, record_bytes(content));
     sleeper_wake(link->inbox.reader);
 }
 
@@ -50,10 +49,7 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
     publish(peer, link,
             (struct record){.handler = HANDLER_MOVED_TO_RING, .header_length = sizeof queue},
             sizeof queue);
-    peer->ring = (struct ring_writer){.ring = queue_at(header, queue),
-                                      .limit = header->queue_bytes,
-                                      .mask = header->queue_bytes - 1,
-                                      .reader = &header->sleeper};
+    peer->ring = ring_writer_of(queue_at(header, queue), header->queue_bytes, &header->sleeper);
 }
 
 static NEVER_INLINE void stream_payload(const struct parcel *parcel, char *destination)

@@ -123,10 +123,7 @@ struct shm_header *shm_map(struct shm_link *link)
     lock_acquire(&links_lock);
     header = link->header;
     if (!header && (header = attach(&link->name))) {
-        link->inbox = (struct ring_writer){.ring = queue_at(header, 0),
-                                           .limit = header->queue_bytes,
-                                           .mask = header->queue_bytes - 1,
-                                           .reader = &header->sleeper};
+        link->inbox = ring_writer_of(queue_at(header, 0), header->queue_bytes, &header->sleeper);
         link->readable = shm_probe_reading(header);
         atomic_store_explicit(&link->header, header, memory_order_release);
     }
@@ -159,17 +156,29 @@ bool shm_connect_back(struct peer *peer)
     return link && shm_map(link);
 }
 
+/* The peer may have seen the caller's store by itself, and ended: then there is nobody to wake. */
+static COLD void attach_and_wake(struct peer *peer)
+{
+    if (peer->index == job.rank) {
+        progress_wake();
+        return;
+    }
+    struct address address;
+    size_t length = 0;
+    peer_fetch_address(peer->index, &address);
+    const uint8_t *part = address_part(&address, shm_transport.number, &length);
+    if (part && shm_is_open() && !shm_connect(peer, part, length))
+        sleeper_wake(&shm_link_of(peer)->header->sleeper);
+}
+
 void peer_wake(struct peer *peer)
 {
     struct shm_link *link = shm_link_of(peer);
-    if (UNLIKELY(!link || !link->header)) {
-        if (peer->index == job.rank)
-            progress_wake();
-        if (peer_transport(peer) != &shm_transport)
-            return;
-        link = shm_link_of(peer);
-    }
-    sleeper_wake(&link->header->sleeper);
+    struct shm_header *header = link ? link->header : NULL;
+    if (LIKELY(header))
+        sleeper_wake(&header->sleeper);
+    else
+        attach_and_wake(peer);
 }
 
 /* Senders wake this process through its sleeper, so there is nothing to watch. */

@@ -15,6 +15,7 @@ enum {
     CALLS_BEFORE_BOARD = 3,
     /* A persistent operation keeps its tag for good, so the others must never come round to it. */
     PERSISTENT_TAG = 1 << 30,
+    ONE_SIDE_TAG = PERSISTENT_TAG - 1,
 };
 
 void collective_open(struct collective *collective, uint64_t context, int rank,
@@ -49,7 +50,13 @@ void collectives_close(void)
 
 static int next_tag(struct collective *collective, bool persistent)
 {
-    return (int)(collective->sequence++ % PERSISTENT_TAG) + (persistent ? PERSISTENT_TAG : 0);
+    return (int)(collective->sequence++ % ONE_SIDE_TAG) + (persistent ? PERSISTENT_TAG : 0);
+}
+
+/* Both groups of an intercommunicator must count alike, so what one does alone is not counted. */
+static int blocking_tag(struct collective *collective, bool across)
+{
+    return collective->across && !across ? ONE_SIDE_TAG : next_tag(collective, false);
 }
 
 /* Only the launcher's map of one job is known to all members alike. */
@@ -77,7 +84,7 @@ static NEVER_INLINE void open_board(struct collective *collective)
     struct team *team = &collective->team;
     const struct hosts *hosts = hosts_of(collective);
     struct party party = hosts ? hosts->local : party_of(team);
-    int tag = next_tag(collective, false);
+    int tag = blocking_tag(collective, false);
     if (party.size == 1 || !is_one_job(team))
         return;
     int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
@@ -104,7 +111,7 @@ static NEVER_INLINE int run_schedule(struct collective *collective,
                                      const struct operation *operation)
 {
     struct schedule schedule;
-    schedule_open(&schedule, next_tag(collective, false), true);
+    schedule_open(&schedule, blocking_tag(collective, operation->across), true);
     schedule.board = collective->board;
     plan(&schedule, collective, operation);
     int error = schedule_run(&schedule);

@@ -1,6 +1,7 @@
 /* Every constructor gives the right members in the right order, under a context of its own. */
 // run: 1
 // run: 2
+// run: 3
 // run: 5
 // run: 3 WEFT_TRANSPORTS=tcp
 #include "check.h"
@@ -153,8 +154,11 @@ static void test_intercommunicators(void)
 
     int expected[MOST];
     list_ranks(expected + list_ranks(expected, 1, 2), 0, 2);
-    MPI_Intercomm_merge(inter, !side, &other);
-    check_members(other, expected, size);
+    /* Often enough for the larger side alone to move its own collectives to shared memory. */
+    for (int round = 0; round < 8; round++) {
+        MPI_Intercomm_merge(inter, !side, &other);
+        check_members(other, expected, size);
+    }
 
     MPI_Group ours = group_of_stride(side, 2);
     MPI_Group theirs = group_of_stride(!side, 2);

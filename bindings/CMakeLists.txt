@@ -21,8 +21,10 @@ function(weft_abi_library target abi folder name version)
                          -Wno-unused-parameter -Wno-missing-prototypes)
   target_link_libraries(${target} PRIVATE weft_core)
   # Never unloaded: thread-exit handlers and a progress thread may outlive a dlclose().
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete
-                      INTERFACE LINKER:--allow-shlib-undefined)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete)
+  if(NOT WEFT_SANITIZE) # clang leaves its runtime to the program
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
   install(TARGETS ${target} ${ARGN} LIBRARY DESTINATION ${folder})
 endfunction()
 

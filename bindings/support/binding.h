@@ -48,8 +48,9 @@ COLD int tool_error(int error);
 /* MPI_BOTTOM suits only a type whose displacements are addresses. */
 ALWAYS_INLINE bool buffer_is_bad(const void *buffer, int64_t count, const struct datatype *type)
 {
-    return UNLIKELY(!buffer || (intptr_t)buffer == ABI_MPI_IN_PLACE) && count && type->size &&
-           (buffer || !type->true_lower_bound);
+    if (LIKELY(buffer && (intptr_t)buffer != ABI_MPI_IN_PLACE))
+        return false;
+    return type->size && count && (buffer || !type->true_lower_bound);
 }
 
 static inline int narrow(int64_t value)

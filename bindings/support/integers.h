@@ -31,7 +31,7 @@ ALWAYS_INLINE int integer_out(void *any, enum object_kind kind)
 ALWAYS_INLINE unsigned number_of_integer(int integer, enum object_kind kind)
 {
     unsigned number = (unsigned)integer;
-    bool is_own = !IS_STANDARD_ABI && number == SLOT(number);
+    bool is_own = !IS_STANDARD_ABI && number < SLOTS;
     return is_own ? predefined_numbers[kind - OBJECT_COMM][number] : number;
 }
 

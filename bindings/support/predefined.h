@@ -16,7 +16,7 @@
 enum { HANDLE_KINDS = OBJECT_SESSION - OBJECT_COMM + 1, SLOTS = 256 };
 
 /* Tells apart the predefined handles of one kind, given as Fortran's integers. */
-#define SLOT(integer) (((integer)&0x7f) | ((integer) >> 24 & 0x80))
+#define SLOT(integer) ((uint8_t)((integer) ^ (integer) >> 24))
 
 INTERNAL const char *const predefined_names[PREDEFINED_NUMBERS];
 

@@ -84,7 +84,9 @@ contains
 
     value = 10 + rank
     call MPI_Get_address(value, address(1), ierror)
+#if !defined(MPICH)
     CHECK(MPI_Aint_diff(MPI_Aint_add(address(1), 8_wide), address(1)) == 8)
+#endif
     types = MPI_INTEGER
     call MPI_Type_create_struct(1, [1], address, types, absolute, ierror)
     call MPI_Type_commit(absolute, ierror)

@@ -3,6 +3,7 @@
 import re
 import sys
 import unittest
+from pathlib import Path
 
 from abis import BUILD, LIBRARIES, ROOT, Case
 
@@ -65,15 +66,13 @@ class Constants(Case):
             if abi == "openmpi" and family.sort == "handles":
                 if name in ("MPI_LB", "MPI_UB"):  # the header has them only to refuse them
                     continue
-                to_fortran = f"MPI_{'Type' if family.name == 'datatype' else family.ctype[4:]}_c2f"
-                body += f'printf("{name} %d %d\\n", (void *){name} == &{value},'
-                body += f" {to_fortran}({name}));\n"
-                expected.append(f"{name} 1 {constant.openmpi_integer}")
+                body += f'printf("{name} %d\\n", (void *){name} == &{value});\n'
+                expected.append(f"{name} 1")
             else:
                 body += f'printf("{name} %u\\n", (unsigned)(long){name});\n'
                 expected.append(f"{name} {constant.value(abi) % 2**32}")
         self.assertGreater(len(expected), 280)
-        start = "#define OMPI_BUILDING 0\n#include <mpi.h>\n"
+        start = "#include <mpi.h>\n"
         self.assertEqual(self.probe(start, body, self.wrapper(abi)), expected)
 
     def test_mpich_values(self):
@@ -81,6 +80,15 @@ class Constants(Case):
 
     def test_openmpi_values(self):
         self.check_values("openmpi")
+
+    def test_openmpi_handles_in_fortran(self):
+        folder = Path(self.output(self.wrapper("openmpi"), "--showme:incdirs").split()[0])
+        text = "".join(path.read_text() for path in folder.glob("mpif-*handles.h"))
+        theirs = dict(re.findall(r"parameter \((\w+)=(\d+)\)", text))
+        ours = {each.name: each.openmpi_integer for family in FAMILIES for each in family.constants}
+        shared = [name for name in theirs if name in ours]
+        self.assertGreater(len(shared), 95)
+        self.assertEqual([ours[name] for name in shared], [theirs[name] for name in shared])
 
     def test_layouts(self):
         for abi in LIBRARIES:

@@ -18,6 +18,7 @@ typedef struct {
 } MPI_Status;
 
 #define ABI_STATUS_IGNORE ((MPI_Status *)1)
+#define ABI_COMM_WORLD 0x44000000U
 
 /* Added to the number of an object that is not predefined. */
 #define DYNAMIC_HANDLES 0xc0000000U
@@ -30,6 +31,8 @@ ALWAYS_INLINE int predefined_number(abi_handle handle, enum object_kind kind)
 
 ALWAYS_INLINE void *handle_in(abi_handle handle, enum object_kind kind)
 {
+    if (kind == OBJECT_COMM && handle == ABI_COMM_WORLD)
+        return first_numbered[NUMBER_MPI_COMM_WORLD];
     if (handle >= DYNAMIC_HANDLES)
         return object_if_kind(object_from_number(handle - DYNAMIC_HANDLES), kind);
     return first_numbered[predefined_number(handle, kind)];

@@ -5,6 +5,7 @@ caller gave, the latter is called NAME_given."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from kinds import Form
 from table import Parameter, Variant
@@ -121,10 +122,23 @@ def object_kind(parameter: Parameter) -> str:
     return f"OBJECT_{parameter.kind.family.upper()}"
 
 
+def count_of_datatype(argument: Argument) -> str:
+    """The name of the count that comes just before a single datatype, if one does."""
+    parameters = argument.variant.parameters
+    for count, datatype in pairwise(parameters):
+        is_pair = count.kind.form is Form.NUMBER and datatype.kind.name == "datatype"
+        if is_pair and datatype is argument.parameter and count.length is datatype.length is None:
+            return count.name
+    return ""
+
+
 def take_handle(argument: Argument, variable: str, handle: str, index: str = "-1") -> None:
     parameter, kind = argument.parameter, object_kind(argument.parameter)
     argument.before.append(f"{variable} = {argument.or_null(argument.handle_in(handle))};")
     variable = variable.rpartition("*")[2]
+    if count := count_of_datatype(argument):  # MPICH's programs rely on this
+        is_unused = f"UNLIKELY(!{variable}) && !{count} && {handle} == {argument.null_handle}"
+        argument.before.append(f"if ({is_unused}) {variable} = datatype_predefined(NUMBER_MPI_BYTE);")
     allowed = f" && {handle} != {argument.null_handle}" if parameter.optional else ""
     refusal = f'refuse_{argument.variant.handle}("{argument.name}", {index}, {handle}, {kind})'
     argument.refuse(f"!{variable}{allowed}", refusal)

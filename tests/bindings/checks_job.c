@@ -29,6 +29,7 @@ static void check_messages(MPI_Comm comm)
     CHECK_REFUSAL(MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, comm), MPI_ERR_BUFFER, "MPI_IN_PLACE");
     CHECK_REFUSAL(MPI_Isend(&data, 1, MPI_INT, 0, 0, comm, NULL), MPI_ERR_ARG, "request is a null");
     CHECK_EQUAL(MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, comm), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, comm), MPI_SUCCESS);
 
     /* Each of these is a wildcard in one ABI, and must be none in the others. */
     for (int wrong = -5; wrong < 0; wrong++) {

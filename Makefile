@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize stress bench conformance apps clean
+.PHONY: all demo test install lint sanitize stress bench conformance apps package aarch64 clean
 
 all:
 	@scripts/need build
@@ -49,5 +49,13 @@ conformance: all
 apps: all
 	tests/apps/run.py $(BUILD) $(ARGS)
 
+package: all
+	@scripts/need dpkg-dev file meson autoconf
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
+	BUILD=$(abspath $(BUILD)) python3 -B tests/packaging/consumers.py $(ARGS)
+
+aarch64:
+	scripts/aarch64 build-aarch64 $(ARGS)
+
 clean:
-	rm -rf $(BUILD) build-address build-thread build-lint
+	rm -rf $(BUILD) build-address build-thread build-lint build-aarch64

@@ -26,13 +26,16 @@ function(weft_wrapper name language compiler variable)
     weft_configure(weft.pc.in lib/pkgconfig/${package}.pc)
   endif()
   foreach(alias IN LISTS given_ALIASES)
-    file(CREATE_LINK ${name} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
+    if(NOT EXISTS ${PROJECT_BINARY_DIR}/bin/${alias}) # mpiCC does, where case is ignored
+      file(CREATE_LINK ${name} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
+    endif()
     install(FILES ${PROJECT_BINARY_DIR}/bin/${alias} DESTINATION bin)
   endforeach()
 endfunction()
 
 weft_wrapper(mpicc C cc WEFT_CC PACKAGE weft)
-weft_wrapper(mpicxx C++ c++ WEFT_CXX ALIASES mpic++)
+# Meson tries each name that a wrapper may have, and would prefer another MPI's under one of them.
+weft_wrapper(mpicxx C++ c++ WEFT_CXX ALIASES mpic++ mpiCC)
 if(TARGET weft_fortran)
   # mpif.h declares no interfaces, so gfortran would refuse buffers of two types in one file.
   weft_wrapper(mpifort Fortran gfortran WEFT_FC PACKAGE weft-fortran LIBRARY -lweft_fortran

@@ -52,7 +52,8 @@ foreach(source IN LISTS jobs)
     separate_arguments(variables UNIX_COMMAND "${run}")
     list(POP_FRONT variables ranks)
     string(REPLACE " " "," label "${run}")
-    weft_test(${name}:${label} env ${variables} ${PROJECT_BINARY_DIR}/bin/mpiexec -n ${ranks}
+    weft_test(${name}:${label} env ${variables} ${CMAKE_CROSSCOMPILING_EMULATOR}
+              ${PROJECT_BINARY_DIR}/bin/mpiexec -n ${ranks} ${CMAKE_CROSSCOMPILING_EMULATOR}
               $<TARGET_FILE:${target}>)
     if(silent)
       set_tests_properties(${name}:${label} PROPERTIES FAIL_REGULAR_EXPRESSION "weft:")
@@ -61,6 +62,9 @@ foreach(source IN LISTS jobs)
 endforeach()
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+if(CMAKE_CROSSCOMPILING) # they start programs with no emulator
+  set(scripts)
+endif()
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "test_(.*)\\.py$" "\\1" name ${script})
   weft_test(${name} env BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}

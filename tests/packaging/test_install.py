@@ -1,4 +1,4 @@
-"""An installed tree works after a move, and each build system finds it."""
+"""An installed tree works after a move. consumers.py has the slower tests of build systems."""
 
 import os
 import shlex
@@ -24,18 +24,8 @@ def output(*command, cwd=None, **variables):
     return result.stdout
 
 
-def needs(program):
-    return unittest.skipUnless(shutil.which(program), f"{program} is missing")
-
-
-@unittest.skipIf(os.environ.get("SANITIZE"), "the same files are installed as without sanitizers")
-class Installed(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        output("cmake", "--install", BUILD, "--prefix", folder / "first")
-        cls.prefix = (folder / "first").rename(folder / "moved")
-        cls.path = f"{cls.prefix}/bin:{os.environ['PATH']}"
+class TreeCase(unittest.TestCase):
+    prefix = None
 
     def setUp(self):
         self.work = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -45,25 +35,27 @@ class Installed(unittest.TestCase):
             self.assertEqual(output(self.work / name), "Weft\n")
             self.assertIn(f"=> {self.prefix}/lib/", output("ldd", self.work / name))
 
+
+@unittest.skipIf(os.environ.get("SANITIZE"), "the same files are installed as without sanitizers")
+class Installed(TreeCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        output("cmake", "--install", BUILD, "--prefix", folder / "first")
+        cls.prefix = (folder / "first").rename(folder / "moved")
+
+    def test_launcher_finds_its_libraries(self):
+        for wrapper in (self.prefix / "bin/mpicxx", shutil.which("mpicxx.mpich")):
+            if wrapper:
+                output(wrapper, CONSUMER / "version.cpp", "-o", self.work / "version")
+                said = output(self.prefix / "bin/mpirun", "-n", 2, self.work / "version")
+                self.assertEqual(said, "Weft\nWeft\n")
+
     def test_no_file_names_the_build_folder(self):
         for path in self.prefix.rglob("*"):
             self.assertTrue(path.exists(), f"{path} is a dangling link")
             if path.is_file() and path.suffix != ".a":  # which names its source
                 self.assertNotIn(f"{BUILD}/lib".encode(), path.read_bytes(), path)
-
-    @needs_fortran
-    def test_cmake(self):
-        example = f"-DEXAMPLE={ROOT}/examples/heat.c"
-        output("cmake", "-G", "Ninja", "-S", CONSUMER, "-B", self.work, example, PATH=self.path)
-        output("cmake", "--build", self.work, "--target", "all", "run")
-        self.assert_uses_installed_tree("from_cxx", "from_fortran", "by_name")
-
-    @needs_fortran
-    @needs("meson")
-    def test_meson(self):
-        output("meson", "setup", self.work, CONSUMER, PATH=self.path)
-        output("ninja", "-C", self.work)
-        self.assert_uses_installed_tree("from_cxx", "from_fortran")
 
     @needs_fortran
     def test_pkg_config(self):
@@ -72,12 +64,6 @@ class Installed(unittest.TestCase):
             options = output("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=folder)
             output(compiler, CONSUMER / f"version.{name}", *options.split(), "-o", self.work / name)
             self.assert_uses_installed_tree(name)
-
-    @needs("autoconf")
-    def test_configure(self):
-        output("autoconf", "-o", "configure", CONSUMER / "configure.ac", cwd=self.work)
-        said = output("./configure", "CC=mpicc", cwd=self.work, PATH=self.path)
-        self.assertIn("MPI_Abi_get_version... yes", said)
 
     def test_wrapper_in_a_folder_with_an_odd_name(self):
         prefix = shutil.copytree(self.prefix, self.work / 'a, $b "c"', symlinks=True)
@@ -102,19 +88,6 @@ class Installed(unittest.TestCase):
         for language, standard in (("c", "c99"), ("c++", "c++11")):
             options = ["-x", language, f"-std={standard}", "-pedantic-errors", "-Wall", "-Werror"]
             output("cc", *options, "-fsyntax-only", self.prefix / "include/mpi.h")
-
-    @needs("dpkg-shlibdeps")
-    def test_debian_package_takes_no_name_of_another_mpi(self):
-        output("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.work)
-        [package] = self.work.glob("weft_*.deb")
-        self.assertNotIn("mpi", output("dpkg-deb", "--field", package, "Depends"))
-        output("dpkg-deb", "--extract", package, self.work / "root")
-        files = [path for path in (self.work / "root").rglob("*") if path.is_symlink() or path.is_file()]
-        for path in files:
-            self.assertIn("weft", str(path.relative_to(self.work)))
-        self.assertEqual(
-            (self.work / "root/usr/bin/mpiexec.weft").readlink(), Path("/opt/weft/bin/mpiexec")
-        )
 
 
 if __name__ == "__main__":

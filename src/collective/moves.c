@@ -9,6 +9,7 @@ enum {
     CHAIN_SEGMENTS_PER_RANK = 64,
     JOINED_BLOCK_BYTES = 8 * KIB,
     JOINED_RANKS = 5,
+    ROTATED_BYTES = 64 * KIB,
 };
 
 static int wrap(int64_t rank, int size)
@@ -75,12 +76,46 @@ static void move_arc(struct schedule *schedule, enum step_kind direction, const 
     }
 }
 
+static int64_t arc_bytes(const struct pieces *pieces, int first, int64_t count)
+{
+    int64_t beyond = larger(0, first + count - pieces->count);
+    return data_bytes(pieces_range(pieces, first, (int)(first + count - beyond))) +
+           data_bytes(pieces_range(pieces, 0, (int)beyond));
+}
+
+/* For small data: on a copy that starts with this rank's piece, every arc is one message. */
+static void allgather_rotated(struct schedule *schedule, const struct party *party,
+                              const struct pieces *pieces)
+{
+    int rank = party->rank, size = party->size;
+    struct data tail = pieces_range(pieces, rank, size), head = pieces_range(pieces, 0, rank);
+    struct data copy = schedule_bytes(schedule, data_bytes(tail) + data_bytes(head));
+    int64_t own = arc_bytes(pieces, rank, 1);
+    schedule_copy(schedule, copy, pieces_range(pieces, rank, rank + 1));
+    for (int64_t held = 1; held < size; held *= 2) {
+        int64_t count = smaller(held, size - held);
+        plan_send_any(schedule, party, wrap(rank - held, size),
+                      data_slice(copy, 0, arc_bytes(pieces, rank, count)));
+        plan_receive_any(
+            schedule, party, wrap(rank + held, size),
+            data_slice(copy, arc_bytes(pieces, rank, held), arc_bytes(pieces, rank, held + count)));
+        schedule_fence(schedule);
+    }
+    schedule_copy(schedule, pieces_range(pieces, rank + 1, size),
+                  data_slice(copy, own, data_bytes(tail)));
+    schedule_copy(schedule, head, data_slice(copy, data_bytes(tail), copy.count));
+}
+
 /* Each round doubles the arc of pieces that a rank holds, so both the rounds and the bytes are the
  * fewest possible, for any number of ranks. */
 void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
                            const struct pieces *pieces, int holder)
 {
     int rank = party->rank, size = party->size;
+    if (size > 3 && holder < 0 && data_bytes(pieces_range(pieces, 0, size)) <= ROTATED_BYTES) {
+        allgather_rotated(schedule, party, pieces);
+        return;
+    }
     for (int64_t held = 1; held < size; held *= 2) {
         int count = (int)smaller(held, size - held);
         int to = wrap(rank - held, size), from = wrap(rank + held, size);

@@ -164,7 +164,8 @@ void plan_reduce(struct schedule *schedule, const struct party *party, struct da
 }
 
 /* Recursive doubling: at each fork, a rank swaps whole vectors with one of the other half. If the
- * lower half has a rank more, the last of the upper half serves that one too. */
+ * lower half has a rank more, the first of the upper half serves that one too. The first of a range
+ * has never been delayed by such a second message, so the delays do not add up. */
 static void double_up_tree(struct schedule *schedule, const struct party *party, struct data in,
                            struct data out)
 {
@@ -177,9 +178,9 @@ static void double_up_tree(struct schedule *schedule, const struct party *party,
         int partner = rank + (upper ? fork.first - fork.middle : fork.middle - fork.first);
         if (partner < fork.end)
             schedule_send(schedule, party, partner, value);
-        if (odd && rank == fork.end - 1)
+        if (odd && rank == fork.middle)
             schedule_send(schedule, party, fork.middle - 1, value);
-        schedule_receive(schedule, party, (int)smaller(partner, fork.end - 1), theirs);
+        schedule_receive(schedule, party, partner < fork.end ? partner : fork.middle, theirs);
         schedule_fence(schedule);
         combine_in_order(schedule, out, value, theirs, upper);
     }

@@ -1,0 +1,390 @@
+"""mpiexec on one host: options, endings, streams and binding."""
+
+import os
+import pty
+import random
+import resource
+import select
+import signal
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from launching import BUILD, MPIEXEC, PATIENCE, RANK, Case, greetings, mpiexec, run
+
+PYTHON = (sys.executable, "-SE", "-c")
+
+
+def shell(ranks, text, *options, **keywords):
+    return mpiexec("-n", ranks, *options, "sh", "-c", text, **keywords)
+
+
+class Options(Case):
+    def test_flags_of_other_launchers_are_accepted(self):
+        flags = "--oversubscribe --allow-run-as-root --mca btl self,vader --map-by core -np=3"
+        self.assert_prints(run(BUILD / "bin/mpirun", *flags.split(), RANK), greetings(3))
+
+    def test_programs_joined_by_colons_are_one_job(self):
+        result = mpiexec("-n", 2, RANK, "appnum", ":", RANK, "appnum")
+        self.assert_prints(result, ["0 0", "1 0", "2 1"])
+
+    def test_universe_size(self):
+        self.assert_prints(mpiexec("-n", 1, "-usize", 9, RANK, "universe"), ["0 9"])
+
+    def test_variables_and_folders(self):
+        show = ("sh", "-c", 'echo "$A,$B,$C,$D,$PWD"')
+        result = mpiexec(
+            *("-genv", "A", "a b", "-x", "B=1", "-x", "D", "-env", "C", "c", "-wdir", "/", *show),
+            *(":", "-x", "B=2", *show),
+            env={"D": "$d"},
+            cwd=self.folder,
+        )
+        self.assert_prints(result, ["a b,1,c,$d,/", f"a b,2,,$d,{self.folder}"])
+
+    def test_a_program_is_found_in_the_working_folder_and_by_path(self):
+        self.script("here", "echo found")
+        self.assert_prints(mpiexec("-n", 1, "here", cwd=self.folder), ["found"])
+        self.assert_prints(mpiexec("-n", 1, "-wdir", "/", "./here", cwd=self.folder), ["found"])
+        self.assert_prints(mpiexec("-n", 1, "-path", self.folder, "here"), ["found"])
+
+    def test_mistakes_are_told_once(self):
+        (self.folder / "plain").touch()
+        for words, status, message in [
+            ("", 2, "no program"),
+            ("-n 2 true :", 2, "after a colon"),
+            ("-n", 2, "-n needs a value"),
+            ("-n 0 true", 2, 'from 1 up, not "0"'),
+            ("-n 2x true", 2, 'not "2x"'),
+            ("-n 99999999999 true", 2, "99999999999"),
+            ("-n 2000000000 true", 2, "the limit is 8192"),
+            ("--frobnicate true", 2, "--frobnicate is not an option"),
+            ("--timeout nan true", 2, "number of seconds"),
+            ("--bind-to desk true", 2, "hwthread, core"),
+            ("-n 2 --stdin 2 true", 2, "no such rank"),
+            ("-n 3 -x WEFT_EAGER_LIMIT=big true", 2, "WEFT_EAGER_LIMIT"),
+            ("-n 3 ./absent", 127, "./absent: there is no such file"),
+            ("-n 3 ./plain", 126, "not an executable"),
+            ("-n 3 -wdir absent true", 126, "absent: No such file"),
+        ]:
+            with self.subTest(words):
+                result = mpiexec(*words.split(), cwd=self.folder)
+                self.assert_fails(result, status, message)
+                self.assertEqual(result.stderr.count("\n"), 1)
+
+    def test_a_misspelt_setting_is_told_once(self):
+        result = mpiexec("-n", 3, RANK, env={"WEFT_EAGER_LIMT": "1"})
+        self.assert_prints(result, greetings(3))
+        self.assertEqual(result.stderr.count("Did you mean WEFT_EAGER_LIMIT"), 1)
+
+    def test_counters_are_added_up(self):
+        result = mpiexec("-n", 2, "--counters", RANK, env={"WEFT_SHARED_COLLECTIVES": "off"})
+        self.assertIn("counters of 2 ranks", result.stderr)
+        self.assertRegex(result.stderr, r"collectives_scheduled +2 +1 ")
+
+    def test_weft_info(self):
+        result = run(BUILD / "bin/weft-info", env={"WEFT_EAGER_LIMIT": "8k"})
+        self.assertRegex(result.stdout, r"^Weft \d")
+        self.assertRegex(result.stdout, r"shm +usable")
+        self.assertIn("WEFT_EAGER_LIMIT=8K  (default: ", result.stdout)
+        self.assert_fails(run(BUILD / "bin/weft-info", "--what"), 2, "--what is not an option")
+
+
+class Jobs(Case):
+    def test_with_no_launcher_there_is_one_rank(self):
+        self.assert_prints(run(RANK), greetings(1))
+
+    def test_a_program_that_a_rank_starts_is_a_job_of_its_own(self):
+        self.assert_prints(mpiexec("-n", 2, RANK, "child"), greetings(2) + 2 * greetings(1))
+
+    def test_a_script_may_run_programs_one_after_another(self):
+        self.assert_prints(shell(3, f"{RANK} && {RANK} && {RANK}"), 3 * greetings(3))
+
+    def test_a_wrapper_may_close_descriptors(self):
+        wrapper = f"import subprocess; subprocess.run([{str(RANK)!r}], check=True)"
+        self.assert_prints(mpiexec("-n", 2, *PYTHON, wrapper), greetings(2))
+
+    def test_a_rank_may_run_mpiexec(self):
+        self.assert_prints(mpiexec("-n", 2, MPIEXEC, "-n", 3, RANK), 2 * greetings(3))
+
+    def test_descriptor_limits(self):
+        def limit(soft, hard):
+            return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+        self.assert_prints(shell(30, "ulimit -n", preexec_fn=limit(40, 200)), 30 * ["40"])
+        self.assert_fails(shell(30, "true", preexec_fn=limit(40, 40)), 1, "ulimit -Hn")
+
+    def test_a_container_needs_no_flag(self):
+        """Root, no ssh, no network, a name that does not resolve, and more ranks than cores."""
+        container = ["unshare", "--map-root-user", "--net", "--uts", "--pid", "--fork", "--mount-proc"]
+        if run(*container, "true").returncode:
+            self.skipTest("namespaces cannot be made here")
+        ranks = len(os.sched_getaffinity(0)) + 3
+        text = f"hostname nowhere.invalid; PATH=/nowhere exec {MPIEXEC} -n {ranks} {RANK}"
+        self.assert_prints(run(*container, "sh", "-c", text), greetings(ranks))
+
+
+class Endings(Case):
+    def start(self, *words):
+        """Returns the launcher, and the process that each of two ranks names when it is ready."""
+        launcher = subprocess.Popen(
+            [MPIEXEC, "-n", "2", *words],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=self.folder,
+            env=os.environ | {"TMPDIR": str(self.folder)},
+        )
+        self.enterContext(launcher)
+        self.addCleanup(launcher.kill)
+        return launcher, [int(launcher.stdout.readline()) for _ in range(2)]
+
+    def test_the_ranks_status_is_the_launchers_every_time(self):
+        for _ in range(20):
+            self.assert_fails(mpiexec("-n", 4, RANK, "finish", 3), 3, "exited with status 3")
+
+    def test_a_failing_rank_is_named_and_ends_the_job(self):
+        for way, value, status, message in [
+            ("exit", 0, 1, "exited with status 0 without calling MPI_Finalize"),
+            ("exit", 5, 5, "exited with status 5 without calling MPI_Finalize"),
+            ("abort", 7, 7, "aborted the job with status 7"),
+            ("abort", 256, 1, "aborted the job"),
+            ("kill", 9, 137, "was killed by signal 9"),
+        ]:
+            with self.subTest(way=way, value=value):
+                result = mpiexec("-n", 3, RANK, way, value)
+                self.assert_fails(result, status, f"mpiexec: rank 2 {message}")
+                self.assertEqual(result.stderr.count("mpiexec:"), 1)
+
+    def test_a_rank_that_never_joins_is_named(self):
+        for late in ("", "sleep 0.2"):
+            result = mpiexec(RANK, ":", "sh", "-c", late)
+            self.assert_fails(result, 1, "rank 1 exited without calling MPI_Init")
+
+    def test_a_program_that_dies_under_a_script_is_noticed(self):
+        result = shell(2, f"{RANK} exit 0; exec sleep 1000")
+        self.assert_fails(result, 1, "rank 1 ran a program that ended without calling MPI_Finalize")
+
+    def test_no_mpi_and_only_sessions_are_no_fault(self):
+        result = mpiexec("true", ":", "-n", 2, RANK, "session")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_ranks_finish_their_work_after_one_finalized_and_failed(self):
+        result = mpiexec(RANK, "finish", 4, ":", "sh", "-c", f"{RANK} finish; sleep .6; echo done")
+        self.assertEqual((result.returncode, result.stdout), (4, "done\n"))
+
+    def test_signals_arrive_unchanged(self):
+        names = ["INT", "TERM", "HUP", "QUIT", "USR1", "USR2"]
+        traps = "".join(f"trap 'echo {name}; exit 6' {name};" for name in names)
+        for name in names:
+            with self.subTest(name):
+                launcher, ranks = self.start("sh", "-c", f"{traps} echo $$; while :; do sleep .02; done")
+                launcher.send_signal(signal.Signals[f"SIG{name}"])
+                self.assertEqual(launcher.stdout.read(), 2 * f"{name}\n")
+                self.assertEqual(launcher.wait(PATIENCE), 6)
+                self.assert_gone(ranks)
+
+    def test_nothing_outlives_the_launcher(self):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+            for words in ([RANK, "pause"], ["sh", "-c", f"setsid {RANK} pause; true"]):
+                with self.subTest(signal=number, words=words):
+                    launcher, ranks = self.start(*words)
+                    launcher.send_signal(number)
+                    self.assertIn(launcher.wait(PATIENCE), (128 + number, -signal.SIGKILL))
+                    self.assert_gone(ranks)
+                    self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_nothing_outlives_the_supervisor(self):
+        launcher, (supervisor, _) = self.start("sh", "-c", f"echo $PPID; sleep .1; {RANK} pause; true")
+        ranks = [int(launcher.stdout.readline()) for _ in range(2)]
+        os.kill(supervisor, signal.SIGKILL)
+        self.assertEqual(launcher.wait(PATIENCE), 137)
+        self.assert_gone(ranks)
+
+    def test_ranks_that_ignore_the_signal_are_killed(self):
+        launcher, ranks = self.start("--kill-after", "0.1", "sh", "-c", "trap '' TERM; echo $$; sleep 999")
+        launcher.terminate()
+        self.assertEqual(launcher.wait(PATIENCE), 143)
+        self.assert_gone(ranks)
+
+    def test_what_ranks_leave_running_is_ended(self):
+        result = shell(2, "sleep 1000 & echo $!")
+        self.assertEqual(result.returncode, 0)
+        self.assert_gone(result.stdout.split())
+
+    def test_time_limit_holds_even_if_nobody_reads(self):
+        self.assert_fails(mpiexec("-n", 2, "--timeout", 0.1, RANK, "pause"), 124, "time limit")
+        launcher, _ = self.start("--timeout", "0.5", "--kill-after", "0.1", "yes", "1")
+        self.assertEqual(launcher.wait(PATIENCE), 124)
+
+
+class Streams(Case):
+    def test_input_reaches_rank_0_alone(self):
+        data = random.Random(1).randbytes(5_000_000)
+        result = mpiexec("-n", 3, "cat", input=data, text=False)
+        self.assertTrue(result.stdout == data)
+
+    def test_input_may_go_elsewhere(self):
+        text = 'echo "$WEFT_JOB_RANK $(cat)"'
+        self.assert_prints(shell(2, text, "--stdin", 1, input="x"), ["0 ", "1 x"])
+        self.assert_prints(shell(2, text, "--stdin", "none", input="x"), ["0 ", "1 "])
+
+    def test_lines_stay_whole(self):
+        writer = """if True:
+            import os, time
+            mark = os.environ["WEFT_JOB_RANK"].encode()
+            for length in [1, 10, 5000, 70000] * 20:
+                os.write(1, mark * length)
+                os.write(1, mark * length + b"\\n")
+            os.write(1, mark)
+            time.sleep(0.2)
+            os.write(1, mark + b"\\n")
+        """
+        lengths = [1, 10, 5000, 70000] * 20 + [1]
+        lines = [f"[{rank}] {str(rank) * 2 * length}" for rank in range(4) for length in lengths]
+        result = mpiexec("-n", 4, "--tag-output", *PYTHON, writer)
+        self.assertTrue(sorted(result.stdout.splitlines()) == sorted(lines))
+
+    def test_streams_stay_apart_and_last_lines_are_kept(self):
+        result = shell(2, "printf out; printf err >&2")
+        self.assertEqual((result.stdout, result.stderr), ("out\nout", "err\nerr"))
+
+    def test_a_prompt_is_shown_before_its_answer(self):
+        command = [MPIEXEC, "-n", "1", "sh", "-c", 'printf "name? "; read name; echo "hi $name"']
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as launcher:
+            self.assertEqual(launcher.stdout.read(6), b"name? ")
+            self.assertEqual(launcher.communicate(b"you\n", PATIENCE)[0], b"hi you\n")
+
+    def test_a_reader_may_leave(self):
+        self.assert_prints(run("sh", "-c", f"{MPIEXEC} -n 2 yes | head -n 1"), ["y"])
+
+    def test_lost_output_is_a_failure(self):
+        result = run("sh", "-c", f"{MPIEXEC} -n 1 echo text >/dev/full")
+        self.assert_fails(result, 1, "No space left")
+
+    def test_on_a_terminal_ranks_see_one_and_get_ctrl_c_once(self):
+        counter = """if True:
+            import os, signal
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            print("terminal", os.isatty(1))
+            first = signal.sigwaitinfo([signal.SIGINT])
+            print("from", first.si_pid, "then", signal.sigtimedwait([signal.SIGINT], 0.1))
+        """
+        launcher, terminal = pty.fork()
+        if launcher == 0:
+            os.execv(MPIEXEC, [MPIEXEC, "-n", "2", *PYTHON, counter])
+        self.addCleanup(os.close, terminal)
+
+        def read_until_twice(text):
+            seen = b""
+            while seen.count(text) < 2:
+                self.assertTrue(select.select([terminal], [], [], PATIENCE)[0], seen)
+                seen += os.read(terminal, 1000)
+
+        read_until_twice(b"terminal True\r\n")
+        os.write(terminal, b"\x03")
+        read_until_twice(b"from 0 then None\r\n")
+        self.assertEqual(os.waitpid(launcher, 0)[1], 0)
+
+
+class Binding(Case):
+    def masks(self, ranks, allowed, *options, env=None):
+        show = "import os; print(os.environ['WEFT_JOB_RANK'], *sorted(os.sched_getaffinity(0)))"
+        result = mpiexec(
+            *("-n", ranks, *options, *PYTHON, show),
+            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+            env=env,
+        )
+        self.assertEqual(result.returncode, 0, result.stderr)
+        rows = sorted(list(map(int, line.split())) for line in result.stdout.splitlines())
+        return [row[1:] for row in rows]
+
+    def setUp(self):
+        self.pair = sorted(os.sched_getaffinity(0))[:2]
+        if len(self.pair) < 2:
+            self.skipTest("there is one processor")
+
+    def test_only_a_job_that_fills_the_mask_is_bound(self):
+        first, second = self.pair
+        self.assertEqual(self.masks(2, self.pair), [[first], [second]])
+        self.assertEqual(self.masks(1, self.pair), [self.pair])
+        self.assertEqual(self.masks(3, self.pair), 3 * [self.pair])
+        self.assertEqual(self.masks(2, [second]), 2 * [[second]])
+        self.assertEqual(self.masks(2, self.pair, "--bind-to", "none"), 2 * [self.pair])
+
+    def test_binding_on_request_stays_within_the_mask(self):
+        first, second = self.pair
+        thread = ("--bind-to", "hwthread")
+        self.assertCountEqual(self.masks(4, self.pair, *thread), 2 * [[first], [second]])
+        self.assertEqual(self.masks(1, [second], *thread), [[second]])
+
+    def test_a_core_is_all_of_its_threads(self):
+        if self.pair != [0, 1] or not Path("/usr/include/hwloc.h").exists():
+            self.skipTest("this needs hwloc, and processors 0 and 1")
+        one_core = {"HWLOC_SYNTHETIC": "core:1 pu:2"}
+        self.assertEqual(self.masks(2, [0, 1], "--bind-to", "core", env=one_core), 2 * [[0, 1]])
+        two_cores = {"HWLOC_SYNTHETIC": "core:2 pu:1"}
+        self.assertEqual(self.masks(2, [0, 1], "--bind-to", "core", env=two_cores), [[0], [1]])
+
+
+class Handover(Case):
+    """The other launchers are scripts here, which print their arguments."""
+
+    def hand(self, launchers, *words, env=None):
+        for name in launchers:
+            self.script(name, f'echo {name} "$@"')
+        return mpiexec(*words, env={"PATH": str(self.folder)} | (env or {}))
+
+    def with_file(self, content):
+        (self.folder / "hosts").write_bytes(content)
+        return self.hand(["mpiexec.hydra"], "--hostfile", self.folder / "hosts", "program")
+
+    def test_host_files_as_people_save_them(self):
+        for content in [
+            b"a:2\nb\n",
+            b"a slots=2\nb slots=1",
+            b"\xef\xbb\xbfa:2\r\n\r\nb\r\n",
+            b"a:2\rb\r",
+            b"# cluster\n  a\tSLOTS = 2 max_slots=8 # big, fast\nb ifhn=b-ib\n",
+            b"a\na\nb\n",
+        ]:
+            with self.subTest(content):
+                self.assertRegex(self.with_file(content).stdout, "-hosts a:2,b:1 .*-n 3 program")
+
+    def test_a_bad_host_file_is_explained(self):
+        for content, message in [
+            (b"a\r\nb:x\r\n", 'line 2: "x" is not a number of slots'),
+            (b"a slots=0", 'line 1: "0" is not a number of slots'),
+            (b"a 4", '"4" is not understood'),
+            (b"-oProxyCommand=x", "is not a host's name"),
+            (b"a;b", "is not a host's name"),
+            (b"# none\n", "names no host"),
+            ("a\n".encode("utf-16"), "UTF-16"),
+        ]:
+            with self.subTest(content):
+                self.assert_fails(self.with_file(content), 2, message)
+
+    def test_this_host_needs_no_other_launcher(self):
+        result = self.hand([], "--host", f"localhost:2,{os.uname().nodename}", RANK)
+        self.assert_prints(result, greetings(3))
+
+    def test_with_no_launcher_a_package_is_named(self):
+        self.assert_fails(self.hand([], "-H", "a,b", "program"), 127, "package mpich")
+
+    def test_open_mpi_is_told_what_to_pass_on(self):
+        words = ("-H", "a,b", "-n", 3, "-x", "A=1", "program")
+        said = self.hand(["prterun"], *words, env={"WEFT_TRANSPORTS": "tcp"}).stdout
+        for part in ("--host a:2,b:1", "-x WEFT_TRANSPORTS=tcp", "-x A=1", "-x LD_AUDIT=/"):
+            self.assertIn(part, said)
+
+    def test_an_allocation_uses_srun(self):
+        slurm = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "2"}
+        said = self.hand(["srun", "mpiexec.hydra"], "-n", 3, "program", env=slurm).stdout
+        self.assertRegex(said, "^srun --mpi=pmi2 .*-n 3 program")
+        said = self.hand([], "-n", 4, "-H", "a:2,b", "program", env=slurm).stdout
+        self.assertIn("--nodelist a,a,b,a ", said)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -28,3 +28,4 @@ target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno
 target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs,-z,norelro,-z,noseparate-code)
 add_dependencies(mpiexec redirect)
 install(TARGETS redirect DESTINATION lib/weft)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/man/ DESTINATION share/man/man1)

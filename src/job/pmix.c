@@ -120,14 +120,6 @@ static void abort_job(int status)
     PMIX(Abort)(status, "a rank ended the job", NULL, 0);
 }
 
-static void add_text(pmix_info_t *info, size_t *count, const char *key, const char *text)
-{
-    if (!text)
-        return;
-    snprintf(info[*count].key, sizeof info->key, "%s", key);
-    info[(*count)++].value = (pmix_value_t){PMIX_STRING, {.string = (char *)text}};
-}
-
 static pmix_app_t describe(const struct job_command *command, char *parent)
 {
     size_t count = 0;
@@ -137,11 +129,14 @@ static pmix_app_t describe(const struct job_command *command, char *parent)
                       .argv = command->arguments,
                       .env = allocate(count + 2, sizeof(char *)),
                       .cwd = command->directory,
-                      .maxprocs = command->count,
-                      .info = allocate(1, sizeof(pmix_info_t))};
+                      .maxprocs = command->count};
     memcpy(app.env, command->environment, count * sizeof(char *));
     app.env[count] = parent;
-    add_text(app.info, &app.ninfo, PMIX_HOST, command->host);
+    if (command->host) {
+        app.info = allocate(app.ninfo = 1, sizeof *app.info);
+        *app.info = (pmix_info_t){.key = PMIX_HOST,
+                                  .value = {PMIX_STRING, {.string = (char *)command->host}}};
+    }
     return app;
 }
 

@@ -197,8 +197,7 @@ int processes_meet_parent(void)
     if (error)
         return FAIL(error, "cannot reach the job that spawned this one: %s",
                     failure_take_explanation());
-    name_preset(comm_parent, "MPI_COMM_PARENT");
-    return MPI_SUCCESS;
+    return name_set(comm_parent, "MPI_COMM_PARENT");
 }
 
 int processes_join(int socket, struct comm **result)

@@ -42,6 +42,9 @@ static const struct library {
 
 static struct text library_folder; /* "PREFIX/lib/" */
 static struct text answer;
+/* Whether the loader was last told to open a file of Weft's. An object that it found by searching
+ * keeps the name of the file that it would have opened. */
+static bool redirected;
 static const struct library *loaded; /* the first, which fixes the process's ABI */
 
 static const char *compose(const char *const *parts)
@@ -153,6 +156,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     (void)cookie;
     (void)flag;
     const char *base = base_name(name);
+    redirected = false;
     if (!is_mpi(base))
         return (char *)name;
     const struct library *library = stand_in_for(base);
@@ -166,6 +170,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
         stop(COMPOSE("weft: this program needs ", library->stem, ".so.", library->version,
                      ", which is not in ", library_folder.bytes, library->folder,
                      ". Weft's build says what it left out, and why\n"));
+    redirected = true;
     return (char *)path;
 }
 
@@ -195,7 +200,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     if (!is_mpi(soname))
         return 0;
     const struct library *library = stand_in_for(soname);
-    if (!library || !after(map->l_name, library_folder.bytes))
+    if (!library || !(redirected || after(map->l_name, library_folder.bytes)))
         stop(COMPOSE("weft: this program loads ", map->l_name, " (", soname,
                      "), part of an MPI that Weft cannot stand in for. Rebuild it with Weft's "
                      "mpicc, or start it with that MPI's own mpiexec\n"));

@@ -19,6 +19,7 @@ static _Noreturn void reject(const struct rail *rail)
 
 static void fill_target(struct rail *rail, size_t length)
 {
+    tcp.chunk_moved_at = clock_nanoseconds();
     rail->target += length;
     rail->target_left -= length;
     if (!rail->target_left)

@@ -4,6 +4,7 @@
 
 #include "base/counters.h"
 #include "base/report.h"
+#include "transport/tcp/lend.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ enum {
     COPY_LIMIT = 2048, /* a longer payload goes to the kernel from where it lies */
     STRIPE_BYTES = 256 << 10,
     CHUNKS_PER_FLUSH = 16,
+    SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
 };
 
 static void set_blocked(struct rail *rail, bool blocked)
@@ -28,16 +30,10 @@ static void set_blocked(struct rail *rail, bool blocked)
     epoll_ctl(tcp.epoll, EPOLL_CTL_MOD, rail->socket, &interest);
 }
 
-/* Returns how many bytes went. Whether an error is a fault is for the reader to find out. */
-static size_t write_parts(struct rail *rail, struct iovec *parts, size_t count)
+/* Turns the result of writing `length` bytes into how many went. Whether an error is a fault is for
+ * the reader to find out. */
+static size_t account(struct rail *rail, ssize_t written, size_t length)
 {
-    enum { FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL };
-    size_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        total += parts[i].iov_len;
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
-    ssize_t written = count == 1 ? send(rail->socket, parts->iov_base, total, FLAGS)
-                                 : sendmsg(rail->socket, &message, FLAGS);
     if (UNLIKELY(written < 0)) {
         if (errno == EFAULT)
             report_fatal("a buffer for %s is not readable memory; check its address and count",
@@ -45,9 +41,14 @@ static size_t write_parts(struct rail *rail, struct iovec *parts, size_t count)
         rail->mute = errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
         written = 0;
     }
-    set_blocked(rail, (size_t)written < total && !rail->mute);
+    set_blocked(rail, (size_t)written < length && !rail->mute);
     counter_add(&counters.tcp_bytes, written);
     return (size_t)written;
+}
+
+static size_t write_some(struct rail *rail, const uint8_t *bytes, size_t length, int flags)
+{
+    return account(rail, send(rail->socket, bytes, length, SEND_FLAGS | flags), length);
 }
 
 static bool is_in_chunk(const struct rail *rail)
@@ -57,14 +58,19 @@ static bool is_in_chunk(const struct rail *rail)
 
 static bool write_chunk(struct rail *rail)
 {
-    struct iovec parts[] = {{rail->head + sizeof rail->head - rail->head_left, rail->head_left},
-                            {(void *)rail->body, rail->body_left}};
-    size_t written = write_parts(rail, parts, COUNT_OF(parts));
-    size_t of_head = smaller(written, rail->head_left);
+    size_t of_head = 0, of_body = 0;
+    if (rail->head_left)
+        of_head = write_some(rail, rail->head + sizeof rail->head - rail->head_left,
+                             rail->head_left, MSG_MORE);
     rail->head_left -= of_head;
-    rail->body += written - of_head;
-    rail->body_left -= written - of_head;
-    return written;
+    if (!rail->head_left)
+        of_body =
+            account(rail, lend_or_send(rail->socket, rail->body, rail->body_left), rail->body_left);
+    if (of_body)
+        tcp.chunk_moved_at = clock_nanoseconds();
+    rail->body += of_body;
+    rail->body_left -= of_body;
+    return of_head || of_body;
 }
 
 static void begin_chunk(struct route *route, struct rail *rail)
@@ -97,8 +103,7 @@ static bool write_frames(struct route *route)
     struct buffer *output = &route->output;
     if (!buffer_length(output) || !can_write(rail) || is_in_chunk(rail))
         return false;
-    size_t written =
-        write_parts(rail, &(struct iovec){output->bytes + output->start, buffer_length(output)}, 1);
+    size_t written = write_some(rail, output->bytes + output->start, buffer_length(output), 0);
     output->start += written;
     return written;
 }
@@ -231,7 +236,10 @@ static void write_in_place(struct route *route, const struct parcel *parcel, siz
     struct iovec parts[] = {{output->bytes + output->start, buffer_length(output)},
                             {(void *)parcel->payload, parcel->length},
                             {(void *)zeroes, padding}};
-    size_t written = write_parts(route->rails[0], parts, COUNT_OF(parts));
+    struct rail *rail = route->rails[0];
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    size_t written = account(rail, sendmsg(rail->socket, &message, SEND_FLAGS),
+                             buffer_length(output) + parcel->length + padding);
     output->start += smaller(written, parts[0].iov_len);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         size_t gone = smaller(written, parts[i].iov_len), left = parts[i].iov_len - gone;

@@ -72,8 +72,15 @@ static void tune(int socket)
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
     set_option(socket, IPPROTO_TCP, TCP_RTO_MAX_MS, seconds * 1000);
-    /* A slow rail must not queue up chunks that a fast one could carry. */
-    set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
+}
+
+/* A slow rail must not queue up chunks that a fast one could carry. A lone rail is faster without.
+ */
+static void keep_queues_short(const struct route *route)
+{
+    for (int number = 0; route->rails[1] && number < RAIL_LIMIT; number++)
+        if (route->rails[number])
+            set_option(route->rails[number]->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
 }
 
 void route_add_rail(struct route *route, int number, int socket, int own_port)
@@ -91,6 +98,7 @@ void route_add_rail(struct route *route, int number, int socket, int own_port)
     pthread_mutex_lock(&route->mutex);
     route->rails[number] = rail;
     tcp.rail_count++;
+    keep_queues_short(route);
     if (epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {rail}}))
         report_fatal("cannot watch the connection to %s: %s", route->description, strerror(errno));
     bool moved = output_flush(route);

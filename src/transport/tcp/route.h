@@ -100,6 +100,7 @@ struct tcp {
     int bell;  /* the caretaker has made room for sends */
     atomic_int rail_count, blocked_count;
     atomic_uint polls;
+    _Atomic int64_t chunk_moved_at;
     bool closing;               /* what still arrives is dropped */
     struct route *_Atomic held; /* routes whose output waits for the next poll */
 

@@ -1,6 +1,7 @@
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"
+#include "transport/tcp/lend.h"
 
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -8,7 +9,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { EVENTS_PER_POLL = 32, POLLS_UNTIL_IDLE = 256, IDLE_INTERVAL = 5 * MICROSECOND };
+enum {
+    EVENTS_PER_POLL = 32,
+    AWAKE_AFTER_CHUNK = MILLISECOND,
+    POLLS_UNTIL_IDLE = 256,
+    IDLE_INTERVAL = 5 * MICROSECOND
+};
 
 struct tcp tcp = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -149,6 +155,9 @@ static bool tcp_poll(void)
 
 static bool tcp_prepare_to_sleep(struct sleep_plan *plan)
 {
+    /* The gaps in and between large messages are longer than a usual spin, and waking is slow. */
+    if (!job.crowded && clock_nanoseconds() - tcp.chunk_moved_at < AWAKE_AFTER_CHUNK)
+        return false;
     plan->descriptor = tcp.epoll;
     return !output_flush_held() && !bell_hush(tcp.bell);
 }
@@ -216,6 +225,7 @@ static void tcp_close(void)
         route_free(route);
     }
     gets_close();
+    lending_close();
     close(tcp.epoll);
     close(tcp.bell);
     busy_rail = NULL;
@@ -228,7 +238,7 @@ struct transport tcp_transport = {
     .exclusivity = 10,
     .latency_nanoseconds = 20 * MICROSECOND,
     .megabytes_per_second = 1250,
-    .get_threshold = 256 << 10,
+    .get_threshold = 96 << 10,
     .registration_step = 1 << 30,
     .open = tcp_open,
     .close = tcp_close,

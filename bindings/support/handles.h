@@ -23,7 +23,8 @@ ALWAYS_INLINE abi_handle handle_out(void *any, enum object_kind kind)
     struct object *object = any;
     if (!object)
         return null_handle(kind);
-    if (object_is_predefined(object) && predefined_handle(object_number(object)))
+    if (kind != OBJECT_REQUEST && object_is_predefined(object) &&
+        predefined_handle(object_number(object)))
         return predefined_handle(object_number(object));
     return dynamic_handle(object);
 }

@@ -118,14 +118,20 @@ ALWAYS_INLINE void lock_release(struct lock *lock)
         lock_wake_one(lock);
 }
 
+ALWAYS_INLINE int solo_count_add(atomic_int *count, int change)
+{
+    int value = atomic_load_explicit(count, memory_order_relaxed) + change;
+    atomic_store_explicit(count, value, memory_order_relaxed);
+    return value;
+}
+
 /* Adds to a count that threads share, and returns the new value. */
 ALWAYS_INLINE int shared_count_add(atomic_int *count, int change)
 {
     /* Acquire and release: whoever sees zero sees all that the other holders wrote. */
     if (!solo_begin())
         return atomic_fetch_add_explicit(count, change, memory_order_acq_rel) + change;
-    int value = atomic_load_explicit(count, memory_order_relaxed) + change;
-    atomic_store_explicit(count, value, memory_order_relaxed);
+    int value = solo_count_add(count, change);
     solo_end();
     return value;
 }

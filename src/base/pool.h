@@ -53,12 +53,22 @@ ALWAYS_INLINE void *pool_take(struct pool *pool, size_t size)
     return item;
 }
 
+ALWAYS_INLINE struct pool_trailer *pool_trailer_of(void *item, size_t size)
+{
+    return (struct pool_trailer *)((char *)item + size);
+}
+
+ALWAYS_INLINE void pool_give_back_solo(void *item, size_t size)
+{
+    struct pool_trailer *trailer = pool_trailer_of(item, size);
+    trailer->next_free = trailer->home->free;
+    trailer->home->free = trailer;
+}
+
 ALWAYS_INLINE void pool_give_back(void *item, size_t size)
 {
-    struct pool_trailer *trailer = (struct pool_trailer *)((char *)item + size);
-    struct pool_shard *shard = trailer->home;
+    struct pool_shard *shard = pool_trailer_of(item, size)->home;
     lock_acquire(&shard->lock);
-    trailer->next_free = shard->free;
-    shard->free = trailer;
+    pool_give_back_solo(item, size);
     lock_release(&shard->lock);
 }

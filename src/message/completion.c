@@ -1,5 +1,5 @@
 /* The calls that wait for, test and inspect requests. */
-#include "message/pooled.h"
+#include "message/receive.h"
 
 /* MPI's get_status calls report like its test calls, but leave the requests as they are. */
 enum ending { FINISH, INSPECT };
@@ -60,6 +60,9 @@ ALWAYS_INLINE void flush_held_parcels(void)
 int request_wait(struct request **request, struct status *status)
 {
     flush_held_parcels();
+    if (*request && (*request)->kind == &receive_kind &&
+        receives_finish_directly(1, request, status))
+        return MPI_SUCCESS;
     if (is_active(*request))
         request_await(*request);
     return report(request, status, FINISH);
@@ -73,6 +76,11 @@ int request_wait_all(int count, struct request **requests, struct status *status
         if (requests[i] == &request_born_complete && !statuses) {
             requests[i] = NULL;
             continue;
+        }
+        if (requests[i] && requests[i]->kind == &receive_kind && !result) {
+            i += receives_finish_directly(count - i, &requests[i], status_at(statuses, i));
+            if (i == count)
+                break;
         }
         if (is_active(requests[i]))
             request_await(requests[i]);

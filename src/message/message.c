@@ -20,7 +20,8 @@ struct request request_born_complete = {
     .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
 };
 
-static struct message message_from_nobody;
+static struct matcher matcher_of_nobody;
+static struct message message_from_nobody = {.team = &(struct team){.matcher = &matcher_of_nobody}};
 
 void credit_send(struct peer *peer)
 {

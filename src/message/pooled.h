@@ -37,14 +37,20 @@ ALWAYS_INLINE void data_write(const struct data *data, int64_t offset, const voi
 INTERNAL atomic_int abandoned_sends;
 
 /* A pooled request keeps its handle number from one use to the next. */
-ALWAYS_INLINE void pooled_request_init(struct request *request, const struct request_kind *kind,
-                                       const struct team *team, const struct data *data)
+ALWAYS_INLINE void pooled_request_reset(struct request *request, const struct request_kind *kind,
+                                        struct object *owner)
 {
     request->object.kind = OBJECT_REQUEST;
     atomic_store_explicit(&request->state, REQUEST_PENDING, memory_order_relaxed);
     request->kind = kind;
-    request->owner = team->owner;
+    request->owner = owner;
     request->status.error = MPI_SUCCESS;
+}
+
+ALWAYS_INLINE void pooled_request_init(struct request *request, const struct request_kind *kind,
+                                       const struct team *team, const struct data *data)
+{
+    pooled_request_reset(request, kind, team->owner);
     if (team->owner)
         object_retain(team->owner);
     if (data->type)

@@ -1,16 +1,10 @@
-/* The calls that receive, and the path that most short messages take. */
+/* Receives of every kind. The commonest have a shorter way in direct.c. */
 #include "message/receive.h"
 
 #include "base/report.h"
 #include "transport/engine.h"
-#include "transport/shm/shm.h"
 
 #include <inttypes.h>
-
-enum {
-    RING_WATCH_LOADS = 1500, /* about a microsecond, during which nothing else is polled */
-    DIRECT_RECEIVES_PER_POLL = 64,
-};
 
 struct pool receive_pool;
 
@@ -42,14 +36,13 @@ static int free_receive(struct request *request)
 static int cancel_receive(struct request *request)
 {
     struct receive *receive = (struct receive *)request;
-    if (!receive->matcher)
-        return MPI_SUCCESS;
-    lock_acquire(&receive->matcher->lock);
+    struct matcher *matcher = receive->team->matcher;
+    lock_acquire(&matcher->lock);
     bool was_queued = receive->is_queued;
     if (was_queued)
-        queue_remove(&receive->matcher->receives, &receive->entry);
+        queue_remove(&matcher->receives, &receive->entry);
     receive->is_queued = false;
-    lock_release(&receive->matcher->lock);
+    lock_release(&matcher->lock);
     if (was_queued) {
         status_set(&request->status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
         request->status.cancelled = true;
@@ -68,7 +61,7 @@ static void explain_truncation(struct request *request)
         request->status.source, request->status.tag, receive->sent_bytes, receive->data.bytes);
 }
 
-static const struct request_kind receive_kind = {
+const struct request_kind receive_kind = {
     .free = free_receive, .cancel = cancel_receive, .explain = explain_truncation};
 
 ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const struct data *data,
@@ -78,7 +71,7 @@ ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const
     struct receive *receive = pool_take(&receive_pool, sizeof *receive);
     pooled_request_init(&receive->request, kind, team, data);
     receive->data = *data;
-    receive->matcher = team->matcher;
+    receive->team = team;
     receive->is_blocking = is_blocking;
     receive->entry.source = rank;
     receive->entry.tag = tag;
@@ -87,6 +80,7 @@ ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const
 
 static NEVER_INLINE void receive_nothing(struct receive *receive)
 {
+    receive->is_queued = false;
     status_set(&receive->request.status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     request_complete(&receive->request);
 }
@@ -129,83 +123,26 @@ int receive_await(struct receive *receive, struct status *status)
     return error;
 }
 
-int message_start_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
-                          struct team *team, struct request **request)
+int receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                         struct team *team, struct request **request)
 {
     struct data data = data_of(buffer, count, type);
-    struct receive *receive = new_receive(&receive_kind, &data, rank, tag, team, false);
-    *request = &receive->request;
-    post(receive, team->matcher, rank, tag);
+    *request = &receive_start(&data, rank, tag, team, false)->request;
     return MPI_SUCCESS;
 }
 
-/* The sender's ring, if its next record is sure to be the first that this receive could match. */
-ALWAYS_INLINE struct ring_reader *ring_to_watch(int rank, const struct team *team)
-{
-    const struct matcher *matcher = team->matcher;
-    if (rank < 0 || queue_first(&matcher->receives) || queue_first(&matcher->messages))
-        return NULL;
-    const struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
-    return peer ? peer->incoming : NULL;
-}
-
-/* Copies a short message straight from the ring, with no request. The caller is solo. */
-ALWAYS_INLINE bool receive_directly(char *buffer, int64_t capacity, int rank, int tag,
-                                    const struct team *team, struct status *status)
-{
-    struct ring_reader *reader = ring_to_watch(rank, team);
-    if (!reader)
-        return false;
-    struct record record;
-    const char *content = ring_peek(reader, &record);
-    if (!content) {
-        if (capacity > SHM_INLINE_PAYLOAD || job.crowded || !outbox_is_empty())
-            return false;
-        for (int loads = RING_WATCH_LOADS; !(content = ring_peek(reader, &record));)
-            if (--loads == 0)
-                return false;
-    }
-    const struct envelope *envelope = (const struct envelope *)content;
-    int64_t bytes = record.length;
-    if (record.handler != HANDLER_EAGER || record.spooled || envelope->context != team->context ||
-        !receive_accepts(rank, tag, envelope->source, envelope->tag) || bytes > capacity)
-        return false;
-    copy_bytes(buffer, envelope + 1, bytes);
-    status_set(status, rank, envelope->tag, bytes);
-    if (UNLIKELY(ring_advance(reader, record_bytes(sizeof *envelope + bytes))))
-        shm_report(reader);
-    credit_return(reader->peer, bytes);
-    return true;
-}
-
-static NEVER_INLINE int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
-                                       int tag, struct team *team, struct status *status)
+int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                   struct team *team, struct status *status)
 {
     struct data data = data_of(buffer, count, type);
     return receive_await(receive_start(&data, rank, tag, team, true), status);
-}
-
-int message_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
-                    struct team *team, struct status *status)
-{
-    static unsigned direct_receives;
-    if (LIKELY(type->contiguous && solo_try())) {
-        /* A run of direct receives must not starve everything else. */
-        bool must_poll = ++direct_receives % DIRECT_RECEIVES_PER_POLL == 0;
-        bool received = !must_poll && receive_directly(datatype_first_byte(type, buffer),
-                                                       count * type->size, rank, tag, team, status);
-        solo_end();
-        if (LIKELY(received))
-            return MPI_SUCCESS;
-    }
-    return receive_slowly(buffer, count, type, rank, tag, team, status);
 }
 
 static int restart_receive(struct request *request)
 {
     struct receive *receive = (struct receive *)request;
     request->status.error = MPI_SUCCESS;
-    post(receive, receive->matcher, receive->entry.source, receive->entry.tag);
+    post(receive, receive->team->matcher, receive->entry.source, receive->entry.tag);
     return MPI_SUCCESS;
 }
 
@@ -226,17 +163,17 @@ int message_start_receive_claimed(void *buffer, int64_t count, struct datatype *
                                   struct message **message, struct request **request)
 {
     struct message *claimed = *message;
-    struct object *owner = claimed->owner;
     struct data data = data_of(buffer, count, type);
-    struct receive *receive =
-        new_receive(&receive_kind, &data, 0, 0, &(struct team){.owner = owner}, false);
+    const struct team *team = claimed->team;
+    struct receive *receive = new_receive(&receive_kind, &data, 0, 0, team, false);
+    receive->is_queued = false;
     *request = &receive->request;
     *message = NULL;
     if (object_is_predefined(&claimed->object))
         receive_nothing(receive);
     else
         unexpected_deliver(claimed, receive);
-    object_release(owner);
+    object_release(team->owner);
     return MPI_SUCCESS;
 }
 

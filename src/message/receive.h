@@ -8,7 +8,7 @@
 struct receive {
     struct request request;
     struct data data;
-    struct matcher *matcher;
+    const struct team *team;
     int64_t sent_bytes;
     bool is_queued;   /* under the matcher's lock */
     bool is_blocking; /* its caller does nothing but wait for it */
@@ -17,7 +17,7 @@ struct receive {
 
 struct message {
     struct object object;
-    struct object *owner; /* retained while a matched probe's caller holds the message */
+    const struct team *team; /* once a matched probe has claimed it, and retained the owner */
     struct peer *from;
     int64_t bytes;
     struct arrival *arrival; /* NULL if it came whole */
@@ -27,6 +27,7 @@ struct message {
 };
 
 INTERNAL struct pool receive_pool;
+INTERNAL const struct request_kind receive_kind;
 
 /* Notes whose message the receive has matched. */
 ALWAYS_INLINE void receive_note_match(struct receive *receive, int source, int tag, int64_t bytes)
@@ -54,6 +55,16 @@ ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct
 struct receive *receive_start(const struct data *data, int rank, int tag, struct team *team,
                               bool is_blocking);
 int receive_await(struct receive *receive, struct status *status);
+
+/* message_start_receive() and message_receive() for any arguments. */
+int receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                         struct team *team, struct request **request);
+int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                   struct team *team, struct status *status);
+
+/* Finishes the first requests for as long as they are plain receives that succeed with little or no
+ * waiting, and returns how many. */
+int receives_finish_directly(int count, struct request **requests, struct status *statuses);
 
 /* Queues a message that no receive wanted, under the matcher's lock, with room for `held_bytes`. */
 struct message *unexpected_add(struct matcher *matcher, struct peer *from,

@@ -84,7 +84,7 @@ static bool look(int rank, int tag, struct team *team, struct message **claimed,
         if (claimed) {
             queue_remove(&matcher->messages, entry);
             message->object.kind = OBJECT_MESSAGE;
-            message->owner = team->owner;
+            message->team = team;
             if (team->owner)
                 object_retain(team->owner);
             *claimed = message;

@@ -110,9 +110,13 @@ static enum outcome send_spooled(struct peer *peer, struct shm_link *link, struc
             parcel->header_length);
 
     /* The sender probably waits now, and its next message is probably like this one. */
-    size_t ahead = is_last && !is_far ? smaller(PREFETCH_LIMIT, (int64_t)loan.length) : 0;
-    for (size_t at = 0; at < ahead && at < loan.free_after; at += CACHE_LINE)
-        prefetch_for_writing(payload + round_up(loan.length, CACHE_LINE) + at);
+    if (is_last && !is_far) {
+        char *next = payload + round_up(loan.length, CACHE_LINE);
+        char *end =
+            next + smaller(smaller(PREFETCH_LIMIT, (int64_t)loan.length), (int64_t)loan.free_after);
+        for (; next < end; next += CACHE_LINE)
+            prefetch_for_writing(next);
+    }
     return OUTCOME_DONE;
 }
 

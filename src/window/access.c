@@ -64,18 +64,17 @@ ALWAYS_INLINE bool updated_directly(struct window *window, int rank, int64_t dis
     return true;
 }
 
-/* A first operation after a fence opens its epoch, unless another kind is open. */
+/* A first operation after a fence opens its epoch. */
 static int check_epoch(struct window *window, int rank)
 {
-    if (rank != MPI_PROC_NULL && epoch_is_open(window, &window->targets[rank]))
+    if (rank == MPI_PROC_NULL || epoch_is_open(window, &window->targets[rank]))
         return MPI_SUCCESS;
     lock_acquire(&window->lock);
-    bool other_epoch = window->started || window->locked_all || window->locked_targets;
-    bool fenced = !other_epoch && window->fence != FENCE_NONE;
-    if (fenced && rank != MPI_PROC_NULL)
+    bool fenced = window->fence != FENCE_NONE;
+    if (fenced)
         atomic_store_explicit(&window->fence, FENCE_EPOCH, memory_order_relaxed);
     lock_release(&window->lock);
-    if (fenced || rank == MPI_PROC_NULL)
+    if (fenced)
         return MPI_SUCCESS;
     return FAIL(MPI_ERR_RMA_SYNC,
                 "no access epoch is open on rank %d; open one with MPI_Win_fence, MPI_Win_start, "
@@ -343,7 +342,8 @@ int window_compare_and_swap(const void *origin, const void *compare, void *resul
                             struct datatype *type, int rank, int64_t displacement,
                             struct window *window)
 {
-    if (type->element < ELEMENT_INT8 || type->element > ELEMENT_LOGICAL128)
+    bool is_character = type->basic == type && type->size == 1;
+    if ((type->element < ELEMENT_INT8 || type->element > ELEMENT_LOGICAL128) && !is_character)
         return FAIL(MPI_ERR_TYPE,
                     "datatype is %s; it must be a predefined integer, logical or byte",
                     datatype_label(type));

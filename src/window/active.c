@@ -46,6 +46,14 @@ int window_check_no_access_epoch(const struct window *window, bool locks_may_sta
     return check_no_epoch_but_fence(window, locks_may_stay);
 }
 
+int window_admit_epoch(struct window *window, bool locks_may_stay)
+{
+    int error = window_check_no_access_epoch(window, locks_may_stay);
+    if (!error)
+        atomic_store_explicit(&window->fence, FENCE_NONE, memory_order_relaxed);
+    return error;
+}
+
 int window_check_not_posted(const struct window *window)
 {
     return window->posted ? refuse_overlap("MPI_Win_post", "MPI_Win_wait") : MPI_SUCCESS;
@@ -127,7 +135,7 @@ int window_start(struct group *group, int assertions, struct window *window)
     int error = window_check_assertions(assertions);
     error = error ? error : ranks_of(group, window, &ranks);
     lock_acquire(&window->lock);
-    error = error ? error : window_check_no_access_epoch(window, false);
+    error = error ? error : window_admit_epoch(window, false);
     window->started |= !error;
     lock_release(&window->lock);
     if (error) {

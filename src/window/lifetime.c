@@ -267,6 +267,8 @@ int window_create_dynamic(struct info *info, struct comm *comm, struct window **
 static int allocate_own_part(struct window *window, struct info *info)
 {
     struct target *own = own_target(window);
+    if (!own->size)
+        return MPI_SUCCESS;
     own->memory = window->allocation =
         shareable_allocate((size_t)own->size, memory_alignment_hint(info));
     return own->memory ? MPI_SUCCESS : MPI_ERR_NO_MEM;

@@ -21,7 +21,7 @@ static int claim(struct window *window, int rank)
 {
     struct target *target = &window->targets[rank];
     lock_acquire(&window->lock);
-    int error = window_check_no_access_epoch(window, true);
+    int error = window_admit_epoch(window, true);
     if (!error && hold_on(target) != HOLD_NONE)
         error = FAIL(MPI_ERR_RMA_SYNC, "this process has already locked rank %d; unlock it first",
                      rank);
@@ -126,7 +126,7 @@ int window_lock_all(int assertions, struct window *window)
 {
     int error = window_check_assertions(assertions);
     lock_acquire(&window->lock);
-    error = error ? error : window_check_no_access_epoch(window, false);
+    error = error ? error : window_admit_epoch(window, false);
     window->locked_all |= !error;
     lock_release(&window->lock);
     if (error)

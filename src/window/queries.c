@@ -18,6 +18,8 @@ void window_describe(struct window *window, struct info *info)
     for (size_t i = 0; i < COUNT_OF(DEFAULT_HINTS); i++)
         info_set(window->hints, DEFAULT_HINTS[i][0], DEFAULT_HINTS[i][1]);
     info_update(window->hints, info);
+    if (window->flavor == MPI_WIN_FLAVOR_SHARED)
+        info_set(window->hints, "alloc_shared_noncontig", window->contiguous ? "false" : "true");
 
     const struct target *own = own_target(window);
     attribute_preset(window, MPI_WIN_BASE, ATTRIBUTE_POINTER, (intptr_t)own->memory);
@@ -44,8 +46,6 @@ int window_get_info(struct window *window, struct info **info)
 {
     *info = info_copy(window->hints);
     info_set(*info, "mpi_memory_alloc_kinds", "mpi,system");
-    if (window->flavor == MPI_WIN_FLAVOR_SHARED)
-        info_set(*info, "alloc_shared_noncontig", window->contiguous ? "false" : "true");
     return MPI_SUCCESS;
 }
 

@@ -136,6 +136,9 @@ int window_check_assertions(int assertions);
 int window_check_no_access_epoch(const struct window *window, bool locks_may_stay);
 int window_check_not_posted(const struct window *window);
 
+/* The same check for a lock or a start, after which the last fence can open no epoch. */
+int window_admit_epoch(struct window *window, bool locks_may_stay);
+
 /* Fills in the hints and the predefined attributes. */
 void window_describe(struct window *window, struct info *info);
 

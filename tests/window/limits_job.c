@@ -44,6 +44,7 @@ static void epochs_are_enforced(enum flavor flavor)
     CHECK_ERROR(MPI_Win_lock(MPI_LOCK_SHARED, size, 0, handle), MPI_ERR_RANK);
     CHECK_ERROR(MPI_Win_fence(-1, handle), MPI_ERR_ASSERT);
 
+    MPI_Win_fence(0, handle);
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, handle);
     CHECK_ERROR(put(&window, other, 0, 8), MPI_ERR_RMA_SYNC);
     CHECK_ERROR(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, handle), MPI_ERR_RMA_SYNC);
@@ -51,6 +52,7 @@ static void epochs_are_enforced(enum flavor flavor)
     CHECK_ERROR(MPI_Win_fence(0, handle), MPI_ERR_RMA_SYNC);
     CHECK_ERROR(MPI_Win_free(&handle), MPI_ERR_RMA_SYNC);
     MPI_Win_unlock(rank, handle);
+    CHECK_ERROR(put(&window, other, 0, 8), MPI_ERR_RMA_SYNC);
 
     MPI_Win_start(MPI_GROUP_EMPTY, 0, handle);
     CHECK_ERROR(put(&window, other, 0, 8), MPI_ERR_RMA_SYNC);

@@ -200,6 +200,7 @@ static int perform(struct window *window, int rank, int64_t displacement, struct
         *request = &request_born_complete;
     if (moves_data && window->targets[rank].direct) {
         apply(&window->targets[rank], action);
+        stores_unflushed = true;
         counter_add(&counters.window_direct, 1);
     } else if (moves_data) {
         remote_issue(remote_of(window, rank), action, request);
@@ -225,8 +226,10 @@ int window_put(const void *origin, int64_t origin_count, struct datatype *origin
 {
     int64_t bytes = 0;
     char *memory = reach_run(window, rank, displacement, target_count, target_type, &bytes);
-    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count))
+    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count)) {
+        stores_unflushed = true;
         return copy_directly(memory, datatype_first_byte(origin_type, origin), bytes);
+    }
     return window_start_put(origin, origin_count, origin_type, rank, displacement, target_count,
                             target_type, window, NULL);
 }

@@ -97,8 +97,15 @@ static int ranks_of(const struct group *group, const struct window *window, int 
     return MPI_SUCCESS;
 }
 
-static void notify(struct window *window, int rank, int tag)
+/* An origin with a seat at the target is told, and tells, by a count in it; any other by a message.
+ */
+static void notify(struct window *window, int rank, _Atomic uint64_t *count, int tag)
 {
+    if (count) {
+        ++*count; /* pairs with the loads in await_post() and has_completed() */
+        window_wake(window, rank);
+        return;
+    }
     struct request *request = NULL;
     message_start_send(NULL, 0, datatype_predefined(NUMBER_MPI_BYTE), rank, tag, &window->team,
                        &request);
@@ -114,19 +121,36 @@ int window_post(struct group *group, int assertions, struct window *window)
     error = error ? error : window_check_not_posted(window);
     window->posted |= !error;
     lock_release(&window->lock);
-    if (!error) {
-        window->posted_count = group->map.size;
-        window->completions = allocate((size_t)group->map.size, sizeof(struct request *));
-        memory_barrier();
+    if (error) {
+        free(ranks);
+        return error;
     }
-    for (int i = 0; !error && i < group->map.size; i++) {
-        if (!(assertions & MPI_MODE_NOCHECK))
-            notify(window, ranks[i], TAG_POST);
-        message_start_receive(NULL, 0, datatype_predefined(NUMBER_MPI_BYTE), ranks[i], TAG_COMPLETE,
-                              &window->team, &window->completions[i]);
+    window->posted_ranks = ranks;
+    window->posted_count = group->map.size;
+    light_barrier();
+    for (int i = 0; i < group->map.size; i++) {
+        struct seat *guest = window->targets[ranks[i]].guest;
+        if (guest || !(assertions & MPI_MODE_NOCHECK))
+            notify(window, ranks[i], guest ? &guest->posts : NULL, TAG_POST);
     }
-    free(ranks);
-    return error;
+    return MPI_SUCCESS;
+}
+
+static void take_notice(struct window *window, int rank, int tag)
+{
+    message_receive(NULL, 0, datatype_predefined(NUMBER_MPI_BYTE), rank, tag, &window->team, NULL);
+}
+
+static void await_post(struct window *window, int rank)
+{
+    struct seat *seat = window->targets[rank].seat;
+    if (!seat) {
+        take_notice(window, rank, TAG_POST);
+        return;
+    }
+    struct wait wait = {.word = &seat->posts, .seen = seat->completions};
+    while (seat->posts <= wait.seen)
+        progress_wait(&wait);
 }
 
 int window_start(struct group *group, int assertions, struct window *window)
@@ -146,8 +170,7 @@ int window_start(struct group *group, int assertions, struct window *window)
     window->started_count = group->map.size;
     for (int i = 0; i < group->map.size; i++) {
         if (!(assertions & MPI_MODE_NOCHECK))
-            message_receive(NULL, 0, datatype_predefined(NUMBER_MPI_BYTE), ranks[i], TAG_POST,
-                            &window->team, NULL);
+            await_post(window, ranks[i]);
         set_hold(&window->targets[ranks[i]], HOLD_STARTED);
     }
     return MPI_SUCCESS;
@@ -165,36 +188,60 @@ int window_complete(struct window *window)
     if (!window->started)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_start has not opened an epoch on this window");
     int error = remotes_flush(window, true);
-    memory_barrier();
+    light_barrier();
     for (int i = 0; i < window->started_count; i++) {
-        set_hold(&window->targets[window->started_ranks[i]], HOLD_NONE);
-        notify(window, window->started_ranks[i], TAG_COMPLETE);
+        int rank = window->started_ranks[i];
+        struct target *target = &window->targets[rank];
+        set_hold(target, HOLD_NONE);
+        notify(window, rank, target->seat ? &target->seat->completions : NULL, TAG_COMPLETE);
     }
     free(window->started_ranks);
     close_epoch(window, &window->started);
     return error;
 }
 
-/* With no `flag`, waits. */
-static int end_exposure(struct window *window, int *flag)
+/* Answers true only once for each epoch. */
+static bool has_completed(struct window *window, int rank, bool waits)
+{
+    struct seat *guest = window->targets[rank].guest;
+    if (guest) {
+        struct wait wait = {.word = &guest->completions, .seen = guest->posts - 1};
+        while (waits && guest->completions <= wait.seen)
+            progress_wait(&wait);
+        return guest->completions > wait.seen;
+    }
+    int has_come = waits;
+    if (!waits)
+        message_try_probe(rank, TAG_COMPLETE, &window->team, &has_come, NULL);
+    if (has_come)
+        take_notice(window, rank, TAG_COMPLETE);
+    return has_come;
+}
+
+static int end_exposure(struct window *window, bool waits, int *ended)
 {
     if (!window->posted)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_post has not opened an epoch on this window");
-    int error = flag ? request_test_all(window->posted_count, window->completions, flag, NULL)
-                     : request_wait_all(window->posted_count, window->completions, NULL);
-    if (!flag || *flag) {
-        free(window->completions);
+    while (window->posted_count &&
+           has_completed(window, window->posted_ranks[window->posted_count - 1], waits))
+        window->posted_count--;
+    *ended = !window->posted_count;
+    if (*ended) {
+        free(window->posted_ranks);
         close_epoch(window, &window->posted);
+    } else {
+        progress_poll_politely();
     }
-    return error;
+    return MPI_SUCCESS;
 }
 
 int window_wait(struct window *window)
 {
-    return end_exposure(window, NULL);
+    int ended = false;
+    return end_exposure(window, true, &ended);
 }
 
 int window_test(struct window *window, int *flag)
 {
-    return end_exposure(window, flag);
+    return end_exposure(window, false, flag);
 }

@@ -205,6 +205,9 @@ static int introduce(struct window *window, int error)
     progress_hold(); /* publishes the targets to the threads that run handlers */
     progress_release();
     collective_allreduce(&window->collective, verdict, VERDICTS, NUMBER_MPI_MAX);
+    struct control *control = own_target(window)->control;
+    for (int i = 0; control && i < control->seats_taken; i++)
+        window->targets[control->seats[i].rank].guest = &control->seats[i];
     window->serves = verdict[VERDICT_NEEDS_SERVICE];
     window->poll_mask = window->serves ? 0 : RARE_POLLS;
     int64_t failure = verdict[VERDICT_FAILURE];

@@ -31,13 +31,9 @@ static void wake_seated(struct window *window, struct control *control)
 {
     int seats = control->seats_taken;
     for (struct seat *seat = control->seats; seat < control->seats + seats; seat++) {
-        if (!seat->waiting ||
-            !ticket_is_admitted(&control->lock, (struct ticket){seat->ticket, seat->exclusive}))
-            continue;
-        if (seat->rank == window->rank)
-            progress_wake();
-        else
-            peer_wake(team_peer(&window->team, seat->rank));
+        if (seat->waiting &&
+            ticket_is_admitted(&control->lock, (struct ticket){seat->ticket, seat->exclusive}))
+            window_wake(window, seat->rank);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Epochs in which the target takes no part: locks and flushes. */
 #include "window/locks.h"
 
+FAST_THREAD_LOCAL bool stores_unflushed;
 static FAST_THREAD_LOCAL uint8_t calls_without_waiting;
 
 static NEVER_INLINE int poll_once(void)
@@ -13,8 +14,18 @@ static NEVER_INLINE int poll_once(void)
  * to move, or its core. */
 ALWAYS_INLINE int breathe(const struct window *window)
 {
-    memory_barrier();
     return UNLIKELY(!(++calls_without_waiting & window->poll_mask)) ? poll_once() : MPI_SUCCESS;
+}
+
+/* Only a store can still be on its way. In a shared window it may be the program's own. */
+ALWAYS_INLINE void flush_mapped(const struct window *window)
+{
+    if (stores_unflushed || window->flavor == MPI_WIN_FLAVOR_SHARED) {
+        stores_unflushed = false;
+        memory_barrier();
+    } else {
+        light_barrier();
+    }
 }
 
 static int claim(struct window *window, int rank)
@@ -73,7 +84,6 @@ ALWAYS_INLINE bool is_locked(struct window *window, int rank)
 static NEVER_INLINE int flush_remote(struct target *target, bool at_target)
 {
     struct remote *remote = target->remote;
-    memory_barrier();
     if (remote && at_target)
         remote_ask_to_confirm(remote);
     return remote ? remote_await(remote, at_target) : MPI_SUCCESS;
@@ -84,7 +94,11 @@ ALWAYS_INLINE int flush(struct window *window, int rank, bool at_target)
     if (UNLIKELY(!is_locked(window, rank)))
         return refuse_unlocked(window, rank);
     struct target *target = &window->targets[rank];
-    return LIKELY(target->direct) ? breathe(window) : flush_remote(target, at_target);
+    if (UNLIKELY(!target->direct))
+        return flush_remote(target, at_target);
+    if (at_target)
+        flush_mapped(window);
+    return breathe(window);
 }
 
 int window_flush(int rank, struct window *window)
@@ -106,7 +120,9 @@ int window_unlock(int rank, struct window *window)
                     rank);
     struct target *target = &window->targets[rank];
     int error = target->direct ? MPI_SUCCESS : flush_remote(target, true);
-    if (hold_on(target) != HOLD_UNCHECKED)
+    if (hold_on(target) == HOLD_UNCHECKED)
+        flush_mapped(window);
+    else
         target_unlock(window, rank, hold_on(target) == HOLD_EXCLUSIVE);
     lock_acquire(&window->lock);
     set_hold(target, HOLD_NONE);
@@ -142,6 +158,7 @@ int window_unlock_all(struct window *window)
     if (!window->locked_all)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has not opened an epoch on this window");
     int error = remotes_flush(window, true);
+    flush_mapped(window);
     if (hold_on(own_target(window)) != HOLD_UNCHECKED)
         targets_unlock_all(window);
     set_all_holds(window, HOLD_NONE);
@@ -161,6 +178,7 @@ static int flush_all(struct window *window, bool at_targets)
         return FAIL(MPI_ERR_RMA_SYNC,
                     "this process has locked no rank; call MPI_Win_lock or MPI_Win_lock_all first");
     int error = remotes_flush(window, at_targets);
+    flush_mapped(window);
     breathe(window);
     return error;
 }
@@ -177,5 +195,6 @@ int window_flush_local_all(struct window *window)
 
 int window_sync(struct window *window)
 {
+    memory_barrier();
     return breathe(window);
 }

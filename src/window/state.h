@@ -20,6 +20,7 @@ struct seat {
     atomic_bool waiting; /* for the lock, with this ticket */
     atomic_bool exclusive;
     _Atomic uint64_t ticket;
+    _Atomic uint64_t posts, completions; /* epochs that the target has opened, and it has ended */
     int rank;
 };
 
@@ -47,6 +48,7 @@ struct target {
     int64_t size, unit;
     struct control *control;       /* NULL unless mapped */
     struct seat *seat;             /* this process's, in `control` */
+    struct seat *guest;            /* that rank's in this process's control, if it has one */
     struct remote *_Atomic remote; /* NULL until an order or a transfer passes either way */
     _Atomic enum hold hold;
     int number;  /* of the window's object in that process */
@@ -73,8 +75,7 @@ struct window {
     int locked_targets;
     bool locked_all, started, posted;
     int *started_ranks, started_count;
-    struct request **completions; /* one from each origin that was posted to */
-    int posted_count;
+    int *posted_ranks, posted_count; /* those that have not yet been seen to complete */
 
     struct interval *regions; /* attached to a dynamic window */
     int empty_regions;
@@ -117,6 +118,9 @@ static inline void set_hold(struct target *target, enum hold hold)
     atomic_store_explicit(&target->hold, hold, memory_order_relaxed);
 }
 
+/* Whether this thread has stored into a mapped target since its last full barrier. */
+INTERNAL FAST_THREAD_LOCAL bool stores_unflushed;
+
 /* Orders this thread's loads and stores of window memory, as other processes see them. */
 ALWAYS_INLINE void memory_barrier(void)
 {
@@ -126,6 +130,23 @@ ALWAYS_INLINE void memory_barrier(void)
 #else
     atomic_thread_fence(memory_order_seq_cst);
 #endif
+}
+
+/* The same, but a load may still pass an earlier store. It costs nothing on x86. */
+ALWAYS_INLINE void light_barrier(void)
+{
+#if !defined(__SANITIZE_THREAD__)
+    atomic_thread_fence(memory_order_acq_rel);
+#endif
+}
+
+/* After a store that may end the wait of a rank on this host. */
+static inline void window_wake(struct window *window, int rank)
+{
+    if (rank == window->rank)
+        progress_wake();
+    else
+        peer_wake(team_peer(&window->team, rank));
 }
 
 COLD int window_refuse_rank(const struct window *window, int rank);

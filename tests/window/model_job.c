@@ -211,7 +211,9 @@ static void run_epoch(struct window *window, enum epoch epoch, MPI_Group everyon
         MPI_Win_fence(MPI_MODE_NOSUCCEED, handle);
     } else if (epoch == POST_AND_START) {
         MPI_Win_complete(handle);
-        MPI_Win_wait(handle);
+        int ended = random_below(&seed, 2) && MPI_Win_wait(handle) == MPI_SUCCESS;
+        while (!ended)
+            MPI_Win_test(handle, &ended);
     } else {
         MPI_Barrier(MPI_COMM_WORLD);
     }

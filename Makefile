@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize stress bench conformance apps package aarch64 clean
+.PHONY: all demo test install lint sanitize stress bench conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build
@@ -48,6 +48,18 @@ conformance: all
 
 apps: all
 	tests/apps/run.py $(BUILD) $(ARGS)
+
+CLUSTER = BUILD=$(abspath $(BUILD)) PYTHONPATH=tests python3 -B tests/cluster
+
+slurm: all
+	@scripts/need test slurmctld slurmd slurm-client
+	cmake --build $(BUILD) --target cluster_traffic
+	$(CLUSTER)/under_slurm.py $(ARGS)
+
+rdma: all
+	@scripts/need test qemu-system-x86 busybox-static kmod cpio ibverbs-providers
+	cmake --build $(BUILD) --target cluster_traffic transport_contract
+	$(CLUSTER)/on_rdma.py $(ARGS)
 
 package: all
 	@scripts/need dpkg-dev file meson autoconf

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -197,8 +198,24 @@ static void part(void)
     channel_close();
 }
 
+/* Hydra stops passing output on when it hears of an abort, and the reason would be lost. */
+static void await_reader(int descriptor)
+{
+    enum { PATIENCE_MILLISECONDS = 500 };
+    struct stat file;
+    if (fstat(descriptor, &file) || !S_ISFIFO(file.st_mode))
+        return;
+    for (int waited = 0, unread = 0; waited < PATIENCE_MILLISECONDS; waited++) {
+        if (ioctl(descriptor, FIONREAD, &unread) || !unread)
+            return;
+        usleep(1000);
+    }
+}
+
 static void abort_job(int status)
 {
+    await_reader(STDOUT_FILENO);
+    await_reader(STDERR_FILENO);
     channel_tell("cmd=abort exitcode=%d", status);
 }
 

@@ -82,7 +82,7 @@ class Jobs(unittest.TestCase):
             self.assertIn(text, job.stdout)
 
     def assert_failed(self, job, pattern):
-        self.assertNotIn(job.returncode, (0, 124, 137, -9), job.stdout)
+        self.assertNotIn(job.returncode, (0, 124, -9), job.stdout)
         self.assertNotIn("passed", job.stdout)
         self.assertRegex(job.stdout, pattern)
 

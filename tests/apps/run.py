@@ -78,7 +78,8 @@ def check_libraries(folder: Path, prefix: Path, ranks: int) -> None:
 def run(program: Program, ranks: int, launcher: str, limit: int, weft: Path | None = None) -> float:
     """Gives the seconds that a right run took. With `weft`, checks that it was what ran."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(shutil.copytree(HERE, name, dirs_exist_ok=True))
+        folder = Path(name)
+        shutil.copytree(HERE, folder, dirs_exist_ok=True)
         variables = environment(program, ranks)
 
         def shell(command: str) -> str:
@@ -115,7 +116,7 @@ def compare(program: Program, ranks: int, launchers: list[str], options: argpars
         [run(program, ranks, launcher, options.seconds) for launcher in launchers]
         for _ in range(options.time)
     ]
-    weft, own = map(statistics.median, zip(*rounds, strict=True))
+    weft, own = (statistics.median(times[side] for times in rounds) for side in (0, 1))
     return f"Weft {weft:.2f} s, its own MPI {own:.2f} s, ratio {own / weft:.2f}"
 
 

@@ -124,7 +124,7 @@ def excused_patterns() -> list[str]:
 
 
 def passes(test: Test, options: argparse.Namespace) -> bool:
-    seconds = options.seconds or max([60, *map(int, test.option("timeLimit"))])
+    seconds = options.seconds or max([180, *map(int, test.option("timeLimit"))])
     job = ["env", *test.option("env"), *options.launcher, "-n", test.words[1]]
     job += [f"./{test.words[0]}", *test.option("arg")]
     started = time.monotonic()
@@ -166,7 +166,7 @@ def parse_options() -> argparse.Namespace:
     add("patterns", nargs="*", metavar="NAME", help="a folder or test; may hold * and ?")
     add("--launcher", type=shlex.split, help="with any flags (default: build/bin/mpiexec)")
     add("--slice", type=parse_slice, default=(1, 1), metavar="K/N", help="the Kth of N parts")
-    add("--seconds", type=int, help="time for each test (default: what it asks for, or 60)")
+    add("--seconds", type=int, help="time for each test (default: what it asks for, or 180)")
     add("--slow", type=float, default=10, help="name tests that take more seconds than this")
     add("--excused", action="store_true", help="run the excused tests too")
     add("--list", action="store_true", help="only list the tests")

@@ -22,10 +22,11 @@ static const struct handle_kind {
     {"a session", MPI_ERR_SESSION},
 };
 
-__attribute__((constructor)) static void choose_fallback_handler(void)
+__attribute__((constructor)) static void adopt_habits_of_abi(void)
 {
 #ifdef MPICH_ABI
     error_fallback = FALL_BACK_WHILE_UNSET;
+    datatypes_pad_only_structs = true;
 #else
     error_fallback = IS_STANDARD_ABI ? FALL_BACK_NEVER : FALL_BACK_WITH_NO_OBJECT;
 #endif

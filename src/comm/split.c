@@ -131,13 +131,15 @@ static bool is_whole(const struct comm *part, const struct comm *comm)
 
 /* The largest parts that are smaller than the whole. A part is whole for all ranks or for none, so
  * all stop at the same level. */
-static int split_unguided(struct comm *comm, int key, struct comm **result)
+static int split_unguided(struct comm *comm, int key, struct info *info, struct comm **result)
 {
     for (int level = 0; level < HARDWARE_LEVELS; level++) {
         int error = split_by_level(comm, level, key, result);
         if (!is_whole(*result, comm)) {
             if (*result)
                 comm_report_hint(*result, "mpi_hw_resource_type", hardware_level_name(level));
+            if (*result && info)
+                info_set(info, "mpi_hw_resource_type", hardware_level_name(level));
             return error;
         }
         comm_free(result);
@@ -179,7 +181,7 @@ int comm_split_type(struct comm *comm, int type, int key, struct info *info, str
     else if (type == MPI_COMM_TYPE_SHARED)
         error = split_shared(comm, key, result);
     else if (type == MPI_COMM_TYPE_HW_UNGUIDED)
-        error = split_unguided(comm, key, result);
+        error = split_unguided(comm, key, info, result);
     else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && set && !resource)
         error = split_by_set(comm, set, key, result);
     else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)

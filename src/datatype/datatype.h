@@ -10,6 +10,7 @@ enum {
     NUMBER_MPI_UB = 517,
     NUMBER_MPI_2COMPLEX = 563,
     NUMBER_MPI_2DOUBLE_COMPLEX = 564,
+    NUMBER_MPIX_C_FLOAT16 = 565,
 };
 
 /* How a reduction reads one element. Types that are stored alike share a value. */
@@ -53,6 +54,10 @@ struct datatype {
     uint8_t alignment;
     bool lower_marked, upper_marked; /* the bound was set explicitly */
 };
+
+/* MPICH rounds up the extent of a struct alone, where the standard rounds up every type's. Its ABI
+ * sets this at load, so that programs built for it keep their layouts. */
+INTERNAL bool datatypes_pad_only_structs;
 
 /* Make and unmake the predefined types and operations. Closing deletes their attributes and names;
  * they may be opened again. */

@@ -60,7 +60,7 @@ int datatype_set_name(struct datatype *type, const char *name)
 
 int datatype_get_name(struct datatype *type, char *name, int capacity, int *length)
 {
-    return name_get(type, name, capacity, length);
+    return name_get("MPI_DATATYPE_NULL", type, name, capacity, length);
 }
 
 int address_get(const void *location, int64_t *address)

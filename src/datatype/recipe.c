@@ -225,7 +225,7 @@ int recipe_build(struct recipe *recipe, struct datatype **made)
     struct datatype *type = datatype_create();
     struct shape shape = recipe_shape(recipe);
     type->recipe = recipe;
-    if (!shape_settle(&shape, type)) {
+    if (!shape_settle(&shape, type, recipe->combiner == MPI_COMBINER_STRUCT)) {
         object_release(type);
         return FAIL(MPI_ERR_ARG, "the new type's size or bounds would not fit 64 bits; check the "
                                  "counts, strides and displacements");

@@ -1,5 +1,7 @@
 #include "datatype/shape.h"
 
+bool datatypes_pad_only_structs;
+
 static int64_t sum(struct shape *shape, int64_t a, int64_t b)
 {
     int64_t result;
@@ -23,10 +25,12 @@ int64_t shape_product(struct shape *shape, int64_t a, int64_t b)
 
 struct shape shape_of(const struct datatype *type)
 {
+    int64_t data_end = type->true_lower_bound + type->true_extent;
     return (struct shape){
         .data = {type->origin, type->size, layout_retain(type->layout)},
         .data_begin = type->true_lower_bound,
-        .data_end = type->true_lower_bound + type->true_extent,
+        .data_end = data_end,
+        .padding = type->upper_marked ? 0 : type->lower_bound + type->extent - data_end,
         .lower_mark = type->lower_bound,
         .upper_mark = type->lower_bound + type->extent,
         .lower_marked = type->lower_marked,
@@ -96,7 +100,11 @@ void shape_row_add(struct shape_row *row, const struct shape *shape, int64_t dis
         return;
     bool first = !whole->data.size;
     whole->data_begin = first ? part.data_begin : smaller(whole->data_begin, part.data_begin);
+    int64_t padded_end = sum(whole, part.data_end, part.padding);
+    if (!first)
+        padded_end = larger(padded_end, sum(whole, whole->data_end, whole->padding));
     whole->data_end = first ? part.data_end : larger(whole->data_end, part.data_end);
+    whole->padding = difference(whole, padded_end, whole->data_end);
     whole->data.size = sum(whole, whole->data.size, part.data.size);
     whole->alignment = (uint8_t)larger(whole->alignment, part.alignment);
     difference(whole, whole->data_end, whole->data_begin);
@@ -122,19 +130,24 @@ static int64_t lower_bound_of(const struct shape *shape)
     return shape->data.size ? smaller(shape->data_begin, shape->upper_mark) : shape->upper_mark;
 }
 
-static int64_t extent_of(struct shape *shape, int64_t lower_bound)
+static int64_t extent_of(struct shape *shape, int64_t lower_bound, bool is_struct)
 {
     if (shape->upper_marked)
         return difference(shape, shape->upper_mark, lower_bound);
     if (!shape->data.size) /* programs that use MPI_LB alone expect the upper bound to stay 0 */
         return difference(shape, 0, lower_bound);
     int64_t extent = larger(difference(shape, shape->data_end, lower_bound), 0);
+    if (datatypes_pad_only_structs) {
+        extent = sum(shape, extent, shape->padding);
+        if (!is_struct)
+            return extent;
+    }
     return sum(shape, extent, -extent & (shape->alignment - 1));
 }
 
-bool shape_settle(struct shape *shape, struct datatype *type)
+bool shape_settle(struct shape *shape, struct datatype *type, bool is_struct)
 {
-    int64_t lower_bound = lower_bound_of(shape), extent = extent_of(shape, lower_bound);
+    int64_t lower_bound = lower_bound_of(shape), extent = extent_of(shape, lower_bound, is_struct);
     sum(shape, lower_bound, extent);
     if (shape->overflowed) {
         layout_release(shape->data.layout);

@@ -9,6 +9,7 @@
 struct shape {
     struct piece data;
     int64_t data_begin, data_end;
+    int64_t padding; /* that the parts have after data_end */
     int64_t lower_mark, upper_mark;
     bool lower_marked, upper_marked;
     bool overflowed;
@@ -36,4 +37,4 @@ struct shape shape_row_join(struct shape_row *row);
 
 /* Gives `type` the shape's layout, size and bounds. False, with the layout released, if one of
  * them does not fit 64 bits. */
-bool shape_settle(struct shape *shape, struct datatype *type);
+bool shape_settle(struct shape *shape, struct datatype *type, bool is_struct);

@@ -397,8 +397,9 @@ static bool has_arrived(const struct partitioned *whole, int partition)
         return false;
     int64_t start = partition * whole->own.bytes_each;
     int64_t end = smaller(start + whole->own.bytes_each, total_bytes(whole->sent));
-    if (start >= end)
-        return true;
+    if (start >= end) /* with no bytes to wait for, it follows the piece in the same place */
+        return whole->sent.partitions &&
+               pieces[partition * whole->sent.partitions / whole->own.partitions].marked;
     for (int64_t i = start / whole->sent.bytes_each; i * whole->sent.bytes_each < end; i++)
         if (!pieces[i].marked)
             return false;

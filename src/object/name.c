@@ -47,11 +47,12 @@ int name_set(void *object, const char *name)
     return MPI_SUCCESS;
 }
 
-int name_get(void *object, char *text, int capacity, int *length)
+int name_get(const char *null_name, void *object, char *text, int capacity, int *length)
 {
     const struct annotated *annotated = object;
     lock_acquire(&names_lock);
-    text_copy(text, capacity, length, annotated->name ? annotated->name : "");
+    const char *name = annotated ? annotated->name : null_name;
+    text_copy(text, capacity, length, name ? name : "");
     lock_release(&names_lock);
     return MPI_SUCCESS;
 }

@@ -5,7 +5,9 @@
 
 /* Drops trailing blanks, and whatever exceeds MPI_MAX_OBJECT_NAME. */
 int name_set(void *object, const char *name);
-int name_get(void *object, char *text, int capacity, int *length);
+
+/* Gives `null_name` if `object` is NULL. */
+int name_get(const char *null_name, void *object, char *text, int capacity, int *length);
 
 /* Names an object with a predefined handle, without copying. `name` must last for good. */
 void name_preset(void *object, const char *name);

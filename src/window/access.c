@@ -140,7 +140,9 @@ static int check_sizes(struct action *action)
 
 static int check_operation(const struct action *action)
 {
-    int error = op_check_accumulate(action->op, action->type);
+    /* With no elements, no operation is applied to the type. */
+    bool is_idle = !action->count && !action->op->callback.function;
+    int error = is_idle ? MPI_SUCCESS : op_check_accumulate(action->op, action->type);
     if (error || !action->source_bytes)
         return error;
     const struct datatype *basic = action->type->basic;

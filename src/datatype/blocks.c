@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { GROUP = 8, BLOCKS_AHEAD = 128 };
+
 /* A block is copied by one move of a fixed width, by two that overlap, or by memcpy(). */
 enum method { EXACT, OVERLAPPING, LIBRARY };
 
@@ -23,15 +25,29 @@ ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum met
         memcpy(to + size - width, from + size - width, width);
 }
 
+ALWAYS_INLINE void copy_nth(struct blocks blocks, int64_t i, enum addressing addressing,
+                            enum method method, size_t width)
+{
+    int64_t to = addressing == LISTED_TO ? blocks.displacements[i] : i * blocks.to_stride;
+    int64_t from = addressing == LISTED_FROM ? blocks.displacements[i] : i * blocks.from_stride;
+    copy_block(blocks.to + to, blocks.from + from, blocks.size, method, width);
+}
+
+/* Packed data is usually in another core's cache, and small blocks fill the processor's queues
+ * before it has asked for enough lines, hence the prefetch. */
 ALWAYS_INLINE void copy_each(struct blocks blocks, enum addressing addressing, enum method method,
                              size_t width)
 {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < blocks.count; i++) {
-        int64_t to = addressing == LISTED_TO ? blocks.displacements[i] : i * blocks.to_stride;
-        int64_t from = addressing == LISTED_FROM ? blocks.displacements[i] : i * blocks.from_stride;
-        copy_block(blocks.to + to, blocks.from + from, blocks.size, method, width);
+    int64_t i = 0;
+    for (; method == EXACT && i + GROUP <= blocks.count; i += GROUP) {
+        if (addressing != LISTED_FROM && i + BLOCKS_AHEAD < blocks.count)
+            __builtin_prefetch(blocks.from + (i + BLOCKS_AHEAD) * blocks.from_stride);
+#pragma GCC unroll 8
+        for (int member = 0; member < GROUP; member++)
+            copy_nth(blocks, i + member, addressing, method, width);
     }
+    for (; i < blocks.count; i++)
+        copy_nth(blocks, i, addressing, method, width);
 }
 
 ALWAYS_INLINE void copy_by_size(struct blocks blocks, enum addressing addressing)

@@ -1,7 +1,7 @@
 /* Shared pointers, atomic mode, representations and errors. */
 // run: 1
 // run: 3
-// run: 3 WEFT_DIRECT_WINDOWS=off
+// run: 3 WEFT_TRANSPORTS=tcp
 #include "scratch.h"
 
 #include <dirent.h>

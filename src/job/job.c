@@ -62,7 +62,8 @@ void job_stand_alone(void)
     cores_allowed(&allowed);
     launcher = NULL;
     job = (struct job){.size = 1, .host_count = 1, .local_size = 1};
-    job.universe_size = job.cores = cores_usable(&allowed);
+    job.cores = cores_usable(&allowed);
+    job.universe_size = (int)larger(job.cores, 2);
     random_fill(&job.id, sizeof job.id);
     random_fill(job.secret, sizeof job.secret);
 }

@@ -62,8 +62,9 @@ static void welcome(struct connection *connection)
     const struct rank *rank = connection->rank;
     const struct world *world = rank->world;
     char *secret = wire_encode(world->secret, sizeof world->secret);
+    /* More ranks than cores can run, so there is always room to spawn. */
     int64_t universe =
-        options->universe_size ? options->universe_size : larger(worlds[0]->size, usable_cores);
+        options->universe_size ? options->universe_size : larger(world->company + 1, usable_cores);
     server_answer(connection,
                   "cmd=welcome id=%" PRId64 " rank=%d size=%d appnum=%d universe=%" PRId64
                   " running=%d cores=%d counters=%d secret=%s parent=%s",

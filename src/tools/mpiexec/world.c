@@ -29,7 +29,7 @@ static struct rlimit inherited_limit;
 struct world *world_add(int size)
 {
     struct world *world = allocate(1, sizeof *world);
-    *world = (struct world){.number = world_count, .size = size};
+    *world = (struct world){.number = world_count, .size = size, .company = running_count + size};
     world->ranks = allocate((size_t)size, sizeof *world->ranks);
     random_fill(&world->id, sizeof world->id);
     random_fill(world->secret, sizeof world->secret);

@@ -34,6 +34,7 @@ struct rank {
 
 struct world {
     int number, size;
+    int company; /* ranks of all worlds that ran once it had started */
     struct rank *ranks;
     uint64_t id;
     uint8_t secret[JOB_SECRET_BYTES];

@@ -14,6 +14,7 @@ enum {
     WORD_LOADS_PER_STEP = 64,
     STEPS_PER_CLOCK_READING = 16,
     STEPS_AFTER_ANNOUNCING = 16,
+    POLLS_PER_YIELD = 16, /* a program may be working between its tests */
 };
 
 static void linger(const struct wait *wait)
@@ -72,6 +73,7 @@ void progress_wait(struct wait *wait)
 
 void progress_poll_politely(void)
 {
-    if (!progress_poll() && job.crowded)
+    static FAST_THREAD_LOCAL unsigned idle_polls;
+    if (!progress_poll() && job.crowded && ++idle_polls % POLLS_PER_YIELD == 0)
         sched_yield();
 }

@@ -4,6 +4,7 @@ import sys
 
 from cluster.testbed import (
     HERE,
+    MPIEXEC,
     TRAFFIC,
     Jobs,
     has_hosts,
@@ -50,6 +51,16 @@ class Hosts(Jobs):
         job = on_hosts(words(*start, "--host", "h1:2,h2:1,h3:1", "-n", 4, TRAFFIC, "everything"))
         self.assert_passed(job, "4 ranks on 3 hosts", "passed")
 
+    def test_jobs_that_were_started_apart_on_two_hosts(self):
+        job = words(MPIEXEC, "-n", 2, TRAFFIC, "everything")
+        self.each(
+            ["", "tcp;ofi_rxm"] if has_libfabric() else [""],
+            lambda provider: on_hosts(
+                f"set -o pipefail; {job} serve | on h2 {job} call", {"WEFT_OFI_PROVIDER": provider}
+            ),
+            lambda _, result: self.assert_passed(result, "4 ranks on 2 hosts", "passed"),
+        )
+
     def test_a_large_transfer_uses_both_rails(self):
         def check(_, job):
             self.assert_passed(job, "passed")
@@ -86,11 +97,11 @@ class Hosts(Jobs):
     def test_the_next_address_is_tried_and_a_stranger_gets_only_a_greeting(self):
         def start(manner):
             decoy = words(sys.executable, HERE / "decoy.py", manner)
+            # The launcher cannot reach h2 past the decoy, so rank 1 goes there by way of h3.
+            rank = f"[ $PMI_RANK = 0 ] && exec {TRAFFIC} brief; exec on h2 {TRAFFIC} brief"
             script = f"""ip address add 192.0.2.2/32 dev docker0
                 on h2 sh -c 'echo 40000 40031 >/proc/sys/net/ipv4/ip_local_port_range'
-                on h2 ip address add 192.0.2.22/24 dev eth0
-                on h2 ip route replace 192.0.2.0/24 dev eth0 src 192.0.2.22
-                {decoy} {hydra("h1:1,h3:1", "sh", "-c", f"[ $PMI_RANK = 0 ] && exec {TRAFFIC} brief; exec on h2 {TRAFFIC} brief")}"""
+                {decoy} {hydra("h1:1,h3:1", "sh", "-c", rank)}"""
             return on_hosts(script, {"WEFT_TCP_EXCLUDE": "docker0"})
 
         self.each(

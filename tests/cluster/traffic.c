@@ -1,5 +1,5 @@
 /* What the jobs on the test hosts do. The argument names a scene; rank 0 prints "passed" at its
- * end. */
+ * end. A second, "serve" or "call", makes two jobs play it together. */
 #include "check.h"
 
 #include <stdbool.h>
@@ -7,8 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-
+static MPI_Comm world;
 static int rank, size, last;
 
 static int *numbered(int count, int seed)
@@ -31,7 +30,7 @@ static void exchange_with_everyone(int count)
     for (int step = 1; step < size; step++) {
         int from = (rank + size - step) % size;
         MPI_Sendrecv(out, count, MPI_INT, (rank + step) % size, 0, in, count, MPI_INT, from, 0,
-                     WORLD, MPI_STATUS_IGNORE);
+                     world, MPI_STATUS_IGNORE);
         check_numbered(in, count, from);
     }
     free(out);
@@ -41,12 +40,12 @@ static void exchange_with_everyone(int count)
 static void run_collectives(int count)
 {
     int *values = numbered(count, rank), *gathered = numbered(count * size, -1);
-    MPI_Allgather(values, count, MPI_INT, gathered, count, MPI_INT, WORLD);
+    MPI_Allgather(values, count, MPI_INT, gathered, count, MPI_INT, world);
     for (int other = 0; other < size; other++)
         check_numbered(gathered + (size_t)other * (size_t)count, count, other);
-    MPI_Allreduce(values, gathered, count, MPI_INT, MPI_MAX, WORLD);
+    MPI_Allreduce(values, gathered, count, MPI_INT, MPI_MAX, world);
     check_numbered(gathered, count, last);
-    MPI_Bcast(values, count, MPI_INT, 1, WORLD);
+    MPI_Bcast(values, count, MPI_INT, 1, world);
     check_numbered(values, count, 1);
     free(values);
     free(gathered);
@@ -62,7 +61,7 @@ static void draw_tickets(MPI_Win window)
         MPI_Win_flush(0, window);
         sum += ticket;
     }
-    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, world);
     CHECK_EQUAL(sum, all * (all - 1) / 2);
 }
 
@@ -73,16 +72,16 @@ static void use_window(bool allocated)
     int *values = numbered(COUNT, rank), next = (rank + 1) % size;
     MPI_Win window;
     if (allocated)
-        MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, WORLD, &base, &window);
+        MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, world, &base, &window);
     else
-        MPI_Win_create(base, BYTES, 1, MPI_INFO_NULL, WORLD, &window);
+        MPI_Win_create(base, BYTES, 1, MPI_INFO_NULL, world, &window);
     memset(base, 0, BYTES);
-    MPI_Barrier(WORLD);
+    MPI_Barrier(world);
     MPI_Win_lock_all(0, window);
     draw_tickets(window);
     MPI_Put(values, COUNT, MPI_INT, next, sizeof(long), COUNT, MPI_INT, window);
     MPI_Win_flush(next, window);
-    MPI_Barrier(WORLD);
+    MPI_Barrier(world);
     MPI_Get(values, COUNT, MPI_INT, (next + 1) % size, sizeof(long), COUNT, MPI_INT, window);
     MPI_Win_unlock_all(window);
     check_numbered(values, COUNT, next);
@@ -97,19 +96,19 @@ static void talk_during_a_flood(void)
     int stop = 0, turns = 0;
     MPI_Status status;
     while (rank == 1 && !stop) {
-        MPI_Send(NULL, 0, MPI_INT, 0, 1, WORLD);
-        MPI_Iprobe(0, 2, WORLD, &stop, &status);
+        MPI_Send(NULL, 0, MPI_INT, 0, 1, world);
+        MPI_Iprobe(0, 2, world, &stop, &status);
     }
     for (int i = 0; rank == last && i < 10; i++)
-        MPI_Ssend(NULL, 0, MPI_INT, 0, 1, WORLD);
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 1, world);
     for (; rank == 0 && turns < 10; turns += status.MPI_SOURCE == last)
-        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &status);
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 1, world, &status);
     if (rank < 2)
-        MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 2, NULL, 0, MPI_INT, !rank, 2, WORLD, &status);
+        MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 2, NULL, 0, MPI_INT, !rank, 2, world, &status);
     for (int more = rank == 0; more;) {
-        MPI_Iprobe(1, 1, WORLD, &more, &status);
+        MPI_Iprobe(1, 1, world, &more, &status);
         if (more)
-            MPI_Recv(NULL, 0, MPI_INT, 1, 1, WORLD, &status);
+            MPI_Recv(NULL, 0, MPI_INT, 1, 1, world, &status);
     }
 }
 
@@ -125,9 +124,9 @@ static void send_from_memory_that_is_mapped_again(void)
         for (int i = 0; rank == 0 && i < COUNT; i++)
             values[i] = round + i;
         if (rank == 0)
-            MPI_Send(values, COUNT, MPI_INT, last, 0, WORLD);
+            MPI_Send(values, COUNT, MPI_INT, last, 0, world);
         if (rank == last) {
-            MPI_Recv(values, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(values, COUNT, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
             check_numbered(values, COUNT, round);
         }
     }
@@ -137,9 +136,9 @@ static void send_from_memory_that_is_mapped_again(void)
 static void everything(void)
 {
     MPI_Comm host;
-    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     int hosts = rank_in(host) == 0;
-    MPI_Allreduce(MPI_IN_PLACE, &hosts, 1, MPI_INT, MPI_SUM, WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &hosts, 1, MPI_INT, MPI_SUM, world);
     MPI_Comm_free(&host);
     if (rank == 0)
         printf("%d ranks on %d hosts\n", size, hosts);
@@ -170,21 +169,44 @@ static void transfer(int messages, int count)
         run_hook("RECEIVER_DOES");
     for (int i = 0; i < messages; i++) {
         if (rank == 0)
-            MPI_Send(values, count, MPI_INT, last, 0, WORLD);
+            MPI_Send(values, count, MPI_INT, last, 0, world);
         if (rank == last) {
-            MPI_Recv(values, count, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(values, count, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
             check_numbered(values, count, 0);
         }
     }
     free(values);
 }
 
+/* Two jobs that were started apart become one. The port's name passes through a pipe. */
+static MPI_Comm meet(bool serves)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm across, both;
+    if (rank_in(MPI_COMM_WORLD) == 0 && serves) {
+        MPI_Info info;
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "ip_address", "192.0.2.1");
+        MPI_Open_port(info, port);
+        MPI_Info_free(&info);
+        CHECK(puts(port) >= 0 && !fflush(stdout));
+    } else if (rank_in(MPI_COMM_WORLD) == 0) {
+        CHECK(fgets(port, sizeof port, stdin));
+        port[strcspn(port, "\n")] = '\0';
+    }
+    (serves ? MPI_Comm_accept : MPI_Comm_connect)(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &across);
+    MPI_Intercomm_merge(across, serves, &both);
+    MPI_Comm_free(&across);
+    return both;
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    CHECK_EQUAL(argc, 2);
-    rank = rank_in(WORLD);
-    size = size_of(WORLD);
+    CHECK(argc == 2 || argc == 3);
+    world = argc == 3 ? meet(!strcmp(argv[2], "serve")) : MPI_COMM_WORLD;
+    rank = rank_in(world);
+    size = size_of(world);
     last = size - 1;
     if (!strcmp(argv[1], "everything"))
         everything();
@@ -194,9 +216,11 @@ int main(int argc, char **argv)
         transfer(2000, 2000);
     else
         transfer(0, 1);
-    MPI_Barrier(WORLD);
+    MPI_Barrier(world);
     if (rank == 0)
         puts("passed");
+    if (argc == 3)
+        MPI_Comm_disconnect(&world);
     MPI_Finalize();
     if (rank == last)
         run_hook("FINALIZED_DOES");

@@ -245,6 +245,5 @@ void dialogues_check(void)
             continue;
         if (!transports_resting)
             report_lost(dialogue);
-        dialogue->dismissed = ofi.closing;
     }
 }

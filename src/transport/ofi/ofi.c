@@ -1,6 +1,7 @@
 #include "transport/ofi/fabric.h"
 
 #include "base/settings.h"
+#include "transport/network/pace.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@ enum {
     TICK = MILLISECOND,
     SLOW_TICK = 16 * MILLISECOND,
     RETRY_AFTER = 200 * MICROSECOND, /* when no event will tell that there is work */
+    IDLE_INTERVAL = MICROSECOND,
     LINGER = SECOND,
     ROUNDS_PER_TICK = 64,
 };
@@ -122,12 +124,15 @@ static enum outcome ofi_send(struct peer *peer, struct parcel *parcel)
 
 static bool ofi_poll(void)
 {
+    static struct pace pace;
+    if (!pace_allows(&pace, IDLE_INTERVAL))
+        return false;
     atomic_store_explicit(&ofi.was_polled, true, memory_order_relaxed);
     pthread_mutex_lock(&ofi.mutex);
     bool worked = completions_take(false);
     worked |= completions_announce();
     pthread_mutex_unlock(&ofi.mutex);
-    return worked;
+    return pace_record(&pace, worked);
 }
 
 static bool ofi_prepare_to_sleep(struct sleep_plan *plan)
@@ -197,7 +202,9 @@ static void take_leave(void)
     ofi.closing = ofi.has_debts = true;
     FOR_EACH_DIALOGUE (dialogue)
         dialogue->owed_goodbye = true;
-    drive_until(peers_have_everything, INT64_MAX);
+    /* At rest, all has been sent already, and a peer may have ended without a word. */
+    drive_until(peers_have_everything,
+                transports_resting ? clock_nanoseconds() + 2 * (int64_t)LINGER : INT64_MAX);
     /* What is left is for peers that are closing too, and may have gone. */
     drive_until(sends_are_over, clock_nanoseconds() + LINGER);
     pthread_mutex_unlock(&ofi.mutex);

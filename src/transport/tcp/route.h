@@ -183,6 +183,6 @@ void handshakes_close(void);
 
 /* watch.c */
 
-void *tcp_caretaker(void *caretaker);
+void *tcp_caretaker(void *argument);
 /* Makes sure that the caretaker looks at the routes soon. */
 void caretaker_alert(void);

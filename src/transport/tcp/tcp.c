@@ -1,6 +1,7 @@
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"
+#include "transport/network/pace.h"
 #include "transport/tcp/lend.h"
 
 #include <linux/sockios.h>
@@ -9,12 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum {
-    EVENTS_PER_POLL = 32,
-    AWAKE_AFTER_CHUNK = MILLISECOND,
-    POLLS_UNTIL_IDLE = 256,
-    IDLE_INTERVAL = 5 * MICROSECOND
-};
+enum { EVENTS_PER_POLL = 32, AWAKE_AFTER_CHUNK = MILLISECOND, IDLE_INTERVAL = 5 * MICROSECOND };
 
 struct tcp tcp = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -118,39 +114,24 @@ static bool survey(void)
     return count > 0;
 }
 
-/* A system call takes longer than a message through shared memory, so an idle network is asked only
- * now and then. */
-static bool is_worth_asking(unsigned idle_polls)
-{
-    static int64_t asked_at;
-    if (idle_polls < POLLS_UNTIL_IDLE || !transports_share_memory())
-        return true;
-    int64_t now = clock_nanoseconds();
-    if (now - asked_at < IDLE_INTERVAL)
-        return false;
-    asked_at = now;
-    return true;
-}
-
+/* On crowded cores a poll that looks in the wrong place costs a turn of the scheduler. */
 static bool read_rails(void)
 {
     static unsigned reads;
-    if (!busy_rail || tcp.blocked_count || (tcp.rail_count > 1 && ++reads % 2))
+    if (!busy_rail || tcp.blocked_count || (tcp.rail_count > 1 && (job.crowded || ++reads % 2)))
         return survey();
     return input_read(busy_rail);
 }
 
 static bool tcp_poll(void)
 {
-    static unsigned last_useful_poll;
-    unsigned poll = atomic_load_explicit(&tcp.polls, memory_order_relaxed) + 1;
-    atomic_store_explicit(&tcp.polls, poll, memory_order_relaxed);
+    static struct pace pace;
+    unsigned polls = atomic_load_explicit(&tcp.polls, memory_order_relaxed);
+    atomic_store_explicit(&tcp.polls, polls + 1, memory_order_relaxed);
     bool worked = tcp.held && output_flush_held();
-    if (tcp.rail_count && is_worth_asking(poll - last_useful_poll))
+    if (tcp.rail_count && pace_allows(&pace, IDLE_INTERVAL))
         worked |= read_rails();
-    if (worked)
-        last_useful_poll = poll;
-    return worked;
+    return pace_record(&pace, worked);
 }
 
 static bool tcp_prepare_to_sleep(struct sleep_plan *plan)

@@ -138,7 +138,9 @@ def take_handle(argument: Argument, variable: str, handle: str, index: str = "-1
     variable = variable.rpartition("*")[2]
     if count := count_of_datatype(argument):  # MPICH's programs rely on this
         is_unused = f"UNLIKELY(!{variable}) && !{count} && {handle} == {argument.null_handle}"
-        argument.before.append(f"if ({is_unused}) {variable} = datatype_predefined(NUMBER_MPI_BYTE);")
+        argument.before.append(
+            f"if ({is_unused}) {variable} = datatype_predefined(NUMBER_MPI_BYTE);"
+        )
     allowed = f" && {handle} != {argument.null_handle}" if parameter.optional else ""
     refusal = f'refuse_{argument.variant.handle}("{argument.name}", {index}, {handle}, {kind})'
     argument.refuse(f"!{variable}{allowed}", refusal)

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define CHECK_REFUSAL(call, expected_class, words) check_refusal(call, expected_class, words, __LINE__)
+#define CHECK_REFUSAL(call, expected_class, words) \
+    check_refusal(call, expected_class, words, __LINE__)
 
 static void check_refusal(int error, int expected_class, const char *words, int line)
 {

@@ -10,7 +10,7 @@ void meet_c_(MPI_Fint *integer, const int *keyval, const MPI_Fint *ignore, int *
     MPI_Aint *value;
     int flag;
     MPI_Comm_get_attr(comm, *keyval, &value, &flag);
-    *wrong = !flag || *value != -5 || MPI_Comm_c2f(comm) != *integer ||
-             ignore != MPI_F_STATUS_IGNORE;
+    *wrong =
+        !flag || *value != -5 || MPI_Comm_c2f(comm) != *integer || ignore != MPI_F_STATUS_IGNORE;
     MPI_Comm_set_attr(comm, *keyval, (void *)1234);
 }

@@ -4,7 +4,7 @@
 
 #if defined(OPEN_MPI) && !defined(MPI_UB)
 extern struct ompi_predefined_datatype_t ompi_mpi_ub;
-#define MPI_UB ((MPI_Datatype) & ompi_mpi_ub)
+#define MPI_UB ((MPI_Datatype)&ompi_mpi_ub)
 #endif
 
 int main(void)

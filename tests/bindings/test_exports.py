@@ -41,7 +41,9 @@ class Exports(Case):
         return {name: size for name, size in symbols.items() if "odr_asan" not in name}
 
     def test_every_function_of_the_header(self):
-        declared = set(re.findall(r"^\w+ (P?MPI_\w+)\(", (BUILD / "include/mpi.h").read_text(), re.M))
+        declared = set(
+            re.findall(r"^\w+ (P?MPI_\w+)\(", (BUILD / "include/mpi.h").read_text(), re.M)
+        )
         self.assertEqual(len(declared), 2 * 664)
         for abi in LIBRARIES:
             self.assertEqual(declared - set(self.exports(abi)), set(), abi)

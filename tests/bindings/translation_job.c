@@ -172,7 +172,8 @@ static void check_windows_and_files(void)
     MPI_File file;
     MPI_Offset position;
     int wanted = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
-    CHECK_EQUAL(MPI_File_open(WORLD, "translation.data", wanted, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_File_open(WORLD, "translation.data", wanted, MPI_INFO_NULL, &file),
+                MPI_SUCCESS);
     MPI_File_get_amode(file, &mode);
     MPI_File_set_size(file, 100);
     MPI_File_seek(file, -1, MPI_SEEK_END);

@@ -59,7 +59,10 @@ class Installed(TreeCase):
 
     @needs_fortran
     def test_pkg_config(self):
-        for package, compiler, name in (("weft", "c++", "cpp"), ("weft-fortran", "gfortran", "f90")):
+        for package, compiler, name in (
+            ("weft", "c++", "cpp"),
+            ("weft-fortran", "gfortran", "f90"),
+        ):
             folder = f"{self.prefix}/lib/pkgconfig"
             options = output("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=folder)
             output(compiler, CONSUMER / f"version.{name}", *options.split(), "-o", self.work / name)

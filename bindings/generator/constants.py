@@ -119,8 +119,6 @@ def abi_tables(families: list[Family], abi: str) -> Iterator[str]:
     yield "const char *const predefined_names[PREDEFINED_NUMBERS] = {"
     yield from (f'    [{number}] = "{constant.name}",' for number, constant in by_number.items())
     yield "};"
-    if abi == "standard":
-        return
     yield "const unsigned predefined_integers[PREDEFINED_NUMBERS] = {"
     yield from (f"    [{number}] = {each.integer(abi)}," for number, each in by_number.items())
     yield "};\nconst uint16_t predefined_numbers[HANDLE_KINDS][SLOTS] = {"

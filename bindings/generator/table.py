@@ -13,7 +13,8 @@ PARAMETER = re.compile(
     re.VERBOSE,
 )
 TAIL = re.compile(
-    r"""(?: \s*->\s* (?P<returns>\w+) )? (?P<flags> (?: \s+(?:hot|older|mpich|fortran|callback)\b )* )
+    r"""(?: \s*->\s* (?P<returns>\w+) )?
+        (?P<flags> (?: \s+(?:hot|older|mpich|fortran|callback)\b )* )
         (?: \s+raises\s+ (?P<raises>\S+) )? (?: \s*=\s* (?P<target>.+) )?""",
     re.VERBOSE,
 )

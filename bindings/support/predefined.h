@@ -20,7 +20,7 @@ enum { HANDLE_KINDS = OBJECT_SESSION - OBJECT_COMM + 1, SLOTS = 256 };
 
 INTERNAL const char *const predefined_names[PREDEFINED_NUMBERS];
 
-/* In the older ABIs, from a predefined number to Fortran's integer and back. */
+/* From a predefined number to Fortran's integer and back. */
 INTERNAL const unsigned predefined_integers[PREDEFINED_NUMBERS];
 INTERNAL const uint16_t predefined_numbers[HANDLE_KINDS][SLOTS];
 

@@ -23,7 +23,20 @@ LAYOUT = """
     printf("ignore %ld %ld\\n", (long)ABI_STATUS_IGNORE, (long)ABI_STATUSES_IGNORE);
 """ + "".join(
     f'    printf("{name} %zu\\n", sizeof(MPI_{name}));\n'
-    for name in "Comm Datatype Errhandler File Group Info Message Op Request Win Aint Count".split()
+    for name in [
+        "Comm",
+        "Datatype",
+        "Errhandler",
+        "File",
+        "Group",
+        "Info",
+        "Message",
+        "Op",
+        "Request",
+        "Win",
+        "Aint",
+        "Count",
+    ]
 )
 THEIR_START = """
 #include <mpi.h>

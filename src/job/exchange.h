@@ -15,7 +15,7 @@ struct store {
 
 /* Fills in the rest of `job`, given its rank and size. `hosts`, which it takes over, has a number
  * for each rank's host; if it is NULL, hosts are told apart by name. */
-int exchange_join(const struct store *store, int *hosts);
+int exchange_join(const struct store *chosen, int *hosts);
 
 void exchange_publish(const void *address, size_t length);
 ssize_t exchange_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);

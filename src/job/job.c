@@ -6,6 +6,7 @@
 #include "job/cores.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
+#include "job/wire.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -33,7 +34,8 @@ static bool is_foreign(void)
 /* Weft's mpiexec takes the others' variables from its ranks, so any that are there are newer. */
 static const struct launcher *find_launcher(void)
 {
-    if (getenv("PMI_FD") || getenv("PMI_PORT"))
+    const char *port = getenv("PMI_PORT");
+    if (getenv("PMI_FD") || (port && strcmp(port, WIRE_NO_PMI_PORT) != 0))
         return &pmi_launcher;
     if (getenv("PMIX_NAMESPACE"))
         return &pmix_launcher;

@@ -21,13 +21,10 @@ static pmix_proc_t self;
 /* To be freed; NULL if there is none. */
 static pmix_value_t *get_value(pmix_rank_t rank, const char *key)
 {
-    /* All that is asked for is here already, or nowhere; the server would wait for it. */
-    static const pmix_info_t at_once = {.key = PMIX_IMMEDIATE,
-                                        .value = {PMIX_BOOL, {.flag = true}}};
     pmix_proc_t process = self;
     process.rank = rank;
     pmix_value_t *value = NULL;
-    return PMIX(Get)(&process, key, &at_once, 1, &value) == PMIX_SUCCESS ? value : NULL;
+    return PMIX(Get)(&process, key, NULL, 0, &value) == PMIX_SUCCESS ? value : NULL;
 }
 
 static int get_number(pmix_rank_t rank, const char *key)

@@ -9,6 +9,10 @@
 /* No line is longer. The longest holds the arguments of a spawn. */
 enum { WIRE_LINE_LIMIT = 8 << 20 };
 
+/* What mpiexec sets PMI_PORT to. An MPICH that escaped the redirect stops and quotes it, where it
+ * would have run each rank as a job of one. */
+#define WIRE_NO_PMI_PORT "this_program_has_another_MPI_linked_in__rebuild_it_with_the_mpicc_of_Weft"
+
 /* A field's value, which lasts until the next space or the line's end; NULL if there is none. */
 const char *wire_find(const char *line, const char *key);
 size_t wire_length(const char *value);

@@ -165,7 +165,8 @@ static int meet_at_port(const char *port, int64_t deadline, int root, struct com
     if (comm->team.rank == root && !port)
         error = FAIL(MPI_ERR_PORT, "port_name is NULL at the root");
     else if (comm->team.rank == root)
-        error = deadline ? port_call(port, deadline, &socket) : port_accept(port, &socket);
+        error =
+            deadline ? port_call(port, deadline, &socket) : port_accept(port, NO_DEADLINE, &socket);
     socket = error ? -1 : socket;
     error = processes_meet(comm, root, socket, error, result);
     if (socket >= 0)

@@ -244,7 +244,7 @@ static int watch_all(struct pollfd *polls, const int *descriptors, int count)
     return count;
 }
 
-int port_accept(const char *name, int *socket)
+int port_accept(const char *name, int64_t deadline, int *socket)
 {
     struct port_name parsed;
     struct port *port = NULL;
@@ -255,6 +255,8 @@ int port_accept(const char *name, int *socket)
         *socket = next_caller(port);
         if (errno == EMFILE || errno == ENFILE)
             error = FAIL(MPI_ERR_OTHER, "cannot accept a caller: %m. Raise `ulimit -n`");
+        else if (*socket < 0 && clock_nanoseconds() > deadline)
+            error = FAIL(MPI_ERR_PORT, "no caller came in time");
         int count = watch_all(polls, port->listeners, port->listener_count);
         count += watch_all(polls + count, port->waiting, port->waiting_count);
         pthread_mutex_unlock(&ports_mutex);

@@ -13,5 +13,5 @@ int port_open(struct info *info, bool from_other_hosts, char name[static JOB_POR
 int port_close(const char *name);
 
 /* Each gives a socket to the other leader, to be closed. */
-int port_accept(const char *name, int *socket);
+int port_accept(const char *name, int64_t deadline, int *socket);
 int port_call(const char *name, int64_t deadline, int *socket);

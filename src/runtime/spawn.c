@@ -2,7 +2,9 @@
 #include "runtime/processes.h"
 
 #include "base/allocate.h"
+#include "base/clock.h"
 #include "base/report.h"
+#include "runtime/call.h"
 #include "runtime/port.h"
 
 #include <limits.h>
@@ -10,6 +12,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { START_SECONDS = 180 };
 
 /* The root's arguments. */
 struct order {
@@ -163,8 +167,15 @@ static int launch_and_answer(const struct order *order, int *socket)
     int error = port_open(NULL, job_may_spread(), port);
     if (error)
         return error;
-    if (!(error = launch(order, port)))
-        error = port_accept(port, socket);
+    /* Weft's mpiexec ends a job whose children never come. Others may not even know. */
+    int64_t deadline =
+        job_may_spread() ? clock_nanoseconds() + (int64_t)START_SECONDS * SECOND : NO_DEADLINE;
+    if (!(error = launch(order, port)) &&
+        (error = port_accept(port, deadline, socket)) == MPI_ERR_PORT)
+        error = FAIL(MPI_ERR_SPAWN,
+                     "the launcher took the request, but in %d seconds no child has called "
+                     "MPI_Init. See the launcher's messages; it may lack free slots",
+                     START_SECONDS);
     port_close(port);
     return error;
 }

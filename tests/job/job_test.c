@@ -59,8 +59,13 @@ static void test_mappings(void **state)
     check_mapping("(vector,(0,1,1))", "000");
     check_mapping("(vector,(0,1,2),(1,2,1))", "0012001");
     check_mapping("(vector,(0,1000000000,1000000000))", "00");
-    const char *bad[] = {"", "(vector,", "(vector,(0,0,1))", "(vector,(0,1,1)", "(vector,(-1,1,1))",
-                         "(vector,(0,1,1),)", "(vector,(0,1,99999999999999999999))"};
+    const char *bad[] = {"",
+                         "(vector,",
+                         "(vector,(0,0,1))",
+                         "(vector,(0,1,1)",
+                         "(vector,(-1,1,1))",
+                         "(vector,(0,1,1),)",
+                         "(vector,(0,1,99999999999999999999))"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_null(exchange_parse_mapping(bad[i], 4));
 }

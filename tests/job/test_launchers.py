@@ -7,7 +7,14 @@ import unittest
 from launching import BUILD, RANK, SANITIZE, Case, greetings, run
 
 SPAWNER = BUILD / "tests/runtime/processes_job"
-LOOPBACK_ONLY = ["unshare", "-rnu", "sh", "-c", 'ip link set lo up; hostname localhost; exec "$@"', "sh"]
+LOOPBACK_ONLY = [
+    "unshare",
+    "-rnu",
+    "sh",
+    "-c",
+    'ip link set lo up; hostname localhost; exec "$@"',
+    "sh",
+]
 HYDRA = ["mpiexec.hydra"]
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
 
@@ -29,12 +36,16 @@ class Launchers(Case):
     def test_programs_are_numbered(self):
         for launcher in (HYDRA, OPEN_MPI):
             with self.subTest(launcher):
-                result = self.launch(launcher, "-n", 1, RANK, "appnum", ":", "-n", 2, RANK, "appnum")
+                result = self.launch(
+                    launcher, "-n", 1, RANK, "appnum", ":", "-n", 2, RANK, "appnum"
+                )
                 self.assert_prints(result, ["0 0", "1 1", "2 1"])
 
     def test_failures_end_the_job(self):
         self.assertEqual(self.launch(HYDRA, "-n", 2, RANK, "abort", 7).returncode, 7)
-        self.assert_fails(self.launch(HYDRA, "-n", 2, RANK, "exit", 0), None, "without calling MPI_Finalize")
+        self.assert_fails(
+            self.launch(HYDRA, "-n", 2, RANK, "exit", 0), None, "without calling MPI_Finalize"
+        )
 
     def test_sessions_end_in_good_order(self):
         for launcher in (HYDRA, OPEN_MPI):

@@ -52,7 +52,8 @@ static void be_child(MPI_Comm parent, char **arguments)
         MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &appnum, &(int){0});
         CHECK_EQUAL(size, 3);
         CHECK_EQUAL(*appnum, rank > 0);
-        CHECK(strcmp(arguments[2], rank ? "two words" : ":") == 0 || strcmp(arguments[2], "x") == 0);
+        CHECK(strcmp(arguments[2], rank ? "two words" : ":") == 0 ||
+              strcmp(arguments[2], "x") == 0);
         CHECK(rank == 0 || strcmp(getcwd(text, sizeof text), "/") == 0);
         check_talk(parent);
     } else {
@@ -125,8 +126,8 @@ static void test_spawn_errors(void)
                                MPI_COMM_WORLD, &across, codes),
                 MPI_ERR_SPAWN);
     CHECK(across == MPI_COMM_NULL && codes[0] == MPI_ERR_SPAWN && codes[1] == MPI_ERR_SPAWN);
-    CHECK_ERROR(MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &across,
-                               MPI_ERRCODES_IGNORE),
+    CHECK_ERROR(MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                               &across, MPI_ERRCODES_IGNORE),
                 MPI_ERR_ARG);
     CHECK_ERROR(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1 << 30, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
                                &across, MPI_ERRCODES_IGNORE),

@@ -116,7 +116,15 @@ class Jobs(Case):
 
     def test_a_container_needs_no_flag(self):
         """Root, no ssh, no network, a name that does not resolve, and more ranks than cores."""
-        container = ["unshare", "--map-root-user", "--net", "--uts", "--pid", "--fork", "--mount-proc"]
+        container = [
+            "unshare",
+            "--map-root-user",
+            "--net",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+        ]
         if run(*container, "true").returncode:
             self.skipTest("namespaces cannot be made here")
         ranks = len(os.sched_getaffinity(0)) + 3
@@ -179,7 +187,9 @@ class Endings(Case):
         traps = "".join(f"trap 'echo {name}; exit 6' {name};" for name in names)
         for name in names:
             with self.subTest(name):
-                launcher, ranks = self.start("sh", "-c", f"{traps} echo $$; while :; do sleep .02; done")
+                launcher, ranks = self.start(
+                    "sh", "-c", f"{traps} echo $$; while :; do sleep .02; done"
+                )
                 launcher.send_signal(signal.Signals[f"SIG{name}"])
                 self.assertEqual(launcher.stdout.read(), 2 * f"{name}\n")
                 self.assertEqual(launcher.wait(PATIENCE), 6)
@@ -196,14 +206,18 @@ class Endings(Case):
                     self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_nothing_outlives_the_supervisor(self):
-        launcher, (supervisor, _) = self.start("sh", "-c", f"echo $PPID; sleep .1; {RANK} pause; true")
+        launcher, (supervisor, _) = self.start(
+            "sh", "-c", f"echo $PPID; sleep .1; {RANK} pause; true"
+        )
         ranks = [int(launcher.stdout.readline()) for _ in range(2)]
         os.kill(supervisor, signal.SIGKILL)
         self.assertEqual(launcher.wait(PATIENCE), 137)
         self.assert_gone(ranks)
 
     def test_ranks_that_ignore_the_signal_are_killed(self):
-        launcher, ranks = self.start("--kill-after", "0.1", "sh", "-c", "trap '' TERM; echo $$; sleep 999")
+        launcher, ranks = self.start(
+            "--kill-after", "0.1", "sh", "-c", "trap '' TERM; echo $$; sleep 999"
+        )
         launcher.terminate()
         self.assertEqual(launcher.wait(PATIENCE), 143)
         self.assert_gone(ranks)

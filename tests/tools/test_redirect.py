@@ -46,6 +46,13 @@ class Redirect(Case):
                 run(wrapper, f"-I{SOURCE.parent.parent}", SOURCE, "-o", program)
                 self.assert_prints(mpiexec("-n", 2, program), greetings(2))
 
+    @unittest.skipUnless(shutil.which("mpicc.mpich"), "MPICH is not installed")
+    def test_an_mpich_that_escapes_does_not_run_as_jobs_of_one(self):
+        program = self.folder / "program"
+        run("mpicc.mpich", f"-I{SOURCE.parent.parent}", SOURCE, "-o", program)
+        result = mpiexec("-n", 2, "env", "-u", "LD_AUDIT", program)
+        self.assert_fails(result, None, "rebuild_it_with_the_mpicc_of_Weft")
+
     def test_an_rpath_does_not_win(self):
         for soname in ("libmpi.so.12", "libmpich.so.12", "libmpi.so.40", "libmpi_abi.so.1"):
             with self.subTest(soname):

@@ -147,7 +147,8 @@ static void for_hydra(struct words *command, const struct plan *plan, const stru
         words_add(command, "-ppn");
         words_add(command, "%d", plan->ranks_per_host);
     }
-    add_pair(command, "-bind-to", BINDINGS[plan->binding]);
+    if (plan->binding > BIND_NONE)
+        add_pair(command, "-bind-to", BINDINGS[plan->binding]);
     if (plan->tag_output)
         words_add(command, "-prepend-rank");
     add_programs(command, plan, "-env", &(struct words){0});
@@ -219,6 +220,7 @@ int handover(struct plan *plan, const struct hosts *hosts)
     if (plan->counters)
         setenv("WEFT_JOB_COUNTERS", "1", 1);
     unsetenv("WEFT_JOB_SOCKET");
+    unsetenv("PMI_PORT");
     static struct words command;
     if (plan->timeout) {
         unsetenv("MPIEXEC_TIMEOUT");

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "job/local_socket.h"
+#include "job/wire.h"
 #include "tools/mpiexec/binding.h"
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/loader.h"
@@ -85,8 +86,8 @@ static void set_variables(const struct rank *rank, const struct plan *plan)
     setenv("WEFT_JOB_SOCKET", server_name(), 1);
     /* A launcher that started mpiexec itself knows nothing of these ranks. */
     unsetenv("PMI_FD");
-    unsetenv("PMI_PORT");
     unsetenv("PMIX_NAMESPACE");
+    setenv("PMI_PORT", WIRE_NO_PMI_PORT, 1);
 }
 
 static bool enter_directory(const char *directory)

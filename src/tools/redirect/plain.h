@@ -4,7 +4,7 @@
 
 #include "base/compiler.h"
 
-#include <limits.h>
+#include <linux/limits.h>
 
 struct text {
     size_t length;

@@ -193,6 +193,8 @@ static const char *soname_of(const struct link_map *object)
 /* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
 {
+    static const char REMEDY[] = "part of an MPI that Weft cannot stand in for. Rebuild it with "
+                                 "Weft's mpicc, or start it with that MPI's own mpiexec\n";
     (void)lmid;
     (void)cookie;
     thread_storage_add(map);
@@ -201,9 +203,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
         return 0;
     const struct library *library = stand_in_for(soname);
     if (!library || !(redirected || after(map->l_name, library_folder.bytes)))
-        stop(COMPOSE("weft: this program loads ", map->l_name, " (", soname,
-                     "), part of an MPI that Weft cannot stand in for. Rebuild it with Weft's "
-                     "mpicc, or start it with that MPI's own mpiexec\n"));
+        stop(COMPOSE("weft: this program loads ", map->l_name, " (", soname, "), ", REMEDY));
     if (loaded && loaded->folder != library->folder)
         stop(COMPOSE("weft: this program loads both ", loaded->stem, ".so.", loaded->version,
                      " and ", soname,

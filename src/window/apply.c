@@ -3,7 +3,7 @@
 #include <sched.h>
 
 enum {
-    STAGED_BYTES = 8 << 10,  /* at a time, where an origin's buffer must be packed */
+    STAGED_BYTES = 8 << 10,  /* at a time, if bytes are packed, or read and then updated */
     LOCKED_BYTES = 64 << 10, /* at a time otherwise, so that no one is kept out for long */
     SPINS_BEFORE_YIELD = 200,
 };
@@ -71,8 +71,8 @@ static void accumulate_piece(struct control *control, void *memory, const struct
 
 static void accumulate(struct control *control, void *memory, const struct action *action)
 {
-    int64_t step = is_scattered(&action->source) || is_scattered(&action->result) ? STAGED_BYTES
-                                                                                  : LOCKED_BYTES;
+    int64_t step =
+        is_scattered(&action->source) || action->result.type ? STAGED_BYTES : LOCKED_BYTES;
     step -= step % action->type->basic->size;
     int64_t bytes = larger(action->source_bytes, action->result_bytes);
     for (int64_t offset = 0; offset < bytes; offset += step)

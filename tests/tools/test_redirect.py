@@ -83,6 +83,13 @@ class Redirect(Case):
                   __attribute__((constructor)) void touch(void) { room[299999] = 1; }"""
         self.assert_prints(mpiexec("-n", 1, self.program(self.library("libbig.so", text))), [])
 
+    def test_late_libraries_have_room_beside_weft(self):
+        text = """__attribute__((tls_model("initial-exec"))) __thread char room[1500];
+                  char *MPI_Get_library_version(void) { return room; }"""
+        self.assert_prints(
+            self.load_late(self.library("libbig.so", text), "libmpi.so.12"), ["Weft"]
+        )
+
     def test_an_awkward_prefix(self):
         prefix = self.folder / ("a: $b" + "c" * 240)
         shutil.copytree(BUILD / "bin", prefix / "bin", symlinks=True)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define AUDITOR "weft/redirect.so"
+#define THREAD_ROOM "glibc.rtld.optional_static_tls"
 
 /* glibc passes over a longer LD_AUDIT entry in silence. */
 enum { AUDITOR_PATH_LIMIT = 254 };
@@ -95,6 +96,10 @@ int loader_redirect(struct program *program, bool for_other_hosts)
     char *auditor = text_format("%s" AUDITOR, folder);
     if (!(auditors && strstr(auditors, AUDITOR)) && !preload_for_valgrind(program))
         put_first(program, "LD_AUDIT", auditor);
+    /* Weft's thread-local variables would take most of what glibc keeps for late libraries. */
+    const char *tunables = program_variable(program, "GLIBC_TUNABLES");
+    if (!(tunables && strstr(tunables, THREAD_ROOM)))
+        put_first(program, "GLIBC_TUNABLES", THREAD_ROOM "=4096");
     free(auditor);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 enum {
-    DEFAULT_ROOM = 1024, /* of glibc's surplus, leaving some for libraries that come later */
+    DEFAULT_ROOM = 1536, /* of glibc's 1,952, leaving some for libraries that come later */
     SPARE_ROOM = 4096,
 };
 

@@ -13,8 +13,12 @@
  * process that leads this many boards with chunks makes further ones without. */
 enum { CHUNKED_BOARD_LIMIT = 64, PAGE = 4096 };
 
+/* Among more than two members, a larger block that has one reader does better as a message. */
+enum { PERSONAL_BYTES = 16 << 10 };
+
 struct board_header {
     _Alignas(BOARD_LINE_PAIR) atomic_int visitors; /* other members that may still use the board */
+    struct meeting meeting;
     struct desk desks[];
 };
 
@@ -33,11 +37,16 @@ static size_t desks_end(int size)
     return sizeof(struct board_header) + (size_t)size * sizeof(struct desk);
 }
 
+static size_t chunks_start(int size)
+{
+    return round_up(desks_end(size), PAGE) +
+           (size == 2 ? BOARD_ROVING_CHUNKS * BOARD_CHUNK_BYTES : 0);
+}
+
 static size_t board_bytes(int size, bool chunked)
 {
-    return chunked
-               ? round_up(desks_end(size), PAGE) + (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES
-               : desks_end(size);
+    return chunked ? chunks_start(size) + (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES
+                   : desks_end(size);
 }
 
 /* Acquire: pairs with the release in board_close(). */
@@ -82,20 +91,20 @@ static struct board_header *make_memory(int size, struct invitation *invitation)
     return header;
 }
 
-static void share_invitation(const struct party *party, int tag, struct invitation *invitation)
+static void share_invitation(const struct party *party, struct invitation *invitation)
 {
     struct schedule schedule;
-    schedule_open(&schedule, tag, true);
+    schedule_open(&schedule, BLOCKING_TAG, true);
     plan_bcast(&schedule, party, data_of_bytes(invitation, sizeof *invitation), 0);
     schedule_run(&schedule);
     schedule_close(&schedule);
 }
 
-static bool all_agree(const struct party *party, int tag, bool agrees)
+static bool all_agree(const struct party *party, bool agrees)
 {
     struct schedule schedule;
     struct data vote = {&agrees, 1, datatype_predefined(NUMBER_MPI_C_BOOL)};
-    schedule_open(&schedule, tag, true);
+    schedule_open(&schedule, BLOCKING_TAG, true);
     schedule.op = op_predefined(NUMBER_MPI_LAND);
     plan_allreduce(&schedule, party, vote, vote);
     schedule_run(&schedule);
@@ -116,26 +125,29 @@ static void abandon(struct board *board)
     free(board);
 }
 
-struct board *board_open(const struct party *party, int tag, bool willing)
+struct board *board_open(const struct party *party, bool willing)
 {
     struct board *board = allocate_aligned(sizeof *board);
     struct invitation invitation;
     memset(&invitation, 0, sizeof invitation); /* its padding is sent too */
     if (party->rank == 0 && willing)
         board->header = make_memory(party->size, &invitation);
-    share_invitation(party, tag, &invitation);
+    share_invitation(party, &invitation);
     if (party->rank && invitation.made && willing)
         board->header = shareable_attach(
             &invitation.place, board_bytes(party->size, invitation.chunked), &board->attachment);
     board->party = *party;
     if (board->header && invitation.chunked)
-        board->chunks = (char *)board->header + round_up(desks_end(party->size), PAGE);
-    if (!all_agree(party, tag, board->header)) {
+        board->chunks = (char *)board->header + chunks_start(party->size);
+    if (!all_agree(party, board->header)) {
         abandon(board);
         return NULL;
     }
     board->desks = board->header->desks;
     board->call = 1 << BOARD_PIECE_BITS;
+    board->meeting = party->size == 2 ? &board->header->meeting : NULL;
+    for (int i = 1; board->meeting && board->chunks && i <= BOARD_ROVING_CHUNKS / 2; i++)
+        board->held[board->held_count++] = (int16_t)(party->rank - 2 * i);
     board->crowded = invitation.crowded;
     /* On crowded cores a stage costs a turn of the scheduler, and reading every post costs less. */
     board->stages = 1;
@@ -173,24 +185,31 @@ void boards_close(void)
     lock_release(&lock);
 }
 
-/* Waits until `word`, on the desk of `member`, reaches `stamp`, or that member has finished with
- * `give_up`. Returns the word. Acquires: pair with the release in board_tell(). */
-static uint64_t wait_for(struct board *board, int member, const _Atomic uint64_t *word,
-                         uint64_t stamp, uint64_t give_up)
+/* A word of another member's that will reach a stamp. */
+struct sign {
+    const _Atomic uint64_t *word;
+    uint64_t stamp;
+};
+
+/* Waits for `sign`, and returns its word. Gives up at `hopeless`, which shows that `member` is in
+ * another kind of call. Acquires: pair with the release in board_tell(). */
+ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sign,
+                                struct sign hopeless)
 {
     struct desk *own = &board->desks[board->party.rank], *theirs = &board->desks[member];
-    struct wait wait = {.word = word};
-    bool drowsy = false, hopeless = false;
-    while ((wait.seen = atomic_load_explicit(word, memory_order_acquire)) < stamp && !hopeless) {
+    struct wait wait = {.word = sign.word};
+    bool drowsy = false, last_look = false;
+    while ((wait.seen = atomic_load_explicit(sign.word, memory_order_acquire)) < sign.stamp &&
+           !last_look) {
         if (UNLIKELY(wait.announcement) && !drowsy) {
             drowsy = true;
             atomic_store(&own->awaited, member + 1);
             atomic_fetch_add(&theirs->sleepers, 1);
             continue;
         }
-        hopeless =
-            drowsy && atomic_load_explicit(&theirs->finished, memory_order_acquire) >= give_up;
-        if (!hopeless)
+        last_look =
+            drowsy && atomic_load_explicit(hopeless.word, memory_order_acquire) >= hopeless.stamp;
+        if (!last_look)
             progress_wait(&wait);
     }
     if (UNLIKELY(drowsy)) {
@@ -206,8 +225,8 @@ void board_wait_for_room(struct board *board, uint64_t stamp)
     for (int member = 0; member < board->party.size; member++) {
         if (member == board->party.rank)
             continue;
-        uint64_t finished =
-            wait_for(board, member, &board->desks[member].finished, stamp, UINT64_MAX);
+        struct sign room = {&board->desks[member].finished, stamp};
+        uint64_t finished = wait_for(board, member, room, room);
         least = finished < least ? finished : least;
     }
     board->safe = least;
@@ -215,9 +234,42 @@ void board_wait_for_room(struct board *board, uint64_t stamp)
 
 bool board_wait_for_post(struct board *board, int member, int piece)
 {
-    uint64_t stamp = board->call + (uint64_t)piece;
-    return wait_for(board, member, &board_slot(board, member, piece)->stamp, stamp,
-                    board->call + (1 << BOARD_PIECE_BITS) - 1) == stamp;
+    struct sign post = {&board_slot(board, member, piece)->stamp, board->call + (uint64_t)piece};
+    struct sign gone = {&board->desks[member].finished, board->call + BOARD_LAST_PIECE};
+    return wait_for(board, member, post, gone) == post.stamp;
+}
+
+bool board_wait_at_meeting(struct board *board, const struct seat *seat)
+{
+    int other = !board->party.rank;
+    struct sign seated = {&seat->stamp, board->call};
+    struct sign elsewhere = {&board_slot(board, other, 0)->stamp, board->call};
+    return wait_for(board, other, seated, elsewhere) >= board->call;
+}
+
+bool board_defers_to_messages(struct board *board, int pieces, int64_t total)
+{
+    if (!board->meeting || total <= BOARD_STREAM_BYTES || pieces <= board->held_count)
+        return false;
+    struct draft draft = board_claim(board, 0, 0);
+    draft.chunk = BOARD_BY_MESSAGE;
+    board_publish(board, draft, total);
+    return true;
+}
+
+int board_send(struct board *board, struct data data)
+{
+    const struct party *party = &board->party;
+    return message_send(data.buffer, data.count, data.type,
+                        rank_map_index(&party->ranks, !party->rank), BLOCKING_TAG, party->team);
+}
+
+int board_receive(struct board *board, struct data data)
+{
+    const struct party *party = &board->party;
+    return message_receive(data.buffer, data.count, data.type,
+                           rank_map_index(&party->ranks, !party->rank), BLOCKING_TAG, party->team,
+                           NULL);
 }
 
 void board_wake_sleepers(struct board *board)
@@ -247,11 +299,15 @@ bool board_takes(const struct board *board, const struct operation *operation)
         return board_can_reduce(board, operation);
     if (kind > OPERATION_ALLTOALL || operation->irregular)
         return false;
-    bool sends = kind != OPERATION_SCATTER || board->party.rank == operation->root;
-    int64_t bytes = data_bytes(sends ? operation->send.data : operation->receive.data);
-    int blocks = kind == OPERATION_SCATTER || kind == OPERATION_ALLTOALL ? board->party.size : 1;
+    bool is_root = board->party.rank == operation->root;
+    bool only_sends = kind == OPERATION_GATHER ? !is_root : kind == OPERATION_SCATTER && is_root;
+    int64_t bytes = data_bytes(only_sends ? operation->send.data : operation->receive.data);
+    int blocks = board_parts(board, kind);
     if (!board->chunks)
         return bytes * blocks <= BOARD_SLOT_BYTES;
+    if (!board->meeting && kind != OPERATION_BCAST && kind != OPERATION_ALLGATHER &&
+        bytes > PERSONAL_BYTES)
+        return false;
     return blocks <= BOARD_CHUNK_BYTES / CACHE_LINE &&
            bytes * blocks < (int64_t)BOARD_CHUNK_BYTES << (BOARD_PIECE_BITS - 4);
 }

@@ -1,8 +1,9 @@
 /* Broadcast, gather, scatter, allgather and all-to-all on a board. They differ only in who writes,
  * who reads, and whether a post has one part for all readers or one for each. */
+#include "base/copy.h"
 #include "collective/board.h"
 
-enum { SHORTEST_PIECE = 8 << 10, LONGEST_PIECE = 32 << 10, PIECES_WANTED = 8 };
+enum { SHORTEST_PIECE = 8 << 10, LONGEST_PIECE = 32 << 10, PIECES_WANTED = 4 };
 
 /* How blocks of `total` bytes are cut: a post holds `part` bytes of each of `parts` blocks. */
 struct cutting {
@@ -10,7 +11,7 @@ struct cutting {
     int parts, pieces;
 };
 
-static struct cutting cut(int64_t total, int parts)
+ALWAYS_INLINE struct cutting cut(int64_t total, int parts)
 {
     if (total * parts <= SHORTEST_PIECE)
         return (struct cutting){total, total, parts, 1};
@@ -19,135 +20,187 @@ static struct cutting cut(int64_t total, int parts)
     return (struct cutting){total, part, parts, (int)((total + part - 1) / part)};
 }
 
-static void pack(struct data data, int64_t offset, char *packed, int64_t bytes)
+ALWAYS_INLINE void pack(struct data data, int64_t offset, void *packed, int64_t bytes)
 {
-    if (!data.type->contiguous)
+    if (LIKELY(data.type->contiguous))
+        copy_bytes(packed, displace(data.buffer, data.type->true_lower_bound + offset),
+                   (size_t)bytes);
+    else
         datatype_pack(data.type, data.buffer, offset, packed, bytes);
-    else if (bytes)
-        memcpy(packed, datatype_first_byte(data.type, data.buffer) + offset, (size_t)bytes);
 }
 
-static void unpack(struct data data, int64_t offset, const char *packed, int64_t bytes)
+ALWAYS_INLINE void unpack(struct data data, int64_t offset, const void *packed, int64_t bytes)
 {
-    if (!data.type->contiguous)
+    if (LIKELY(data.type->contiguous))
+        copy_bytes(displace(data.buffer, data.type->true_lower_bound + offset), packed,
+                   (size_t)bytes);
+    else
         datatype_unpack(data.type, data.buffer, offset, packed, bytes);
-    else if (bytes)
-        memcpy(datatype_first_byte(data.type, data.buffer) + offset, packed, (size_t)bytes);
 }
 
-static struct data block_at(struct data first, int index)
+ALWAYS_INLINE struct data block_at(struct data first, int index)
 {
     return data_slice(first, index * first.count, (index + 1) * first.count);
 }
 
-static void write_piece(struct board *board, const struct cutting *cutting, struct data send,
-                        int piece)
+/* What this member sends to `reader`. */
+ALWAYS_INLINE struct data block_for(const struct operation *operation, int reader)
 {
-    char *post = board_claim(board, piece, cutting->part * cutting->parts);
-    int64_t offset = piece * cutting->part, bytes = smaller(cutting->part, cutting->total - offset);
-    for (int i = 0; i < cutting->parts; i++)
-        if (cutting->parts == 1 || i != board->party.rank)
-            pack(block_at(send, i), offset, post + i * cutting->part, bytes);
-    board_publish(board, piece, cutting->total);
+    bool personal = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_ALLTOALL;
+    return block_at(operation->send.data, personal ? reader : 0);
 }
 
-static void read_piece(const struct board *board, const struct cutting *cutting, int member,
-                       int piece, struct data block)
+/* Where what `writer` sends goes. */
+ALWAYS_INLINE struct data block_from(const struct operation *operation, int writer)
 {
-    const char *post = board_post(board, member, piece, cutting->part * cutting->parts);
-    int64_t offset = piece * cutting->part;
-    unpack(block, offset, post + (cutting->parts > 1 ? board->party.rank * cutting->part : 0),
-           smaller(cutting->part, cutting->total - offset));
+    bool single = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_BCAST;
+    return block_at(operation->receive.data, single ? 0 : writer);
 }
 
-/* As with messages, the root may send less than there is room for. */
-static int read_from_root(struct board *board, struct data block, int parts, int root)
-{
-    int64_t total = board_await(board, root, 0);
-    if (total < 0 || total > data_bytes(block))
-        return board_mismatch(data_bytes(block), total);
-    struct cutting cutting = cut(total, parts);
-    read_piece(board, &cutting, root, 0, block);
-    for (int piece = 1; piece < cutting.pieces; piece++) {
-        board_finish(board, piece - 1);
-        if (board_await(board, root, piece) != total)
-            return board_mismatch(total, -1);
-        read_piece(board, &cutting, root, piece, block);
-    }
-    return MPI_SUCCESS;
-}
-
-/* Each reader starts at another member, so that they do not all queue for the same lines. */
-static int read_from_all(struct board *board, const struct cutting *cutting, struct data receive,
-                         int piece)
-{
-    int rank = board->party.rank, size = board->party.size;
-    for (int member = rank; (member = member + 1 < size ? member + 1 : 0) != rank;) {
-        int64_t total = board_await(board, member, piece);
-        if (LIKELY(total == cutting->total)) {
-            read_piece(board, cutting, member, piece, block_at(receive, member));
-            continue;
-        }
-        if (total < 0 || total > cutting->total || cutting->pieces > 1)
-            return board_mismatch(cutting->total, total);
-        struct cutting shorter = {total, total, cutting->parts, 1};
-        read_piece(board, &shorter, member, piece, block_at(receive, member));
-    }
-    board_all_arrived(board);
-    return MPI_SUCCESS;
-}
-
-static int copy_own_block(const struct board *board, const struct operation *operation, int parts)
+static int copy_own_block(const struct board *board, const struct operation *operation)
 {
     int rank = board->party.rank;
-    return data_copy(
-        block_at(operation->receive.data, operation->kind == OPERATION_SCATTER ? 0 : rank),
-        block_at(operation->send.data, parts > 1 ? rank : 0));
+    return data_copy(block_from(operation, rank), block_for(operation, rank));
+}
+
+static void write_piece(struct board *board, const struct cutting *cutting,
+                        const struct operation *operation, int piece)
+{
+    struct draft draft = board_claim(board, piece, cutting->part * cutting->parts);
+    int64_t offset = piece * cutting->part, bytes = smaller(cutting->part, cutting->total - offset);
+    for (int i = 0; i < cutting->parts; i++)
+        pack(block_for(operation, i + (i >= board->party.rank)), offset,
+             draft.bytes + i * cutting->part, bytes);
+    board_publish(board, draft, cutting->total);
+}
+
+ALWAYS_INLINE void read_piece(const struct board *board, const struct cutting *cutting, int member,
+                              int piece, struct data block)
+{
+    const char *post = board_post(board, member, piece, cutting->part * cutting->parts);
+    int rank = board->party.rank, part = cutting->parts > 1 ? rank - (rank > member) : 0;
+    int64_t offset = piece * cutting->part;
+    unpack(block, offset, post + part * cutting->part,
+           smaller(cutting->part, cutting->total - offset));
 }
 
 static int only_write(struct board *board, const struct operation *operation, int parts)
 {
     struct cutting cutting = cut(data_bytes(operation->send.data), parts);
-    board_finish(board, (1 << BOARD_PIECE_BITS) - 2);
+    if (board_defers_to_messages(board, cutting.pieces, cutting.total))
+        return board_send(board, block_for(operation, !board->party.rank));
+    if (cutting.pieces > 1) /* the other writers of a gather need not wait for this one */
+        board_finish(board, BOARD_LAST_PIECE - 1);
     for (int piece = 0; piece < cutting.pieces; piece++)
-        write_piece(board, &cutting, operation->send.data, piece);
-    return operation->kind == OPERATION_SCATTER ? copy_own_block(board, operation, parts)
-                                                : MPI_SUCCESS;
+        write_piece(board, &cutting, operation, piece);
+    return MPI_SUCCESS;
+}
+
+/* As with messages, the writer may send less than there is room for. */
+static int read_from_one(struct board *board, const struct operation *operation, int parts,
+                         int writer)
+{
+    struct data block = block_from(operation, writer);
+    int64_t total = board_await(board, writer, 0), room = data_bytes(block);
+    if (total >= 0 && board_slot(board, writer, 0)->chunk == BOARD_BY_MESSAGE)
+        return board_receive(board, block);
+    if (total < 0 || total > room)
+        return board_mismatch(room, total);
+    struct cutting cutting = cut(total, parts);
+    read_piece(board, &cutting, writer, 0, block);
+    for (int piece = 1; piece < cutting.pieces; piece++) {
+        board_finish(board, piece - 1);
+        if (board_await(board, writer, piece) != total)
+            return board_mismatch(total, -1);
+        read_piece(board, &cutting, writer, piece, block);
+    }
+    return MPI_SUCCESS;
+}
+
+/* Each reader starts at another member, so that they do not all queue for the same lines. */
+static int read_from_all(struct board *board, const struct cutting *cutting,
+                         const struct operation *operation, int piece)
+{
+    int rank = board->party.rank, size = board->party.size;
+    for (int member = 0; size > 2 && member < size; member++)
+        __builtin_prefetch(board_slot(board, member, piece));
+    for (int member = rank; (member = member + 1 < size ? member + 1 : 0) != rank;) {
+        struct cutting theirs = *cutting;
+        theirs.total = board_await(board, member, piece);
+        if (UNLIKELY(theirs.total != cutting->total)) {
+            if (theirs.total < 0 || theirs.total > cutting->total || cutting->pieces > 1)
+                return board_mismatch(cutting->total, theirs.total);
+            theirs.part = theirs.total;
+        }
+        read_piece(board, &theirs, member, piece, block_from(operation, member));
+    }
+    board_all_arrived(board);
+    return MPI_SUCCESS;
 }
 
 /* Writing stays a piece ahead of reading, and the own block is copied while the others write. */
 static int read_and_write(struct board *board, const struct operation *operation, int parts,
                           bool writes)
 {
-    struct data send = operation->send.data, receive = operation->receive.data;
-    struct cutting cutting = cut(data_bytes(receive), parts);
-    struct cutting sent = cut(writes ? data_bytes(send) : 0, parts);
+    struct cutting cutting = cut(data_bytes(operation->receive.data), parts);
+    struct cutting sent = cut(writes ? data_bytes(operation->send.data) : 0, parts);
     if (writes)
-        write_piece(board, &sent, send, 0);
-    int error = copy_own_block(board, operation, parts);
+        write_piece(board, &sent, operation, 0);
+    int error = copy_own_block(board, operation);
     for (int piece = 0; piece < cutting.pieces && !error; piece++) {
         if (piece)
             board_finish(board, piece - 1);
         if (piece + 1 < sent.pieces)
-            write_piece(board, &sent, send, piece + 1);
-        error = read_from_all(board, &cutting, receive, piece);
+            write_piece(board, &sent, operation, piece + 1);
+        error = read_from_all(board, &cutting, operation, piece);
     }
     return error;
 }
 
-int board_move(struct board *board, const struct operation *operation)
+static int swap_at_meeting(struct board *board, const struct operation *operation)
+{
+    int other = !board->party.rank, error = copy_own_block(board, operation);
+    int64_t room = data_bytes(operation->receive.data);
+    int64_t bytes = smaller(data_bytes(operation->send.data), room);
+    uint64_t word = 0;
+    pack(block_for(operation, other), 0, &word, smaller(bytes, sizeof word));
+    int64_t offered = board_meet(board, &word, bytes);
+    if (offered < 0 || offered > room)
+        return board_mismatch(room, offered);
+    unpack(block_from(operation, other), 0, &word, offered);
+    return error;
+}
+
+static int move(struct board *board, const struct operation *operation)
 {
     enum operation_kind kind = operation->kind;
-    int parts = kind == OPERATION_SCATTER || kind == OPERATION_ALLTOALL ? board->party.size : 1;
-    bool is_root = board->party.rank == operation->root;
-    int error;
-    if (kind == OPERATION_BCAST || kind == OPERATION_SCATTER)
-        error = is_root ? only_write(board, operation, parts)
-                        : read_from_root(board, operation->receive.data, parts, operation->root);
-    else if (kind == OPERATION_GATHER && !is_root)
+    int parts = board_parts(board, kind), root = operation->root, error;
+    bool is_root = board->party.rank == root;
+    switch (kind) {
+    case OPERATION_BCAST:
+    case OPERATION_SCATTER:
+        if (!is_root)
+            return read_from_one(board, operation, parts, root);
         error = only_write(board, operation, parts);
-    else
-        error = read_and_write(board, operation, parts, kind != OPERATION_GATHER);
+        return error || kind == OPERATION_BCAST ? error : copy_own_block(board, operation);
+    case OPERATION_GATHER:
+        if (!is_root)
+            return only_write(board, operation, parts);
+        if (!board->meeting)
+            return read_and_write(board, operation, parts, false);
+        int own_error = copy_own_block(board, operation);
+        error = read_from_one(board, operation, parts, !root);
+        return error ? error : own_error;
+    default:
+        if (board->meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
+            return swap_at_meeting(board, operation);
+        return read_and_write(board, operation, parts, true);
+    }
+}
+
+int board_move(struct board *board, const struct operation *operation)
+{
+    int error = move(board, operation);
     board_end_call(board);
     return error;
 }

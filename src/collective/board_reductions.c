@@ -1,10 +1,11 @@
 /* Barrier, reduce and allreduce on a board. Posts hold elements as they lie in memory. */
+#include "base/copy.h"
 #include "collective/board.h"
 
 enum {
-    COMBINED_BYTES = 2048,    /* at a time, so that partial results fit on the stack */
-    WHOLE_BYTES = 16 << 10,   /* up to this much in all, a reader combines whole vectors */
-    SHORTEST_PIECE = 4 << 10, /* for two members, whose pieces are always combined whole */
+    COMBINED_BYTES = 2048,     /* at a time, so that partial results fit on the stack */
+    WHOLE_BYTES = 16 << 10,    /* up to this much in all, a reader combines whole vectors */
+    SHORTEST_PIECE = 16 << 10, /* for two members, whose pieces are always combined whole */
     LONGEST_PIECE = 32 << 10,
     PIECES_WANTED = 4,
 };
@@ -29,12 +30,15 @@ struct operands {
 };
 
 /* The last element may end before its extent does. */
-static void copy_elements(const struct reduction *reduction, char *to, const char *from,
-                          int64_t count)
+ALWAYS_INLINE int64_t span_of(const struct reduction *reduction, int64_t count)
 {
-    const struct datatype *type = reduction->type;
-    if (count > 0)
-        memcpy(to, from, (size_t)((count - 1) * type->extent + type->true_extent));
+    return (count - 1) * reduction->type->extent + reduction->type->true_extent;
+}
+
+ALWAYS_INLINE void copy_elements(const struct reduction *reduction, char *to, const char *from,
+                                 int64_t count)
+{
+    copy_bytes(to, from, (size_t)span_of(reduction, count));
 }
 
 ALWAYS_INLINE void apply(const struct reduction *reduction, const char *left, const char *right,
@@ -118,6 +122,16 @@ ALWAYS_INLINE struct operands everyone(const struct board *board, int piece, con
     return (struct operands){NULL, board->party.size, board->party.rank, piece, own, 0};
 }
 
+ALWAYS_INLINE void post_elements(const struct reduction *reduction, int piece, int64_t first,
+                                 int64_t count)
+{
+    struct draft draft = board_claim(reduction->board, piece, reduction->post_bytes);
+    if (count)
+        copy_elements(reduction, draft.bytes, reduction->in + first * reduction->type->extent,
+                      count);
+    board_publish(reduction->board, draft, reduction->total);
+}
+
 /* One member from each of the BOARD_RADIX ranges that [*first, *end) forks into, or all members if
  * they are no more. Narrows the range to the part that has this member. */
 static struct operands choose_members(const struct board *board, int *first, int *end,
@@ -156,9 +170,7 @@ static int combine_in_stages(struct reduction *reduction, int first, int end, in
         return error;
     operands.piece = stage;
     operands.own = reduction->in;
-    copy_elements(reduction, board_claim(board, stage, reduction->post_bytes), reduction->in,
-                  reduction->count);
-    board_publish(board, stage, reduction->total);
+    post_elements(reduction, stage, 0, reduction->count);
     int64_t theirs = await_operands(board, &operands, reduction->total);
     if (theirs != reduction->total)
         return board_mismatch(reduction->total, theirs);
@@ -180,12 +192,13 @@ static int allreduce_in_stages(struct reduction *reduction)
 int board_barrier(struct board *board)
 {
     int error = MPI_SUCCESS;
-    if (board->stages > 1) {
+    if (board->meeting) {
+        error = board_meet(board, &(uint64_t){0}, 0) == 0 ? MPI_SUCCESS : board_mismatch(0, -1);
+    } else if (board->stages > 1) {
         error = allreduce_in_stages(&(struct reduction){.board = board});
     } else {
         struct operands operands = everyone(board, 0, NULL);
-        board_claim(board, 0, 0);
-        board_publish(board, 0, 0);
+        board_publish(board, board_claim(board, 0, 0), 0);
         if (LIKELY(await_operands(board, &operands, 0) == 0))
             board_all_arrived(board);
         else
@@ -193,15 +206,6 @@ int board_barrier(struct board *board)
     }
     board_end_call(board);
     return error;
-}
-
-ALWAYS_INLINE void post_elements(const struct reduction *reduction, int piece, int64_t first,
-                                 int64_t count)
-{
-    struct board *board = reduction->board;
-    copy_elements(reduction, board_claim(board, piece, reduction->post_bytes),
-                  reduction->in + first * reduction->type->extent, count);
-    board_publish(board, piece, reduction->total);
 }
 
 ALWAYS_INLINE int combine_elements(const struct reduction *reduction, int piece, int64_t first,
@@ -217,31 +221,75 @@ ALWAYS_INLINE int combine_elements(const struct reduction *reduction, int piece,
     return MPI_SUCCESS;
 }
 
+ALWAYS_INLINE int combine_at_meeting(const struct reduction *reduction)
+{
+    uint64_t words[2] = {0};
+    int rank = reduction->board->party.rank;
+    size_t bytes = (size_t)span_of(reduction, reduction->count);
+    copy_tiny(&words[rank], reduction->in, bytes < sizeof *words ? bytes : sizeof *words);
+    words[!rank] = words[rank];
+    int64_t offered = board_meet(reduction->board, &words[!rank], reduction->total);
+    if (UNLIKELY(offered != reduction->total))
+        return board_mismatch(reduction->total, offered);
+    apply(reduction, (char *)&words[0], (char *)&words[1], reduction->out, reduction->count);
+    return MPI_SUCCESS;
+}
+
+/* A pair's reduce of the writer's `total` bytes, after board_defers_to_messages(). The root
+ * receives into a chunk of its own, which the writer, being in this call, has finished with. */
+static int combine_messages(const struct reduction *reduction, int64_t total)
+{
+    struct board *board = reduction->board;
+    int rank = board->party.rank;
+    int64_t extent = reduction->type->extent, length = LONGEST_PIECE / extent;
+    char *theirs = board_chunk(board, rank, 0, BOARD_OWN_CHUNK);
+    for (int64_t first = 0; first * extent < total; first += length) {
+        int64_t count = smaller(length, reduction->count - first);
+        const char *own = displace(reduction->in, first * extent);
+        if (!reduction->out) {
+            board_send(board, data_of_bytes(own, span_of(reduction, count)));
+            continue;
+        }
+        board_receive(board, data_of_bytes(theirs, BOARD_CHUNK_BYTES));
+        if (total == reduction->total)
+            apply(reduction, rank ? theirs : own, rank ? own : theirs,
+                  reduction->out + first * extent, count);
+    }
+    return total == reduction->total ? MPI_SUCCESS : board_mismatch(reduction->total, total);
+}
+
 /* Writers post their vectors piece by piece, and each reader combines all of them. */
 static int combine_whole(struct reduction *reduction, bool writes)
 {
+    struct board *board = reduction->board;
     int64_t count = reduction->count, extent = reduction->type->extent;
     int64_t wanted = larger(reduction->total / PIECES_WANTED, SHORTEST_PIECE);
     int64_t length = smaller(wanted & -CACHE_LINE, LONGEST_PIECE) / extent;
-    reduction->post_bytes = length * extent;
-    int error = MPI_SUCCESS, piece = 0;
-    for (int64_t first = 0; first < count + length && !error; first += length, piece++) {
-        if (writes && first < count)
+    int error = MPI_SUCCESS, pieces = (int)((count - 1) / length + 1), other = !board->party.rank;
+    if (!reduction->out && board_defers_to_messages(board, pieces, reduction->total))
+        return combine_messages(reduction, reduction->total);
+    if (!writes && board->meeting && board_wait_for_post(board, other, 0) &&
+        board_slot(board, other, 0)->chunk == BOARD_BY_MESSAGE)
+        return combine_messages(reduction, board_slot(board, other, 0)->total);
+    for (int piece = 0; piece <= pieces && !error; piece++) {
+        int64_t first = piece * length;
+        if (writes && piece < pieces)
             post_elements(reduction, piece, first, smaller(length, count - first));
         if (reduction->out && piece)
             error = combine_elements(reduction, piece - 1, first - length,
                                      smaller(length, count - first + length));
         if (piece)
-            board_finish(reduction->board, piece - 1);
+            board_finish(board, piece - 1);
     }
     return error;
 }
 
-/* The elements of a piece that one member combines. */
+/* Elements of one piece. */
 struct slice {
     int64_t offset, in_vector, count; /* the first two in bytes */
 };
 
+/* Those that members [first_member, end_member) combine, `length` each. */
 static struct slice slice_of(const struct reduction *reduction, int64_t length, int piece,
                              int first_member, int end_member)
 {
@@ -251,26 +299,44 @@ static struct slice slice_of(const struct reduction *reduction, int64_t length, 
                           smaller((end_member - first_member) * length, reduction->count - first)};
 }
 
-static void post_slices(const struct reduction *reduction, struct slice slice, char *post)
+/* Copies all slices of a piece but its own into this member's chunk, or their results out. */
+static void copy_slices(const struct reduction *reduction, int64_t length, int piece, bool posting)
 {
-    if (slice.count > 0)
-        copy_elements(reduction, post + slice.offset, reduction->in + slice.in_vector, slice.count);
-}
-
-static void collect_slices(const struct reduction *reduction, int64_t length, int piece)
-{
-    for (int member = 0; member < reduction->board->party.size; member++) {
-        struct slice slice = slice_of(reduction, length, piece, member, member + 1);
-        const char *post = board_post(reduction->board, member, piece + 1, reduction->post_bytes);
-        if (slice.count > 0)
-            copy_elements(reduction, reduction->out + slice.in_vector, post + slice.offset,
+    int rank = reduction->board->party.rank, size = reduction->board->party.size;
+    char *chunk = board_chunk(reduction->board, rank, piece, BOARD_OWN_CHUNK);
+    for (int after = 0; after < 2; after++) {
+        struct slice slice =
+            slice_of(reduction, length, piece, after ? rank + 1 : 0, after ? size : rank);
+        if (slice.count > 0 && posting)
+            copy_elements(reduction, chunk + slice.offset, reduction->in + slice.in_vector,
+                          slice.count);
+        else if (slice.count > 0)
+            copy_elements(reduction, reduction->out + slice.in_vector, chunk + slice.offset,
                           slice.count);
     }
 }
 
-/* Each member combines one slice of each piece. A post has the writer's input of one piece, and in
- * the place of its own slice, which nobody else needs, its result for the piece before. */
-static int combine_in_slices(struct reduction *reduction)
+/* The result takes the place of each reader's input, on lines that this member has just fetched.
+ * The root of a reduce posts its input too, so it has such a place. */
+static void combine_own_slice(const struct reduction *reduction, struct slice own, int piece,
+                              int root)
+{
+    const struct board *board = reduction->board;
+    struct operands operands = everyone(board, piece, reduction->in + own.in_vector);
+    operands.offset = own.offset;
+    char *out = reduction->out ? reduction->out + own.in_vector
+                               : board_chunk(board, root, piece, BOARD_OWN_CHUNK) + own.offset;
+    combine(reduction, &operands, out, own.count);
+    for (int member = 0; root < 0 && member < board->party.size; member++)
+        if (member != board->party.rank)
+            copy_elements(reduction,
+                          board_chunk(board, member, piece, BOARD_OWN_CHUNK) + own.offset, out,
+                          own.count);
+}
+
+/* Each member combines one slice of each piece. Its stamp for a piece says that it has posted that
+ * one, and has put its results into the one before. `root` is -1 if all get the result. */
+static int combine_in_slices(struct reduction *reduction, int root)
 {
     struct board *board = reduction->board;
     int rank = board->party.rank, size = board->party.size;
@@ -282,27 +348,22 @@ static int combine_in_slices(struct reduction *reduction)
     reduction->post_bytes = BOARD_CHUNK_BYTES;
 
     for (int piece = 0; piece <= pieces + (reduction->out != NULL); piece++) {
-        char *post = piece <= pieces ? board_claim(board, piece, BOARD_CHUNK_BYTES) : NULL;
-        if (piece < pieces) {
-            post_slices(reduction, slice_of(reduction, length, piece, 0, rank), post);
-            post_slices(reduction, slice_of(reduction, length, piece, rank + 1, size), post);
-        }
+        struct draft draft = board_claim(board, piece, BOARD_CHUNK_BYTES);
+        if (piece < pieces)
+            copy_slices(reduction, length, piece, true);
         if (piece) {
             struct slice own = slice_of(reduction, length, piece - 1, rank, rank + 1);
             struct operands operands = everyone(board, piece - 1, NULL);
             int64_t theirs = await_operands(board, &operands, reduction->total);
             if (theirs != reduction->total)
                 return board_mismatch(reduction->total, theirs);
-            if (post && own.count > 0) {
-                operands.own = reduction->in + own.in_vector;
-                operands.offset = own.offset;
-                combine(reduction, &operands, post + own.offset, own.count);
-            }
+            if (own.count > 0)
+                combine_own_slice(reduction, own, piece - 1, root);
         }
-        if (post)
-            board_publish(board, piece, reduction->total);
+        if (piece <= pieces)
+            board_publish(board, draft, reduction->total);
         if (piece >= 2 && reduction->out)
-            collect_slices(reduction, length, piece - 2);
+            copy_slices(reduction, length, piece - 2, false);
         if (piece)
             board_finish(board, piece - 1);
     }
@@ -335,11 +396,13 @@ int board_reduce(struct board *board, const struct operation *operation)
     bool staged = to_all && board->stages > 1;
     int64_t read_bytes = total * (staged ? BOARD_RADIX : board->party.size);
     int error = MPI_SUCCESS;
-    if (board->party.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES) {
-        error = combine_in_slices(&reduction);
+    if (to_all && board->meeting && total <= BOARD_SEAT_BYTES) {
+        error = combine_at_meeting(&reduction);
+    } else if (board->party.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES) {
+        error = combine_in_slices(&reduction, to_all ? -1 : operation->root);
     } else if (staged) {
         error = allreduce_in_stages(&reduction);
-    } else if (total > SHORTEST_PIECE) {
+    } else if (total > BOARD_STREAM_BYTES) {
         error = combine_whole(&reduction, writes);
     } else {
         if (writes)

@@ -15,7 +15,6 @@ enum {
     CALLS_BEFORE_BOARD = 3,
     /* A persistent operation keeps its tag for good, so the others must never come round to it. */
     PERSISTENT_TAG = 1 << 30,
-    ONE_SIDE_TAG = PERSISTENT_TAG - 1,
 };
 
 void collective_open(struct collective *collective, uint64_t context, int rank,
@@ -50,13 +49,8 @@ void collectives_close(void)
 
 static int next_tag(struct collective *collective, bool persistent)
 {
-    return (int)(collective->sequence++ % ONE_SIDE_TAG) + (persistent ? PERSISTENT_TAG : 0);
-}
-
-/* Both groups of an intercommunicator must count alike, so what one does alone is not counted. */
-static int blocking_tag(struct collective *collective, bool across)
-{
-    return collective->across && !across ? ONE_SIDE_TAG : next_tag(collective, false);
+    return (int)(collective->sequence++ % (BLOCKING_TAG - PERSISTENT_TAG)) +
+           (persistent ? PERSISTENT_TAG : 0);
 }
 
 /* Only the launcher's map of one job is known to all members alike. */
@@ -84,13 +78,12 @@ static NEVER_INLINE void open_board(struct collective *collective)
     struct team *team = &collective->team;
     const struct hosts *hosts = hosts_of(collective);
     struct party party = hosts ? hosts->local : party_of(team);
-    int tag = blocking_tag(collective, false);
     if (party.size == 1 || !is_one_job(team))
         return;
     int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
     if (peer_is_local(rank_map_index(&team->map, other)))
         collective->board =
-            board_open(&party, tag, settings.shared_collectives && transports_share_memory());
+            board_open(&party, settings.shared_collectives && transports_share_memory());
 }
 
 static void plan(struct schedule *schedule, struct collective *collective,
@@ -111,7 +104,7 @@ static NEVER_INLINE int run_schedule(struct collective *collective,
                                      const struct operation *operation)
 {
     struct schedule schedule;
-    schedule_open(&schedule, blocking_tag(collective, operation->across), true);
+    schedule_open(&schedule, BLOCKING_TAG, true);
     schedule.board = collective->board;
     plan(&schedule, collective, operation);
     int error = schedule_run(&schedule);
@@ -222,7 +215,7 @@ int collective_swap_across(struct collective *collective, const void *send, int6
 {
     struct party local = party_of(&collective->team), remote = party_of(collective->across);
     struct schedule schedule;
-    schedule_open(&schedule, next_tag(collective, false), true);
+    schedule_open(&schedule, BLOCKING_TAG, true);
     plan_swap_across(&schedule, &local, &remote, data_of_bytes(send, send_bytes),
                      data_of_bytes(receive, receive_bytes));
     int error = schedule_run(&schedule);

@@ -11,7 +11,7 @@ struct op;
 struct collective {
     struct team team;    /* the local group */
     struct team *across; /* addresses an intercommunicator's remote group, or is NULL */
-    unsigned sequence;   /* numbers the operations, so that their messages do not mix */
+    unsigned sequence;   /* numbers those with requests, so that their messages do not mix */
     uint8_t calls;       /* blocking ones so far, until a board is decided on */
     bool knows_hosts;
     struct hosts *hosts; /* NULL unless several hosts have the members, and one has several */

@@ -58,6 +58,9 @@ struct step {
     };
 };
 
+/* Blocking operations follow each other, so the order of their messages keeps them apart. */
+enum { BLOCKING_TAG = INT32_MAX };
+
 enum { SCHEDULE_OWN_STEPS = 24, SCHEDULE_OWN_SCRATCH = 512 };
 
 /* It must stay in place from schedule_open() to schedule_close(). */

@@ -60,14 +60,14 @@ static uint64_t mix(uint64_t a, uint64_t b)
 /* Word `index` of what rank `from` of group `group` has for rank `to`. */
 static uint64_t word(int group, int from, int to, int64_t index)
 {
-    return salt * (uint64_t)(pass + 1) + ((uint64_t)(group + 2 * from + 1000 * to) << 40) +
+    return salt * (uint64_t)(pass + 1) + ((uint64_t)(group + 2L * from + 1000L * to) << 40) +
            (uint64_t)index * 0x100000003U;
 }
 
 /* Symmetric, as an all-to-all in place needs. */
 static int count_between(int first, int second)
 {
-    uint64_t drawn = mix((uint64_t)(first + second), (uint64_t)(first * second));
+    uint64_t drawn = mix((uint64_t)first + (uint64_t)second, (uint64_t)first * (uint64_t)second);
     return !irregular ? count : drawn % 4 ? (int)(drawn / 4 % (uint64_t)(count + 1)) : 0;
 }
 
@@ -375,7 +375,7 @@ int main(int argc, char **argv)
     MPI_Type_commit(&gapped);
     MPI_Op_create(compose_words, 0, &compose);
     int world_rank = rank_in(MPI_COMM_WORLD), world_size = size_of(MPI_COMM_WORLD);
-    int rounds = (argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1) * (world_size > 2 ? 12 : 90);
+    int rounds = (argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1) * (world_size > 2 ? 12 : 180);
     CHECK(world_size <= MOST_RANKS);
 
     /* The job splits in two at each place, with the second part in reverse order. */

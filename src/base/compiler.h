@@ -38,16 +38,6 @@ static inline size_t round_up(size_t value, size_t power_of_two)
     return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-/* Starts to take a line from the other cores, ahead of a store. */
-static inline void prefetch_for_writing(void *line)
-{
-#if defined(__x86_64__) /* the builtin gives a plain prefetch unless a newer target is named */
-    __asm__ volatile("prefetchw %0" : : "m"(*(char *)line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 /* The body of a spin loop. */
 static inline void cpu_relax(void)
 {

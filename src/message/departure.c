@@ -30,11 +30,8 @@ static bool send_piece(struct send *send, struct outgoing *outgoing, int64_t end
                        enum handler_number handler, const void *header, size_t header_length)
 {
     const struct transport *transport = peer_transport_locked(send->peer);
-    int64_t length = end - outgoing->position;
-    if (transport->first_parcel)
-        length = smaller(length, larger((int64_t)transport->first_parcel, outgoing->position));
-    struct piece piece =
-        piece_of(&send->data, outgoing->position, length, handler, header, header_length);
+    struct piece piece = piece_of(&send->data, outgoing->position, end - outgoing->position,
+                                  handler, header, header_length);
     piece.parcel.more_may_follow = !(send->flags & SEND_ATTENDED);
     if (transport->send(send->peer, &piece.parcel) != OUTCOME_DONE)
         return false;
@@ -275,6 +272,9 @@ int send_cancel(struct request *request)
     if (ask_receiver) {
         struct cancel_header header = {send->envelope.context, (uintptr_t)send};
         outbox_send(peer, HANDLER_CANCEL, &header, sizeof header, NULL, 0);
+        /* Programs expect to learn at once whether a message to themselves was cancelled. */
+        while (peer->index == job.rank && !request_is_complete(request) && progress_poll())
+            continue;
     }
     return MPI_SUCCESS;
 }

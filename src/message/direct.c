@@ -62,7 +62,7 @@ ALWAYS_INLINE const char *watch(const struct ring_reader *reader, int64_t capaci
                                 struct record *record)
 {
     const char *content = ring_peek(reader, record);
-    if (content || capacity > SHM_INLINE_PAYLOAD || job.crowded || !outbox_is_empty())
+    if (content || capacity > SHM_LONGEST_PAYLOAD || job.crowded || !outbox_is_empty())
         return content;
     for (int loads = RING_WATCH_LOADS; !content && loads; loads--)
         content = ring_peek(reader, record);
@@ -77,6 +77,12 @@ static NEVER_INLINE void settle_with_sender(struct ring_reader *reader)
         credit_send(reader->peer);
 }
 
+static NEVER_INLINE void copy_long_payload(char *buffer, struct peer *from, struct record record)
+{
+    copy_bulk(buffer, shm_payload(from, record), record.length);
+    shm_payload_read(from, record);
+}
+
 /* Takes the ring's next record if it is a whole message that fits. The caller knows that no other
  * receive comes before this one, and that no message waits for it. */
 ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capacity, int tag,
@@ -89,14 +95,19 @@ ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capaci
     struct record record;
     const struct envelope *envelope = (const struct envelope *)watch(reader, capacity, &record);
     int64_t bytes = record.length;
-    if (UNLIKELY(!envelope || record.handler != HANDLER_EAGER || record.spooled ||
+    if (UNLIKELY(!envelope || record.handler != HANDLER_EAGER ||
                  envelope->context != team->context || bytes > capacity ||
                  (envelope->tag != tag && tag != MPI_ANY_TAG)))
         return false;
     status_set(status, envelope->source, envelope->tag, bytes);
-    bool must_report = ring_advance(reader, record_bytes(sizeof *envelope + bytes));
+    bool is_inline = record.stowage == IN_RECORD;
+    bool must_report =
+        ring_advance(reader, record_bytes(sizeof *envelope + (is_inline ? bytes : 0)));
     int owed = solo_count_add(&reader->peer->credit_owed, (int)bytes + CREDIT_PER_MESSAGE);
-    copy_bytes(buffer, envelope + 1, bytes);
+    if (LIKELY(is_inline))
+        copy_bytes(buffer, envelope + 1, bytes);
+    else
+        copy_long_payload(buffer, reader->peer, record);
     if (UNLIKELY(must_report || owed >= credit_batch))
         settle_with_sender(reader);
     return true;

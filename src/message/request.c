@@ -113,9 +113,9 @@ int request_read_status(struct request *request, struct status *status)
     return blame(request->owner, error);
 }
 
-int request_finish(struct request **handle, struct status *status)
+int request_finish(struct request **slot, struct status *status)
 {
-    struct request *request = *handle;
+    struct request *request = *slot;
     const struct request_kind *kind = request->kind;
     int error = MPI_SUCCESS;
     if (status || kind->query || request->status.error)
@@ -124,7 +124,7 @@ int request_finish(struct request **handle, struct status *status)
         set_state(request, REQUEST_INACTIVE);
         return error;
     }
-    *handle = NULL;
+    *slot = NULL;
     int freeing_error = kind->free(request);
     return error ? error : freeing_error;
 }
@@ -182,15 +182,15 @@ static void free_abandoned(struct request *request, void *unused)
         atomic_fetch_sub(&abandoned_sends, 1);
 }
 
-int request_free(struct request **handle)
+int request_free(struct request **slot)
 {
-    struct request *request = *handle;
+    struct request *request = *slot;
     if (!request)
         return FAIL(MPI_ERR_REQUEST, "the request is MPI_REQUEST_NULL");
     bool is_active = state_of(request) != REQUEST_INACTIVE;
     if (is_active && request->kind->must_finish)
         return refuse_to_drop(request, "freed");
-    *handle = NULL;
+    *slot = NULL;
     bool is_send = request->kind->is_send;
     if (!is_active || !request_watch(request, free_abandoned, NULL))
         return request->kind->free(request);

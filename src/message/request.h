@@ -74,7 +74,7 @@ bool request_watch(struct request *request, request_watcher *watcher, void *cont
 int request_read_status(struct request *request, struct status *status);
 
 /* Reads a complete request's status, frees it or makes it inactive, and returns its error. */
-int request_finish(struct request **request, struct status *status);
+int request_finish(struct request **slot, struct status *status);
 
 /* The object whose error handler should hear of this thread's latest failed request, or NULL. The
  * caller takes over a reference. */
@@ -102,4 +102,4 @@ int request_get_status_some(int count, struct request **requests, int *finished,
 int request_start(struct request *request);
 int request_start_all(int count, struct request **requests);
 int request_cancel(struct request *request);
-int request_free(struct request **request);
+int request_free(struct request **slot);

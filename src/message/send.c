@@ -17,7 +17,8 @@ ALWAYS_INLINE bool may_send_eagerly(const struct peer *peer, int64_t bytes)
 ALWAYS_INLINE void publish_eager(char *content, int64_t bytes, int tag, const struct team *team)
 {
     *(struct envelope *)content = (struct envelope){team->context, team->rank, tag};
-    record_publish(content, (struct record){.handler = HANDLER_EAGER,
+    record_publish(content, (struct record){.stowage = IN_RECORD,
+                                            .handler = HANDLER_EAGER,
                                             .header_length = sizeof(struct envelope),
                                             .length = bytes});
 }
@@ -78,7 +79,7 @@ bool send_at_once(const struct data *data, int rank, int tag, const struct team 
 {
     if (rank == MPI_PROC_NULL)
         return true;
-    if (data->bytes > SHM_WHOLE_PAYLOAD || data->bytes > settings.eager_limit)
+    if (data->bytes > SHM_LONGEST_PAYLOAD || data->bytes > settings.eager_limit)
         return false;
     struct peer *peer = team_peer(team, rank);
     lock_acquire(&peer->lock);

@@ -133,9 +133,6 @@ struct transport {
     int latency_nanoseconds,
         megabytes_per_second; /* typical; open may correct these and the next */
     size_t get_threshold;     /* messages from this size on are offered for a get */
-    /* If not 0, a message starts with a parcel of this size and goes on with longer ones, so that
-     * the receiver starts to copy early. */
-    size_t first_parcel;
     bool gets_at_once;        /* get never answers POSTED or RETRY, and ignores local_region */
     size_t registration_step; /* large messages are registered in pieces of this size */
 

@@ -37,7 +37,8 @@ static void expect_work(int64_t total)
     assert_int_equal(violations, 0);
     assert_int_equal(guarded, total);
     assert_int_equal(counted, total);
-    guarded = twin = counted = 0;
+    guarded = twin = 0;
+    counted = 0;
 }
 
 static void pool_items_are_aligned_distinct_and_kept(void **state)
@@ -82,7 +83,7 @@ static void visits_exclude_the_favoured_thread_and_keep_the_mode(void **state)
     enum lock_mode mode = lock_globals.mode;
     assert_int_equal(pthread_create(&visitor, NULL, visit, &done), 0);
     int64_t rounds = 0;
-    for (; !done; rounds++)
+    for (; !atomic_load(&done); rounds++)
         work_once();
     pthread_join(visitor, NULL);
     expect_work(rounds + VISITS);

@@ -25,7 +25,8 @@ static struct ring *ring_in(char *memory)
 /* Each word would pass for a record if it were still there on the next lap. */
 static uint64_t forged_word(uint64_t position, size_t word)
 {
-    return (union record_word){{.present = true, .handler = 99, .length = position + word}}.bits;
+    return (union record_word){{.stowage = IN_RECORD, .handler = 99, .length = position + word}}
+        .bits;
 }
 
 static size_t next_length(uint64_t *seed)
@@ -47,7 +48,8 @@ static void *write_records(void *argument)
         uint64_t *words = (uint64_t *)ring_content(&writer);
         for (size_t word = 0; word < length / 8; word++)
             words[word] = forged_word(writer.position, word);
-        struct record record = {.handler = self->number, .header_length = i, .length = length};
+        struct record record = {
+            .stowage = IN_RECORD, .handler = self->number, .header_length = i, .length = length};
         record_publish((char *)words, record);
         if (!self->shares_queue)
             ring_move_on(&writer, bytes);

@@ -1,6 +1,6 @@
 /* A process's segment, and its view of a peer's.
  *
- * A segment holds the queues that its owner reads, and the spool that its owner sends long
+ * A segment holds the queues that its owner reads, and the spool and shuttles that it sends long
  * payloads in. It has one inbox and a fixed number of rings, which the first senders to become busy
  * claim for themselves. So neither memory nor polling grows with the job, and only pages in use
  * are ever touched. */
@@ -9,7 +9,13 @@
 #include "transport/shm/inbox.h"
 #include "transport/shm/shm.h"
 
-enum { CHUNK_COUNT = 32, CHUNK_BYTES = 64 << 10, RING_LIMIT = 64 };
+enum {
+    PAGE_BYTES = 4096,
+    CHUNK_COUNT = 32,
+    CHUNK_BYTES = 64 << 10,
+    SHUTTLE_COUNT = 128,
+    RING_LIMIT = 64
+};
 
 /* The handler of the inbox record that says where its sender's later records are. */
 enum { HANDLER_MOVED_TO_RING = HANDLER_COUNT };
@@ -27,7 +33,7 @@ struct shm_header {
     atomic_bool closed;
 
     struct inbox_claims inbox_claims;
-    struct {
+    _Alignas(PAGE_BYTES) struct {
         _Alignas(APART) atomic_uint returned; /* payloads that readers have finished with */
     } chunks[CHUNK_COUNT];
 };
@@ -49,6 +55,7 @@ struct shm_link {
     /* Under the peer's lock. */
     struct ring_writer inbox;
     unsigned inbox_records;
+    struct shuttles *shuttles; /* NULL until the peer has sent a long payload */
     bool has_borrowed;
     unsigned latest_chunk; /* that it has borrowed from */
     int claimed_ring;      /* plus one, while the move to it has yet to be announced */
@@ -60,8 +67,6 @@ static inline struct shm_header *own_header(void)
 {
     return shm_segment.base;
 }
-
-enum { PAGE_BYTES = 4096 };
 
 static inline size_t queue_stride(size_t queue_bytes)
 {
@@ -79,10 +84,16 @@ static inline char *spool_of(struct shm_header *header)
     return (char *)header + spool_offset();
 }
 
+static inline size_t shuttle_offset(unsigned shuttle)
+{
+    return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES +
+           (size_t)shuttle * SHM_LONGEST_PAYLOAD;
+}
+
 /* Queue 0 is the inbox, and the rings follow. */
 static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
 {
-    return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES + queue * queue_stride(queue_bytes);
+    return shuttle_offset(SHUTTLE_COUNT) + queue * queue_stride(queue_bytes);
 }
 
 static inline struct ring *queue_at(struct shm_header *header, unsigned queue)

@@ -1,4 +1,5 @@
 /* Reading the inbox and the rings. */
+#include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
 #include "base/report.h"
@@ -7,7 +8,7 @@
 #include <errno.h>
 
 /* From one queue in one poll: a busy sender must not starve the others. */
-enum { RECORD_BUDGET = 256, SPOOLED_COST = RECORD_BUDGET / 16 };
+enum { RECORD_BUDGET = 256, LONG_PAYLOAD_COST = RECORD_BUDGET / 16 };
 
 static struct ring_reader inbox;
 static struct ring_reader rings[RING_LIMIT];
@@ -36,29 +37,42 @@ void shm_report(struct ring_reader *reader)
         sleeper_wake(&writer->sleeper);
 }
 
-static NEVER_INLINE void deliver_spooled(struct peer *from, struct record record,
-                                         const char *header)
+const char *shm_payload(struct peer *from, struct record record)
 {
-    struct shm_header *lender = shm_map(shm_link_of(from));
-    if (!lender)
+    struct shm_header *sender = shm_map(shm_link_of(from));
+    if (!sender)
         report_fatal("cannot map the segment of rank %d, which has sent a message: %s. It ended "
                      "without MPI_Finalize, or a limit was reached (ulimit -a)",
                      from->name.rank, strerror(errno));
-    size_t offset = (size_t)(record.spooled - 1) * CACHE_LINE;
-    parcel_handlers[record.handler](from, header, spool_of(lender) + offset, record.length);
-    spool_give_back(lender, offset);
-    sleeper_wake(&lender->sleeper);
+    if (record.stowage == IN_SPOOL)
+        return spool_of(sender) + (size_t)record.place * CACHE_LINE;
+    return (char *)(record.stowage == IN_SENDERS_SHUTTLE ? sender : own_header()) +
+           shuttle_offset(record.place);
+}
+
+void shm_payload_read(struct peer *from, struct record record)
+{
+    struct shm_link *link = shm_link_of(from);
+    if (record.stowage == IN_SPOOL) {
+        spool_give_back(link->header, (size_t)record.place * CACHE_LINE);
+        sleeper_wake(link->inbox.reader);
+    }
+    lock_acquire(&from->lock);
+    shuttles_note_payload(link, record);
+    lock_release(&from->lock);
 }
 
 /* Returns the length of the record's content. */
 ALWAYS_INLINE size_t deliver(struct peer *from, struct record record, const char *header)
 {
-    if (record.spooled) {
-        deliver_spooled(from, record, header);
-        return record.header_length;
+    parcel_handler *handler = parcel_handlers[record.handler];
+    if (record.stowage == IN_RECORD) {
+        handler(from, header, header + record.header_length, record.length);
+        return record.header_length + record.length;
     }
-    parcel_handlers[record.handler](from, header, header + record.header_length, record.length);
-    return record.header_length + record.length;
+    handler(from, header, shm_payload(from, record), record.length);
+    shm_payload_read(from, record);
+    return record.header_length;
 }
 
 static NEVER_INLINE void read_ring(struct ring_reader *reader)
@@ -68,7 +82,7 @@ static NEVER_INLINE void read_ring(struct ring_reader *reader)
     for (int budget = RECORD_BUDGET; budget > 0 && (header = ring_peek(reader, &record));) {
         if (ring_advance(reader, record_bytes(deliver(reader->peer, record, header))))
             shm_report(reader);
-        budget -= record.spooled ? SPOOLED_COST : 1;
+        budget -= record.stowage == IN_RECORD ? 1 : LONG_PAYLOAD_COST;
         if (engine.caller_is_served)
             break;
     }
@@ -96,7 +110,7 @@ static NEVER_INLINE void read_inbox(void)
                             ? follow_to_ring(from, content + sizeof *origin)
                             : deliver(from, record, content + sizeof *origin);
         inbox_advance(&inbox, record_bytes(sizeof *origin + length));
-        budget -= record.spooled ? SPOOLED_COST : 1;
+        budget -= record.stowage == IN_RECORD ? 1 : LONG_PAYLOAD_COST;
         if (engine.caller_is_served)
             break;
     }

@@ -24,12 +24,15 @@ struct ring {
     _Alignas(APART) char records[];
 };
 
+/* Where a record's payload is. */
+enum stowage { IN_RECORD = 1, IN_SPOOL, IN_SENDERS_SHUTTLE, IN_READERS_SHUTTLE };
+
 struct record {
-    uint16_t present;
+    uint16_t stowage; /* never 0, which marks a record still to come */
     uint8_t handler;
     uint8_t header_length;
     uint16_t length;
-    uint16_t spooled; /* 0, or one more than the line of the sender's spool that has the payload */
+    uint16_t place; /* a line of the spool, or a shuttle's number */
 };
 
 _Static_assert(sizeof(struct record) == RECORD_WORD_BYTES, "a record's word is one atomic store");
@@ -126,7 +129,6 @@ static inline char *ring_reserve(struct ring_writer *writer, size_t bytes)
 /* The caller then wakes the reader. */
 ALWAYS_INLINE void record_publish(char *content, struct record record)
 {
-    record.present = true;
     atomic_store_explicit((_Atomic uint64_t *)(content - RECORD_WORD_BYTES),
                           (union record_word){record}.bits, memory_order_release);
 }

@@ -1,12 +1,11 @@
-/* Writing parcels: a short payload inside its record, a long one in the spool. */
+/* Writing parcels: a short payload inside its record, a long one in a shuttle or the spool. */
+#include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
 #include "base/copy.h"
 
 enum {
     RECORDS_BEFORE_RING = 12, /* more than start-up and a few collectives send */
-    LONGEST_PAYLOAD = 16 << 10,
-    PREFETCH_LIMIT = 4 << 10,
 };
 
 /* Reserves a record in the peer's ring if it has one, else in its inbox. Returns where the parcel's
@@ -47,25 +46,40 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
         return;
     memcpy(content, &queue, sizeof queue);
     publish(peer, link,
-            (struct record){.handler = HANDLER_MOVED_TO_RING, .header_length = sizeof queue},
+            (struct record){.stowage = IN_RECORD,
+                            .handler = HANDLER_MOVED_TO_RING,
+                            .header_length = sizeof queue},
             sizeof queue);
     peer->ring = ring_writer_of(queue_at(header, queue), header->queue_bytes, &header->sleeper);
 }
 
-static NEVER_INLINE void stream_payload(const struct parcel *parcel, char *destination)
+static NEVER_INLINE void stream_payload(struct parcel *parcel, size_t length, char *destination)
 {
-    _Alignas(CACHE_LINE) char packed[LONGEST_PAYLOAD];
+    parcel->length = length;
+    _Alignas(CACHE_LINE) char packed[SHM_LONGEST_PAYLOAD];
     if (parcel->fill)
         parcel->fill(parcel, packed);
     copy_streaming(destination, parcel->fill ? packed : parcel->payload, parcel->length);
 }
 
-static void write_payload(const struct parcel *parcel, char *destination)
+/* Finishes a record whose payload is in place. */
+static enum outcome seal(struct peer *peer, struct shm_link *link, const struct parcel *parcel,
+                         char *header, enum stowage stowage, unsigned place)
 {
+    copy_bytes(header, parcel->header, parcel->header_length);
+    publish(peer, link,
+            (struct record){stowage, parcel->handler, parcel->header_length, parcel->length, place},
+            parcel->header_length + (stowage == IN_RECORD ? parcel->length : 0));
+    return OUTCOME_DONE;
+}
+
+static void write_payload(struct parcel *parcel, size_t length, char *destination)
+{
+    parcel->length = length;
     if (parcel->fill)
         parcel->fill(parcel, destination);
     else
-        copy_bytes(destination, parcel->payload, parcel->length);
+        copy_bytes(destination, parcel->payload, length);
 }
 
 static enum outcome send_inline(struct peer *peer, struct shm_link *link, struct parcel *parcel,
@@ -74,50 +88,40 @@ static enum outcome send_inline(struct peer *peer, struct shm_link *link, struct
     char *header = reserve(peer, link, parcel->header_length + length);
     if (!header)
         return OUTCOME_RETRY;
-    parcel->length = length;
-    write_payload(parcel, header + parcel->header_length);
-    memcpy(header, parcel->header, parcel->header_length);
-    publish(peer, link,
-            (struct record){.handler = parcel->handler,
-                            .header_length = parcel->header_length,
-                            .length = length},
-            parcel->header_length + length);
-    return OUTCOME_DONE;
+    write_payload(parcel, length, header + parcel->header_length);
+    return seal(peer, link, parcel, header, IN_RECORD, 0);
 }
 
-static enum outcome send_spooled(struct peer *peer, struct shm_link *link, struct parcel *parcel,
-                                 struct loan loan)
+/* For a peer with a ring, where reserving a record binds the writer to nothing. */
+static bool sent_in_shuttle(struct peer *peer, struct shm_link *link, struct parcel *parcel,
+                            size_t length)
+{
+    struct shuttle shuttle;
+    char *header = reserve(peer, link, parcel->header_length);
+    if (!header || !shuttles_take(link, length, &shuttle))
+        return false;
+    write_payload(parcel, length,
+                  (char *)(shuttle.is_own ? own_header() : link->header) +
+                      shuttle_offset(shuttle.number));
+    seal(peer, link, parcel, header, shuttle.is_own ? IN_SENDERS_SHUTTLE : IN_READERS_SHUTTLE,
+         shuttle.number);
+    return true;
+}
+
+static enum outcome send_in_spool(struct peer *peer, struct shm_link *link, struct parcel *parcel,
+                                  struct loan loan)
 {
     char *header = reserve(peer, link, parcel->header_length);
     if (!header) {
         spool_give_back(own_header(), loan.offset);
         return OUTCOME_RETRY;
     }
-    bool is_last = loan.length == parcel->length;
-    bool is_far = link_is_far(link);
     char *payload = spool_of(own_header()) + loan.offset;
-    parcel->length = loan.length;
-    if (is_far)
-        stream_payload(parcel, payload);
+    if (link_is_far(link))
+        stream_payload(parcel, loan.length, payload);
     else
-        write_payload(parcel, payload);
-    memcpy(header, parcel->header, parcel->header_length);
-    publish(peer, link,
-            (struct record){.handler = parcel->handler,
-                            .header_length = parcel->header_length,
-                            .length = loan.length,
-                            .spooled = loan.offset / CACHE_LINE + 1},
-            parcel->header_length);
-
-    /* The sender probably waits now, and its next message is probably like this one. */
-    if (is_last && !is_far) {
-        char *next = payload + round_up(loan.length, CACHE_LINE);
-        char *end =
-            next + smaller(smaller(PREFETCH_LIMIT, (int64_t)loan.length), (int64_t)loan.free_after);
-        for (; next < end; next += CACHE_LINE)
-            prefetch_for_writing(next);
-    }
-    return OUTCOME_DONE;
+        write_payload(parcel, loan.length, payload);
+    return seal(peer, link, parcel, header, IN_SPOOL, loan.offset / CACHE_LINE);
 }
 
 enum outcome shm_send(struct peer *peer, struct parcel *parcel)
@@ -125,12 +129,16 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel)
     struct shm_link *link = shm_link_of(peer);
     if (!peer->ring.ring)
         move_to_ring_if_busy(peer, link);
-    if (parcel->length <= SHM_INLINE_PAYLOAD)
-        return send_inline(peer, link, parcel, parcel->length);
+    size_t length = smaller((int64_t)parcel->length, SHM_LONGEST_PAYLOAD);
+    if (length > SHM_INLINE_PAYLOAD && link->shuttles && peer->ring.ring &&
+        sent_in_shuttle(peer, link, parcel, length))
+        return OUTCOME_DONE;
+    if (length <= SHM_INLINE_PAYLOAD)
+        return send_inline(peer, link, parcel, length);
 
-    struct loan loan = spool_borrow(link, smaller((int64_t)parcel->length, LONGEST_PAYLOAD));
+    struct loan loan = spool_borrow(link, length);
     if (loan.length)
-        return send_spooled(peer, link, parcel, loan);
+        return send_in_spool(peer, link, parcel, loan);
     /* When other peers hold the whole spool, go on without: they may be computing for long. */
     if (loan.soon || parcel->least > SHM_INLINE_PAYLOAD)
         return OUTCOME_RETRY;

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/settings.h"
 #include "transport/progress.h"
+#include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
 #include <endian.h>
@@ -26,7 +27,7 @@ static size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
 
 static const char *explain_errno(const char *what, const char *remedy)
 {
-    static _Thread_local char reason[200];
+    static char reason[200]; /* threads that fail together have the same reason */
     snprintf(reason, sizeof reason, "%s: %s. %s", what, strerror(errno), remedy);
     return reason;
 }
@@ -50,6 +51,7 @@ static const char *shm_open_segment(bool asked)
     sleeper_move(&header->sleeper);
     shm_start_reading();
     spool_open();
+    shuttles_open();
     return NULL;
 }
 
@@ -69,6 +71,7 @@ static void shm_close(void)
         links = link->next;
         if (header)
             munmap(header, segment_bytes(header->queue_bytes, header->ring_count));
+        free(link->shuttles);
         free(link);
     }
     sleeper_move(NULL);
@@ -195,7 +198,6 @@ struct transport shm_transport = {
     .latency_nanoseconds = 100,
     .megabytes_per_second = 20000,
     .get_threshold = 32 * KIB,
-    .first_parcel = 4 * KIB,
     .gets_at_once = true,
     .registration_step = INT64_MAX,
     .open = shm_open_segment,

@@ -44,6 +44,7 @@ static unsigned chunk_after(unsigned steps)
 static void sample_distance(unsigned chunk)
 {
     struct shm_link *link = spool.sole_borrower[chunk];
+    (void)is_free(chunk ^ 8); /* its neighbour brings the page's translation in */
     int64_t first = clock_nanoseconds();
     int64_t start = clock_nanoseconds();
     bool was_given_back = is_free(chunk);
@@ -54,12 +55,6 @@ static void sample_distance(unsigned chunk)
                      (latency > SHARED_CACHE_LATENCY ? 1 : -1);
     if (remoteness >= SURELY_NEAR && remoteness <= SURELY_FAR)
         atomic_store_explicit(&link->remoteness, remoteness, memory_order_relaxed);
-}
-
-bool shm_peer_is_far(struct peer *peer)
-{
-    const struct shm_link *link = shm_link_of(peer);
-    return link && link_is_far(link);
 }
 
 /* A sender that has lapped its reader looks no further: each look takes a line from that reader. */
@@ -92,7 +87,6 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
         loan.offset = (size_t)chunk * CHUNK_BYTES + spool.used;
         loan.length = length;
         spool.used += round_up(length, CACHE_LINE);
-        loan.free_after = CHUNK_BYTES - spool.used;
         link->has_borrowed = true;
         link->latest_chunk = chunk;
     }

@@ -9,8 +9,7 @@
 
 struct loan {
     size_t offset, length;
-    size_t free_after; /* bytes that the next loan may take */
-    bool soon;         /* with no length: this very peer has room to give back */
+    bool soon; /* with no length: this very peer has room to give back */
 };
 
 void spool_open(void);

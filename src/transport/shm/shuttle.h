@@ -1,0 +1,23 @@
+/* Shuttles: buffers that two processes hand back and forth while they exchange long payloads.
+ *
+ * A core owns the lines that it has just read from another, so it can write them without asking.
+ * So whoever reads a shuttle keeps it, for its own next payload to the same peer. Shuttles enter a
+ * conversation only in answer to payloads that came by the spool, and are never given back: traffic
+ * in one direction, and any beyond a peer's share, stays with the spool.
+ *
+ * All of this is under the peer's lock. */
+#pragma once
+
+#include "transport/shm/layout.h"
+
+struct shuttle {
+    uint8_t number;
+    bool is_own;   /* lies in this process's segment, not in the peer's */
+    uint16_t warm; /* bytes that were last read here */
+};
+
+void shuttles_open(void);
+void shuttles_note_payload(struct shm_link *link, struct record record);
+
+/* False if the spool is the better way. The link must have noted a payload. */
+bool shuttles_take(struct shm_link *link, size_t length, struct shuttle *shuttle);

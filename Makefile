@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize stress bench conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize stress collectives bench conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build
@@ -37,6 +37,10 @@ sanitize:
 stress: all
 	cmake --build $(BUILD) --target message_stress_job
 	scripts/loopback-only tests/message/stress $(BUILD) $(ARGS)
+
+collectives: all
+	cmake --build $(BUILD) -j $(CORES) --target tests
+	tests/collective/long $(BUILD)
 
 bench: all
 	@scripts/need bench

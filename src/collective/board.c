@@ -77,11 +77,11 @@ static struct board_header *make_memory(int size, struct invitation *invitation)
     free_deserted(2);
     struct board_header *header = NULL;
     if (chunked_boards < CHUNKED_BOARD_LIMIT)
-        header = shareable_allocate(board_bytes(size, true), PAGE);
+        header = shareable_allocate_sparse(board_bytes(size, true), PAGE);
     invitation->chunked = header;
     chunked_boards += invitation->chunked;
     lock_release(&lock);
-    if (!header && !(header = shareable_allocate(board_bytes(size, false), BOARD_LINE_PAIR)))
+    if (!header && !(header = shareable_allocate_sparse(board_bytes(size, false), BOARD_LINE_PAIR)))
         return NULL;
     memset(header, 0, desks_end(size));
     atomic_store_explicit(&header->visitors, size - 1, memory_order_relaxed);

@@ -202,16 +202,26 @@ static void *allocate_from(size_t size, size_t alignment, bool huge)
     return NULL;
 }
 
-void *shareable_allocate(size_t size, size_t alignment)
+static void *allocate_shareable(size_t size, size_t alignment, bool try_huge)
 {
     if ((size | alignment) >> SIZE_BITS)
         return NULL;
     lock_acquire(&lock);
-    void *memory = size >= HUGE_PAGE ? allocate_from(size, alignment, true) : NULL;
+    void *memory = try_huge ? allocate_from(size, alignment, true) : NULL;
     if (!memory)
         memory = allocate_from(size, alignment, false);
     lock_release(&lock);
     return memory;
+}
+
+void *shareable_allocate(size_t size, size_t alignment)
+{
+    return allocate_shareable(size, alignment, size >= HUGE_PAGE);
+}
+
+void *shareable_allocate_sparse(size_t size, size_t alignment)
+{
+    return allocate_shareable(size, alignment, false);
 }
 
 bool shareable_free(void *memory)

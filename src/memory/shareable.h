@@ -13,6 +13,9 @@ struct shareable_place {
  */
 void *shareable_allocate(size_t size, size_t alignment);
 
+/* The same on ordinary pages, for memory of which much may never be touched. */
+void *shareable_allocate_sparse(size_t size, size_t alignment);
+
 /* False if `memory` did not come from shareable_allocate(). */
 bool shareable_free(void *memory);
 

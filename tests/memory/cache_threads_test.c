@@ -56,7 +56,9 @@ static int each_is_destroyed_once(void **state)
     (void)state;
     shareable_close();
     settings = setting_defaults;
-    created = pin_limit = refused_rights = 0;
+    created = 0;
+    pin_limit = 0;
+    refused_rights = 0;
     return live || pinned_bytes;
 }
 

@@ -60,7 +60,8 @@ static void *contend(void *unused)
 static void excludes_among_threads(void **state)
 {
     (void)state;
-    contended.taken = contended.returned = NEAR_WRAP;
+    contended.taken = NEAR_WRAP;
+    contended.returned = NEAR_WRAP;
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, contend, NULL);

@@ -6,7 +6,7 @@
 
 void target_lock(struct window *window, int rank, bool exclusive);
 
-/* Returns once the target has let go; the operations must be complete already. */
+/* Returns once the target has let go; the operations must be complete, or be orders to a proxy. */
 void target_unlock(struct window *window, int rank, bool exclusive);
 
 /* Shared locks on every target. */

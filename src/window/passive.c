@@ -111,6 +111,22 @@ int window_flush_local(int rank, struct window *window)
     return flush(window, rank, false);
 }
 
+static int release(struct window *window, int rank)
+{
+    struct target *target = &window->targets[rank];
+    bool has_ticket = hold_on(target) != HOLD_UNCHECKED;
+    /* A proxy unlocks after the orders before it, so the flush shares its round trip. */
+    bool overlaps = has_ticket && !target->control;
+    int error = target->direct ? MPI_SUCCESS : flush_remote(target, !overlaps);
+    if (overlaps)
+        remote_ask_to_confirm(target->remote);
+    if (has_ticket)
+        target_unlock(window, rank, hold_on(target) == HOLD_EXCLUSIVE);
+    else
+        flush_mapped(window);
+    return overlaps && !error ? remote_await(target->remote, true) : error;
+}
+
 int window_unlock(int rank, struct window *window)
 {
     if (!is_locked(window, rank))
@@ -119,11 +135,7 @@ int window_unlock(int rank, struct window *window)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all locked rank %d; use MPI_Win_unlock_all",
                     rank);
     struct target *target = &window->targets[rank];
-    int error = target->direct ? MPI_SUCCESS : flush_remote(target, true);
-    if (hold_on(target) == HOLD_UNCHECKED)
-        flush_mapped(window);
-    else
-        target_unlock(window, rank, hold_on(target) == HOLD_EXCLUSIVE);
+    int error = release(window, rank);
     lock_acquire(&window->lock);
     set_hold(target, HOLD_NONE);
     window->locked_targets--;

@@ -209,6 +209,7 @@ static void send_in_pieces(struct operation *operation, struct order *order,
     order->tag = TAG_ORDERS + remote->window->orders_tagged++ % TAG_BLOCKS * TAGS_PER_ORDER;
     if (order->result_bytes)
         expect_result(operation, order, action->result);
+    remote->published++;
     send_order(remote, order, action);
     if (!type_is_inline(order)) {
         operation->serial_type = allocate_bytes((size_t)order->type_bytes);
@@ -307,6 +308,7 @@ void remote_hear(struct remote *remote, const struct order *answer, const void *
         if (answer->token > remote->confirmed)
             remote->confirmed = answer->token;
     } else {
+        (void)atomic_load(&remote->published); /* pairs with send_in_pieces() */
         struct operation *operation = (struct operation *)(uintptr_t)answer->token;
         if (length)
             datatype_unpack(operation->result.type, operation->result.buffer, 0, payload,

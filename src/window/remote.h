@@ -21,6 +21,7 @@ struct remote {
     atomic_int unfinished;      /* operations whose buffers are still in use */
     atomic_int error;           /* the first that no call has reported yet */
     atomic_int accumulating;    /* see remote_issue() */
+    atomic_uint published;      /* hands each operation to the thread that will hear its answer */
     _Atomic enum { LOCK_ASKED, LOCK_AGREED, LOCK_REFUSED } lock_answer;
 
     /* As a target, under the polling lock. */

@@ -26,16 +26,17 @@ class Rdma(Jobs):
 
     def test_a_message_past_the_locked_memory_limit_goes_by_copies(self):
         # Root is exempt from the limit unless it gives up this capability.
-        limited = ["prlimit", "--memlock=12000000", "setpriv", "--bounding-set=-ipc_lock"]
-        job = self.in_guest(
-            words(*limited, *VERBS, MPIEXEC, "--counters", "-n", 2, TRAFFIC, "large")
-        )
+        start = ["setpriv", "--bounding-set=-ipc_lock", *VERBS]
+        start += ["RECEIVER_DOES=prlimit --pid $PPID --memlock=0", MPIEXEC, "--counters"]
+        job = self.in_guest(words(*start, "-n", 2, TRAFFIC, "medium"))
         self.assertRegex(job.stdout, r"bytes_pipelined\s+[1-9]")
 
     def test_rdma_is_chosen_between_hosts_by_default(self):
         self.need("mpiexec.hydra")
         start = ["mpiexec.hydra", "-launcher", "fork", "-hosts", "localhost,192.0.2.1", "-n", 2]
-        job = self.in_guest(words("env", "WEFT_JOB_COUNTERS=1", *start, TRAFFIC, "many"), "passed")
+        job = self.in_guest(
+            words("env", "WEFT_JOB_COUNTERS=1", *start, TRAFFIC, "medium"), "passed"
+        )
         self.assertRegex(job.stdout, r"ofi_bytes\s+[1-9]")
         self.assertNotRegex(job.stdout, r"tcp_bytes\s+[1-9]")
 

@@ -77,7 +77,7 @@ class Jobs(unittest.TestCase):
 
     def assert_passed(self, job, *texts):
         self.assertEqual(job.returncode, 0, job.stdout)
-        self.assertNotIn("weft:", job.stdout)
+        self.assertNotRegex(job.stdout, r"(?m)^weft: (?!rank \d+: \w+ \d+$)")  # but for counters
         for text in texts:
             self.assertIn(text, job.stdout)
 

@@ -212,6 +212,8 @@ int main(int argc, char **argv)
         everything();
     else if (!strcmp(argv[1], "large"))
         transfer(2, 4 << 20);
+    else if (!strcmp(argv[1], "medium"))
+        transfer(2, 1 << 17);
     else if (!strcmp(argv[1], "many"))
         transfer(2000, 2000);
     else

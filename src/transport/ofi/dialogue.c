@@ -221,12 +221,14 @@ static _Noreturn void report_lost(const struct dialogue *dialogue)
         length += (size_t)snprintf(tried + length, sizeof tried - length, "%s%s",
                                    length ? ", " : "", text);
     }
+    const char *why =
+        "no answer within WEFT_PEER_TIMEOUT; it has ended or been stopped, or the link is cut";
+    if (dialogue->error == FI_ENOMEM)
+        why = "this rank cannot pin the provider's buffers; raise ulimit -l";
+    else if (dialogue->error)
+        why = libfabric.strerror(dialogue->error);
     report_fatal("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
-                 dialogue->description, tried,
-                 dialogue->error
-                     ? libfabric.strerror(dialogue->error)
-                     : "no answer within WEFT_PEER_TIMEOUT; it has ended or been stopped, "
-                       "or the link is cut");
+                 dialogue->description, tried, why);
 }
 
 /* Silence is counted in checks, not by the clock, so that a whole job may be suspended. */

@@ -28,10 +28,10 @@ function(weft_abi_library target abi folder name version)
   install(TARGETS ${target} ${ARGN} LIBRARY DESTINATION ${folder})
 endfunction()
 
-# Another soname of an ABI, which only depends on the real library.
-function(weft_soname real name version)
+# Another soname of an ABI, which depends on the real library.
+function(weft_soname real name version source)
   get_target_property(folder ${real} LIBRARY_OUTPUT_DIRECTORY)
-  add_library(${real}_${name} SHARED ${generated}/empty.c)
+  add_library(${real}_${name} SHARED ${source})
   set_target_properties(${real}_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
                         LIBRARY_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN"
                         BUILD_WITH_INSTALL_RPATH ON)
@@ -48,13 +48,16 @@ target_include_directories(mpi_abi INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_
 install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h DESTINATION include)
 
 weft_abi_library(mpich_abi mpich lib/weft/mpich mpi 12)
-foreach(name mpifort mpicxx mpich mpichfort mpichcxx)
-  weft_soname(mpich_abi ${name} 12)
+foreach(name mpicxx mpich mpichcxx)
+  weft_soname(mpich_abi ${name} 12 ${generated}/empty.c)
+endforeach()
+foreach(name mpifort mpichfort)
+  weft_soname(mpich_abi ${name} 12 fortran/mpich/announce.c)
 endforeach()
 
 weft_abi_library(openmpi_abi openmpi lib/weft/openmpi mpi 40)
 foreach(name mpi_mpifh mpi_usempi_ignore_tkr mpi_usempif08 mpi_cxx)
-  weft_soname(openmpi_abi ${name} 40)
+  weft_soname(openmpi_abi ${name} 40 ${generated}/empty.c)
 endforeach()
 
 # Fortran's entry points are in the libraries above. Only its modules need its compiler.

@@ -9,6 +9,18 @@ BLOCK int mpipriv1_[2 + STATUS_INTEGERS], mpipriv2_[STATUS_INTEGERS + 1];
 BLOCK int mpifcmb5_[1], mpifcmb9_[1], mpifcmba_[1];
 BLOCK char mpiprivc_[2];
 
+struct common_blocks common_blocks = VISIBLE_BLOCKS;
+
+EXPORT int *MPI_F_STATUS_IGNORE = &mpipriv1_[2], *MPI_F_STATUSES_IGNORE = mpipriv2_;
+EXPORT int *MPI_F08_STATUS_IGNORE = &mpipriv1_[2], *MPI_F08_STATUSES_IGNORE = mpipriv2_;
+
+void mpirinitc_(const struct common_blocks *blocks)
+{
+    common_blocks = *blocks;
+    MPI_F_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;
+    MPI_F_STATUSES_IGNORE = FORTRAN_STATUSES_IGNORE;
+}
+
 #else
 
 BLOCK int mpi_fortran_bottom_[1], mpi_fortran_in_place_[1], mpi_fortran_buffer_automatic_[1];
@@ -20,7 +32,7 @@ BLOCK char mpi_fortran_argvs_null_[1], mpi_fortran_argv_null_[1];
 
 #endif
 
-#ifndef STANDARD_ABI
+#ifdef OPENMPI_ABI
 EXPORT int *MPI_F_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;
 EXPORT int *MPI_F_STATUSES_IGNORE = FORTRAN_STATUSES_IGNORE;
 EXPORT int *MPI_F08_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;

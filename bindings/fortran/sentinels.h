@@ -6,21 +6,22 @@
 
 #ifdef MPICH_ABI
 
+#include "fortran/mpich/blocks.h"
+
 enum { STATUS_INTEGERS = sizeof(MPI_Status) / sizeof(int) };
 
-EXPORT extern int mpipriv1_[], mpipriv2_[], mpifcmb5_[], mpifcmb9_[], mpifcmba_[];
-EXPORT extern char mpiprivc_[];
+INTERNAL struct common_blocks common_blocks;
 
-#define FORTRAN_BOTTOM (&mpipriv1_[0])
-#define FORTRAN_IN_PLACE (&mpipriv1_[1])
-#define FORTRAN_STATUS_IGNORE (&mpipriv1_[2])
-#define FORTRAN_STATUSES_IGNORE (&mpipriv2_[0])
-#define FORTRAN_ERRCODES_IGNORE (&mpipriv2_[STATUS_INTEGERS])
-#define FORTRAN_ARGVS_NULL (&mpiprivc_[0])
-#define FORTRAN_ARGV_NULL (&mpiprivc_[1])
-#define FORTRAN_UNWEIGHTED mpifcmb5_
-#define FORTRAN_WEIGHTS_EMPTY mpifcmb9_
-#define FORTRAN_BUFFER_AUTOMATIC mpifcmba_
+#define FORTRAN_BOTTOM (&common_blocks.first[0])
+#define FORTRAN_IN_PLACE (&common_blocks.first[1])
+#define FORTRAN_STATUS_IGNORE (&common_blocks.first[2])
+#define FORTRAN_STATUSES_IGNORE (&common_blocks.second[0])
+#define FORTRAN_ERRCODES_IGNORE (&common_blocks.second[STATUS_INTEGERS])
+#define FORTRAN_ARGVS_NULL (&common_blocks.characters[0])
+#define FORTRAN_ARGV_NULL (&common_blocks.characters[1])
+#define FORTRAN_UNWEIGHTED common_blocks.unweighted
+#define FORTRAN_WEIGHTS_EMPTY common_blocks.weights_empty
+#define FORTRAN_BUFFER_AUTOMATIC common_blocks.buffer_automatic
 
 #else
 

@@ -11,7 +11,7 @@ ONLY_IN = {
 }
 ALLOWED = {
     "standard": r"P?MPI_[A-Z][a-z_0-9]+|p?mpi_\w+_",
-    "mpich": rf"P?MPIX?_\w+|p?mpi_\w+_|__mpi_\w+_MOD_\w+|MPIR_Dup_fn|{ONLY_IN['mpich']}",
+    "mpich": rf"P?MPIX?_\w+|p?mpi_\w+_|__mpi_\w+_MOD_\w+|MPIR_Dup_fn|mpirinitc_|{ONLY_IN['mpich']}",
     "openmpi": rf"P?MPI_\w+|p?mpi_\w+_|__mpi_\w+_MOD_\w+|{ONLY_IN['openmpi']}",
 }
 OTHER_SONAMES = {

@@ -18,6 +18,26 @@ FIXED_FORM = """\
       END
 """
 
+# As Python does with mpi4py and then an extension in Fortran: neither load is global.
+LATE_LOADER = """
+#include <dlfcn.h>
+static int call(const char *library, const char *name) {
+    return ((int (*)(void *, void *))dlsym(dlopen(library, RTLD_NOW), name))(0, 0);
+}
+int main(void) {
+    call("libmpich.so.12", "MPI_Init");
+    int total = call("./extension.so", "total_");
+    return call("libmpich.so.12", "MPI_Finalize") || total != 42;
+}
+"""
+EXTENSION = """
+integer function total()
+  use mpi
+  total = 21
+  call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, ierror)
+end function
+"""
+
 
 class Fortran(Case):
     def check(self, abi, *interfaces):
@@ -37,6 +57,14 @@ class Fortran(Case):
 
     def test_openmpi(self):
         self.check("openmpi", "INCLUDE", "MODULE", "F08")
+
+    def test_sentinels_of_a_library_that_is_loaded_late(self):
+        (self.folder / "extension.f90").write_text(EXTENSION)
+        (self.folder / "loader.c").write_text(LATE_LOADER)
+        compiler = self.wrapper("mpich", "mpif90")
+        self.output(compiler, "-shared", "-fPIC", "extension.f90", "-o", "extension.so")
+        self.output("cc", *SANITIZE, "loader.c", "-o", "loader")
+        self.launch(2, "./loader")
 
     def test_fixed_form_needs_no_options(self):
         (self.folder / "old.f").write_text(FIXED_FORM)

@@ -67,8 +67,12 @@ static int place(struct file *file, int form, int64_t offset, int64_t bytes, int
 static int prepare(struct file_access *access, int form, struct file *file, int64_t offset,
                    const void *buffer, int64_t count, struct datatype *type)
 {
-    *access = (struct file_access){
-        {.file = file, .writing = form & FILE_WRITE, .buffer = (void *)buffer, .type = type}, NULL};
+    *access = (struct file_access){{.file = file,
+                                    .view = file->view,
+                                    .writing = form & FILE_WRITE,
+                                    .buffer = (void *)buffer,
+                                    .type = type},
+                                   NULL};
     int64_t bytes = 0, position = 0;
     int error = check_form(file, form);
     if (!error)

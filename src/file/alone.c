@@ -82,7 +82,7 @@ static int64_t move_packed(struct file_task *task, int64_t position, char *data,
     struct span runs[RUNS_AT_ONCE];
     int64_t done = 0, wanted = 0;
     while (done < bytes && done == wanted) {
-        int count = view_runs(&task->file->view, position + done, bytes - done, runs, RUNS_AT_ONCE);
+        int count = view_runs(&task->view, position + done, bytes - done, runs, RUNS_AT_ONCE);
         for (int i = 0; i < count && done == wanted;) {
             int close = task->writing ? 1 : count_close_runs(runs + i, count - i);
             if (task->writing)

@@ -115,7 +115,7 @@ static bool comb_in(struct comb *next, int64_t count, int32_t first, int32_t byt
 static struct notice list_combs(struct exchange *exchange, struct span chunk, int64_t earlier)
 {
     const struct file_task *task = &exchange->task;
-    const struct view *view = &task->file->view;
+    const struct view *view = &task->view;
     int64_t done = exchange->done + exchange->round_bytes, position = task->position + done;
     int64_t bytes = view_bytes_before(view, position, smaller(task->bytes - done, chunk.bytes),
                                       chunk.first + chunk.bytes);
@@ -138,7 +138,7 @@ static struct notice list_combs(struct exchange *exchange, struct span chunk, in
 
 static int64_t offset_after(const struct file_task *task, int64_t done)
 {
-    return done < task->bytes ? view_locate(&task->file->view, task->position + done) : NOWHERE;
+    return done < task->bytes ? view_locate(&task->view, task->position + done) : NOWHERE;
 }
 
 static void send_combs(struct exchange *exchange);
@@ -263,7 +263,7 @@ static void choose_route(struct exchange *exchange)
     }
     int64_t size;
     if (!task->writing && file_get_size(task->file, &size) == MPI_SUCCESS)
-        task->bytes = view_bytes_before(&task->file->view, task->position, task->bytes, size);
+        task->bytes = view_bytes_before(&task->view, task->position, task->bytes, size);
     size_t ranks = (size_t)exchange->comm->members.size;
     exchange->told = allocate(2 * ranks, sizeof(struct notice));
     exchange->heard = exchange->told + ranks;
@@ -278,7 +278,7 @@ static void choose_route(struct exchange *exchange)
 static bool is_fragmented(const struct file_task *task)
 {
     struct span runs[SAMPLED_RUNS];
-    int count = view_runs(&task->file->view, task->position, task->bytes, runs, SAMPLED_RUNS);
+    int count = view_runs(&task->view, task->position, task->bytes, runs, SAMPLED_RUNS);
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += runs[i].bytes;
@@ -289,7 +289,7 @@ static void open_exchange(struct exchange *exchange, const struct file_task *tas
                           struct comm *comm)
 {
     const struct file *file = task->file;
-    bool fit = file->gathers && view_ascends(&file->view, task->position, task->bytes);
+    bool fit = file->gathers && view_ascends(&task->view, task->position, task->bytes);
     /* The last chunk that offsets can name is incomplete. */
     if (fit && task->bytes)
         fit = offset_after(task, task->bytes - 1) < INT64_MAX - INT32_MAX;
@@ -353,6 +353,7 @@ static int free_request(struct request *request)
     struct exchange *exchange = (struct exchange *)request;
     object_release(exchange->comm);
     object_release(exchange->task.type);
+    object_release(exchange->task.view.tile);
     return request_destroy(request);
 }
 
@@ -362,6 +363,7 @@ struct request *transfer_start_together(const struct file_task *task)
         .free = free_request, .explain = explain, .must_finish = true};
     struct exchange *exchange = request_create(sizeof *exchange, &kind, task->file);
     object_retain(task->type);
+    object_retain(task->view.tile);
     /* Steps of accesses that overlap in time may come in any order, so each has its own context. */
     open_exchange(exchange, task, comm_private_copy(task->file->comm));
     run_in_background(NULL, exchange);

@@ -5,6 +5,7 @@
 
 struct file_task {
     struct file *file;
+    struct view view; /* a borrowed copy: the file may get another while a request is pending */
     bool writing;
     void *buffer;
     struct datatype *type; /* of the buffer */

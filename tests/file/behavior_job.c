@@ -135,7 +135,7 @@ static void atomic_accesses_are_never_mixed(void)
     MPI_File_close(&file);
 }
 
-/* Rank 0 starts both writes before any other rank starts one. */
+/* Rank 0 starts both writes before any other rank starts one, and the view changes under them. */
 static void nonblocking_collectives_wait_for_nobody(void)
 {
     MPI_File file = scratch_file("started");
@@ -148,9 +148,9 @@ static void nonblocking_collectives_wait_for_nobody(void)
     MPI_File_iwrite_all(file, values + 2, 2, MPI_INT, &requests[1]);
     if (rank == 0)
         MPI_Barrier(WORLD);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
     for (int i = 0; i < 2; i++)
         MPI_Waitany(2, requests, &(int){0}, MPI_STATUS_IGNORE);
-    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
     MPI_File_read_all(file, found, 4 * size, MPI_INT, MPI_STATUS_IGNORE);
     for (int i = 0; i < 4 * size; i++)
         CHECK_EQUAL(found[i], i);

@@ -15,6 +15,9 @@ struct receive {
     struct entry entry;
 };
 
+_Static_assert(sizeof(struct receive) + sizeof(struct pool_trailer) <= 4 * CACHE_LINE,
+               "deep queues of receives must stay in the cache");
+
 struct message {
     struct object object;
     const struct team *team; /* once a matched probe has claimed it, and retained the owner */

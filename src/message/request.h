@@ -47,6 +47,8 @@ struct request {
     struct deferred deferred;
 };
 
+_Static_assert(sizeof(struct request) <= 2 * CACHE_LINE, "every operation starts with one");
+
 /* Stands for every operation that finished inside the call that started it, with an empty status.
  * It may be waited for, watched and freed any number of times. */
 INTERNAL struct request request_born_complete;

@@ -38,6 +38,8 @@ struct peer {
     size_t address_length;
 };
 
+_Static_assert(sizeof(struct peer) <= 4 * CACHE_LINE, "a rank may have thousands of peers");
+
 INTERNAL struct peer *_Atomic *_Atomic peer_table;
 
 /* However many senders share the limit, each may have this much held for it. */

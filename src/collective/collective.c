@@ -45,6 +45,7 @@ void collective_close(struct collective *collective)
 void collectives_close(void)
 {
     boards_close();
+    schedules_close();
 }
 
 static int next_tag(struct collective *collective, bool persistent)

@@ -9,8 +9,61 @@
 
 struct scratch {
     struct scratch *next;
+    int64_t capacity;
     _Alignas(max_align_t) char bytes[];
 };
+
+/* malloc() gives large blocks back to the kernel, and faulting them in again would cost several
+ * times what the collective does. So the latest few are kept. */
+enum { SPARES = 4, LEAST_SPARE_BYTES = 32 << 10, MOST_SPARE_BYTES = 16 << 20 };
+
+static struct {
+    struct lock lock;
+    struct scratch *blocks[SPARES]; /* the latest first; NULL after the last */
+} spares;
+
+static struct scratch *take_scratch(int64_t bytes)
+{
+    struct scratch *scratch = NULL;
+    if (bytes >= LEAST_SPARE_BYTES) {
+        lock_acquire(&spares.lock);
+        for (int i = 0; i < SPARES; i++) {
+            struct scratch *spare = spares.blocks[i];
+            if (!scratch && spare && spare->capacity >= bytes && spare->capacity / 2 < bytes)
+                scratch = spare;
+            if (scratch)
+                spares.blocks[i] = i + 1 < SPARES ? spares.blocks[i + 1] : NULL;
+        }
+        lock_release(&spares.lock);
+    }
+    if (!scratch && (scratch = malloc(sizeof *scratch + (size_t)bytes)))
+        scratch->capacity = bytes;
+    return scratch;
+}
+
+static void give_back_scratch(struct scratch *scratch)
+{
+    if (scratch->capacity >= LEAST_SPARE_BYTES && scratch->capacity <= MOST_SPARE_BYTES) {
+        lock_acquire(&spares.lock);
+        for (int i = 0; i < SPARES && scratch; i++) {
+            struct scratch *older = spares.blocks[i];
+            spares.blocks[i] = scratch;
+            scratch = older;
+        }
+        lock_release(&spares.lock);
+    }
+    free(scratch);
+}
+
+void schedules_close(void)
+{
+    lock_acquire(&spares.lock);
+    for (int i = 0; i < SPARES; i++) {
+        free(spares.blocks[i]);
+        spares.blocks[i] = NULL;
+    }
+    lock_release(&spares.lock);
+}
 
 void schedule_open(struct schedule *schedule, int tag, bool blocking)
 {
@@ -28,7 +81,7 @@ void schedule_close(struct schedule *schedule)
     while (schedule->scratch) {
         struct scratch *scratch = schedule->scratch;
         schedule->scratch = scratch->next;
-        free(scratch);
+        give_back_scratch(scratch);
     }
 }
 
@@ -121,7 +174,7 @@ struct data schedule_bytes(struct schedule *schedule, int64_t bytes)
         schedule->own_scratch_used += (int64_t)round_up((size_t)bytes, _Alignof(max_align_t));
         return data_of_bytes(memory, bytes);
     }
-    struct scratch *scratch = malloc(sizeof *scratch + (size_t)bytes);
+    struct scratch *scratch = take_scratch(bytes);
     if (!scratch) {
         schedule->error =
             FAIL(MPI_ERR_NO_MEM,

@@ -83,6 +83,9 @@ struct schedule {
 void schedule_open(struct schedule *schedule, int tag, bool blocking);
 void schedule_close(struct schedule *schedule);
 
+/* Frees the scratch memory that closed schedules left for later ones. */
+void schedules_close(void);
+
 /* Planning. Steps start in order, and a fence at the end is implied. */
 void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data);
 void schedule_receive(struct schedule *schedule, const struct party *party, int from,

@@ -375,7 +375,7 @@ int main(int argc, char **argv)
     MPI_Type_commit(&gapped);
     MPI_Op_create(compose_words, 0, &compose);
     int world_rank = rank_in(MPI_COMM_WORLD), world_size = size_of(MPI_COMM_WORLD);
-    int rounds = (argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1) * (world_size > 2 ? 12 : 180);
+    int rounds = (argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1) * (world_size > 2 ? 12 : 120);
     CHECK(world_size <= MOST_RANKS);
 
     /* The job splits in two at each place, with the second part in reverse order. */

@@ -86,6 +86,11 @@ int main(int count, char **arguments)
     } else if (strcmp(what, "child") == 0) {
         run_copy(arguments[0]);
         greet();
+    } else if (strcmp(what, "spawn") == 0) {
+        MPI_Comm children;
+        MPI_Comm_spawn(arguments[2], arguments + 3, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+                       MPI_ERRCODES_IGNORE);
+        wait_for_ever();
     } else if (strcmp(what, "pause") == 0) {
         printf("%d\n", (int)getpid());
         fflush(stdout);

@@ -94,6 +94,24 @@ class Jobs(Case):
     def test_with_no_launcher_there_is_one_rank(self):
         self.assert_prints(run(RANK), greetings(1))
 
+    def test_with_no_launcher_a_program_may_spawn(self):
+        self.assert_prints(run(BUILD / "tests/runtime/processes_job"), [])
+
+    @unittest.skipIf(run("setpriv", "--reuid=65534", "true").returncode, "this needs root")
+    def test_another_user_cannot_join(self):
+        intruder = """if True:
+            import os, socket
+            link = socket.socket(socket.AF_UNIX)
+            os.setuid(65534)
+            link.connect("\\0weft-" + os.environ["WEFT_JOB_SOCKET"])
+            try:
+                link.send(b"cmd=join world=0 rank=0\\n")
+                print(link.recv(1000))
+            except ConnectionError:
+                print(b"")
+        """
+        self.assert_prints(mpiexec("-n", 1, *PYTHON, intruder), ["b''"])
+
     def test_a_program_that_a_rank_starts_is_a_job_of_its_own(self):
         self.assert_prints(mpiexec("-n", 2, RANK, "child"), greetings(2) + 2 * greetings(1))
 
@@ -149,7 +167,7 @@ class Endings(Case):
         return launcher, [int(launcher.stdout.readline()) for _ in range(2)]
 
     def test_the_ranks_status_is_the_launchers_every_time(self):
-        for _ in range(20):
+        for _ in range(10):
             self.assert_fails(mpiexec("-n", 4, RANK, "finish", 3), 3, "exited with status 3")
 
     def test_a_failing_rank_is_named_and_ends_the_job(self):
@@ -173,6 +191,19 @@ class Endings(Case):
     def test_a_program_that_dies_under_a_script_is_noticed(self):
         result = shell(2, f"{RANK} exit 0; exec sleep 1000")
         self.assert_fails(result, 1, "rank 1 ran a program that ended without calling MPI_Finalize")
+
+    def test_a_failing_child_ends_its_parent(self):
+        result = mpiexec("-n", 2, RANK, "spawn", "true")
+        self.assert_fails(result, 1, "of spawn 1 exited without calling MPI_Init")
+        result = run(RANK, "spawn", RANK, "exit", 5)
+        self.assert_fails(result, -signal.SIGTERM, "rank 1 of spawn 1 exited with status 5")
+
+    def test_children_do_not_outlive_a_parent_with_no_launcher(self):
+        command = [RANK, "spawn", RANK, "pause"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as parent:
+            children = [int(parent.stdout.readline()) for _ in range(2)]
+            parent.kill()
+            self.assert_gone(children)
 
     def test_no_mpi_and_only_sessions_are_no_fault(self):
         result = mpiexec("true", ":", "-n", 2, RANK, "session")

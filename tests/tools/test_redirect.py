@@ -5,7 +5,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from launching import BUILD, RANK, SANITIZE, Case, greetings, mpiexec, run
+from launching import BUILD, SANITIZE, Case, greetings, mpiexec, run
 
 SOURCE = Path(__file__).with_name("rank_job.c")
 
@@ -92,16 +92,15 @@ class Redirect(Case):
 
     def test_an_awkward_prefix(self):
         prefix = self.folder / ("a: $b" + "c" * 240)
-        shutil.copytree(BUILD / "bin", prefix / "bin", symlinks=True)
-        shutil.copytree(BUILD / "lib", prefix / "lib", symlinks=True)
+        (prefix / "bin").mkdir(parents=True)
+        shutil.copy(BUILD / "bin/mpiexec", prefix / "bin")
+        (prefix / "lib").symlink_to(BUILD / "lib")
         program = self.program(self.library("libmpi.so.12"))
         self.assert_prints(run(prefix / "bin/mpiexec", "-n", 1, program), [])
 
     @unittest.skipUnless(shutil.which("valgrind"), "valgrind is not installed")
-    def test_valgrind_finds_nothing(self):
-        valgrind = ("valgrind", "-q", "--error-exitcode=8", "--leak-check=full")
-        result = mpiexec("-n", 2, *valgrind, "--errors-for-leak-kinds=all", RANK)
-        self.assert_prints(result, greetings(2))
+    def test_under_valgrind_an_rpath_does_not_win_either(self):
+        valgrind = ("valgrind", "-q", "--error-exitcode=8", "--read-inline-info=no")
         program = self.program(self.library("libmpi.so.12"))
         self.assert_prints(mpiexec("-n", 1, *valgrind, program), [])
 

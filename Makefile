@@ -46,6 +46,10 @@ bench: all
 	@scripts/need bench
 	bench/compare.py $(BUILD) $(ARGS)
 
+sweep: all
+	@scripts/need bench gnuplot-nox
+	bench/sweep.py $(BUILD) $(ARGS)
+
 conformance: all
 	@scripts/need conformance
 	tests/conformance/mpich_suite.py --launcher $(BUILD)/bin/mpiexec $(ARGS)

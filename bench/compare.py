@@ -124,9 +124,8 @@ def program(compiler: Command, source: Path, scratch: str) -> str:
     return target
 
 
-def figures(name: str, command: list[str], settings: Settings) -> Figures | None:
-    """The figures that a command printed, or None where it failed."""
-    done = subprocess.run(
+def run_with(settings: Settings, command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
         ["timeout", "-k", "2", "90", *command],
         text=True,
         env=os.environ | settings,
@@ -134,6 +133,11 @@ def figures(name: str, command: list[str], settings: Settings) -> Figures | None
         capture_output=True,
         check=False,
     )
+
+
+def figures(name: str, command: list[str], settings: Settings) -> Figures | None:
+    """The figures that a command printed, or None where it failed."""
+    done = run_with(settings, command)
     if done.returncode:
         said = done.stderr.strip()[-300:]
         print(f"{name} failed with {done.returncode}: {said}", file=sys.stderr)

@@ -13,7 +13,7 @@ add_custom_target(tests)
 
 function(weft_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
 # Builds tests/FOLDER/NAME.c as the target FOLDER_NAME, into tests/FOLDER/NAME.

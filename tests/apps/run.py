@@ -94,7 +94,7 @@ def run(program: Program, ranks: int, launcher: str, limit: int, weft: Path | No
                 errors="replace",
             )
             if done.returncode:
-                raise WrongRun(f"status {done.returncode}\n{done.stdout[-1500:]}")
+                raise WrongRun(f"status {done.returncode} from {command}\n{done.stdout[-1500:]}")
             return done.stdout
 
         shell(program.prepare)

@@ -48,6 +48,7 @@ class Hosts(Jobs):
         self.need("mpirun.openmpi")
         start = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none"]
         start += ["--mca", "plm_rsh_agent", HERE / "ssh", "--mca", "oob_tcp_if_include", "eth0"]
+        start += ["-x", "ASAN_OPTIONS=detect_leaks=0"]  # libpmix leaks two short strings
         job = on_hosts(words(*start, "--host", "h1:2,h2:1,h3:1", "-n", 4, TRAFFIC, "everything"))
         self.assert_passed(job, "4 ranks on 3 hosts", "passed")
 

@@ -1,6 +1,7 @@
 """How a job starts and ends, and what it says when a call comes at the wrong time."""
 
 import os
+import re
 import shutil
 import subprocess
 import unittest
@@ -23,7 +24,9 @@ def run(ranks, *command, **variables):
 
 class Lifetime(unittest.TestCase):
     def assert_quiet(self, done):
-        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        # LeakSanitizer says this in a forked child, of its parent's threads.
+        said = re.sub(r"==\d+==Running thread \d+ was not suspended.*\n", "", done.stderr)
+        self.assertEqual((done.returncode, said), (0, ""))
 
     def test_orderly_endings(self):
         for transports in ("shm", "tcp"):

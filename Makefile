@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize stress collectives bench conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build

@@ -1,31 +1,65 @@
 #include "base/report.h"
 
+#include "base/allocate.h"
+
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { EXPLANATION_BYTES = 320, REPORT_BYTES = 2048 };
+enum { REPORT_BYTES = 2048 };
 
-static _Thread_local char explanation[EXPLANATION_BYTES];
+static pthread_once_t texts_once = PTHREAD_ONCE_INIT;
+static pthread_key_t texts_key;
 static _Thread_local bool explained;
 static int own_rank = -1;
 static void (*end_own_job)(int status);
 
+static void create_texts_key(void)
+{
+    if (pthread_key_create(&texts_key, free))
+        report_fatal("the program has used up the keys for thread-specific data; delete one");
+}
+
+static struct failure_texts *existing_texts(void)
+{
+    pthread_once(&texts_once, create_texts_key);
+    return pthread_getspecific(texts_key);
+}
+
+struct failure_texts *failure_texts(void)
+{
+    struct failure_texts *texts = existing_texts();
+    if (!texts) {
+        texts = allocate(1, sizeof *texts);
+        pthread_setspecific(texts_key, texts);
+    }
+    return texts;
+}
+
+void failure_texts_close(void)
+{
+    free(existing_texts());
+    pthread_setspecific(texts_key, NULL);
+}
+
 void failure_explain(const char *format, ...)
 {
     /* An argument may be the previous explanation. */
-    char text[EXPLANATION_BYTES];
+    char text[sizeof failure_texts()->explanation];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    snprintf(explanation, sizeof explanation, "%s", text);
+    memcpy(failure_texts()->explanation, text, strlen(text) + 1);
     explained = true;
 }
 
 const char *failure_take_explanation(void)
 {
-    const char *text = explained ? explanation : "";
+    const char *text = explained ? failure_texts()->explanation : "";
     explained = false;
     return text;
 }

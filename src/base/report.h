@@ -13,6 +13,18 @@ COLD PRINTF_LIKE(1, 2) void failure_explain(const char *format, ...);
 /* This thread's latest explanation, or "". Taking it clears it; the text lasts until the next. */
 const char *failure_take_explanation(void);
 
+/* A thread's texts are on the heap from its first failure: the loader has little thread-local room
+ * for a library that is loaded late. */
+struct failure_texts {
+    char explanation[320];
+    char raised[MPI_MAX_ERROR_STRING];
+};
+
+struct failure_texts *failure_texts(void);
+
+/* Frees the calling thread's, when the process ends. */
+void failure_texts_close(void);
+
 /* One line on standard error, after "weft: rank N: ". */
 COLD PRINTF_LIKE(1, 2) void report_warning(const char *format, ...);
 

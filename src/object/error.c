@@ -113,10 +113,7 @@ static struct lock added_lock;
 static struct added *added;
 static int added_count, added_capacity;
 
-static _Thread_local struct {
-    int code;
-    char text[MPI_MAX_ERROR_STRING];
-} latest;
+static _Thread_local int latest_code; /* whose text is in failure_texts() */
 
 static const char *standard_text(int code)
 {
@@ -180,8 +177,8 @@ static bool copy_plain_text(int code, char *text, int capacity, int *length)
 
 int error_get_string(int code, char *text, int capacity, int *length)
 {
-    if (code != MPI_SUCCESS && code == latest.code && standard_text(code)) {
-        text_copy(text, capacity, length, latest.text);
+    if (code != MPI_SUCCESS && code == latest_code && standard_text(code)) {
+        text_copy(text, capacity, length, failure_texts()->raised);
         return MPI_SUCCESS;
     }
     return copy_plain_text(code, text, capacity, length) ? MPI_SUCCESS : unknown_code();
@@ -194,12 +191,13 @@ const char *error_record(int code, const char *call)
     copy_plain_text(code, meaning, sizeof meaning, NULL);
     if (!*meaning)
         snprintf(meaning, sizeof meaning, "an error code of the program's");
-    latest.code = code;
+    latest_code = code;
     if (*explanation)
-        snprintf(latest.text, sizeof latest.text, "%s: %s (%s)", call, explanation, meaning);
+        snprintf(failure_texts()->raised, MPI_MAX_ERROR_STRING, "%s: %s (%s)", call, explanation,
+                 meaning);
     else
-        snprintf(latest.text, sizeof latest.text, "%s: %s", call, meaning);
-    return latest.text;
+        snprintf(failure_texts()->raised, MPI_MAX_ERROR_STRING, "%s: %s", call, meaning);
+    return failure_texts()->raised;
 }
 
 void errors_publish_last_code(void)
@@ -327,4 +325,5 @@ void errors_close(void)
     free(added);
     added = NULL;
     added_count = added_capacity = 0;
+    failure_texts_close();
 }

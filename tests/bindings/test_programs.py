@@ -53,6 +53,11 @@ class Programs(Case):
                     early.stderr, "MPI_Comm_size.*comm is MPI_COMM_WORLD, but MPI_Init has not"
                 )
 
+    def test_habits(self):
+        for abi in OLDER:
+            with self.subTest(abi):
+                self.launch(2, self.build(abi, "-w", HERE / "habits_job.c"))
+
     def test_translation(self):
         for abi in OLDER:
             with self.subTest(abi):

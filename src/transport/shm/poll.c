@@ -70,6 +70,12 @@ ALWAYS_INLINE size_t deliver(struct peer *from, struct record record, const char
         handler(from, header, header + record.header_length, record.length);
         return record.header_length + record.length;
     }
+#if defined(__SANITIZE_THREAD__)
+    /* A shuttle was last written here under this lock. The peer's acquire and release order that
+     * write before this read, but the sanitizer sees only one process. */
+    lock_acquire(&from->lock);
+    lock_release(&from->lock);
+#endif
     handler(from, header, shm_payload(from, record), record.length);
     shm_payload_read(from, record);
     return record.header_length;

@@ -62,7 +62,7 @@ ALWAYS_INLINE const char *watch(const struct ring_reader *reader, int64_t capaci
                                 struct record *record)
 {
     const char *content = ring_peek(reader, record);
-    if (content || capacity > SHM_LONGEST_PAYLOAD || job.crowded || !outbox_is_empty())
+    if (content || capacity > SHM_WHOLE_PAYLOAD || job.crowded || !outbox_is_empty())
         return content;
     for (int loads = RING_WATCH_LOADS; !content && loads; loads--)
         content = ring_peek(reader, record);

@@ -79,7 +79,7 @@ bool send_at_once(const struct data *data, int rank, int tag, const struct team 
 {
     if (rank == MPI_PROC_NULL)
         return true;
-    if (data->bytes > SHM_LONGEST_PAYLOAD || data->bytes > settings.eager_limit)
+    if (data->bytes > SHM_WHOLE_PAYLOAD || data->bytes > settings.eager_limit)
         return false;
     struct peer *peer = team_peer(team, rank);
     lock_acquire(&peer->lock);

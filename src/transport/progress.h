@@ -29,6 +29,7 @@ struct wait {
     /* The engine's own. */
     int64_t idle_since;
     unsigned idle_steps, sleeps, announcement;
+    bool is_long;
 };
 
 void progress_wait(struct wait *wait);

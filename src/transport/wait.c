@@ -14,12 +14,14 @@ enum {
     WORD_LOADS_PER_STEP = 64,
     STEPS_PER_CLOCK_READING = 16,
     STEPS_AFTER_ANNOUNCING = 16,
+    LONG_WAIT = 20 * MICROSECOND, /* from then on, another thread or job may have the core */
+    CROWDED_SPIN = 200 * MICROSECOND,
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
 };
 
 static void linger(const struct wait *wait)
 {
-    if (job.crowded) {
+    if (job.crowded || wait->is_long) {
         sched_yield();
         return;
     }
@@ -33,6 +35,7 @@ static void linger(const struct wait *wait)
 static void start_over(struct wait *wait)
 {
     wait->idle_steps = wait->sleeps = wait->announcement = 0;
+    wait->is_long = false;
 }
 
 static void announce_if_idle_for_long(struct wait *wait)
@@ -40,7 +43,9 @@ static void announce_if_idle_for_long(struct wait *wait)
     int64_t now = clock_nanoseconds();
     if (wait->idle_steps == STEPS_PER_CLOCK_READING)
         wait->idle_since = now;
-    if (now - wait->idle_since >= settings.spin_microseconds * MICROSECOND) {
+    int64_t idle = now - wait->idle_since;
+    wait->is_long = idle >= LONG_WAIT;
+    if (idle >= settings.spin_microseconds * MICROSECOND || (job.crowded && idle >= CROWDED_SPIN)) {
         wait->announcement = sleeper_announce();
         wait->idle_steps = 0;
     }

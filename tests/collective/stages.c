@@ -20,7 +20,7 @@ static void compare_sums(int count, uint64_t *seed)
     struct datatype *type = datatype_predefined(NUMBER_MPI_DOUBLE);
     struct op *sum = op_predefined(NUMBER_MPI_SUM);
     struct request *request;
-    double terms[MOST_TERMS], sums[MOST_TERMS];
+    double terms[MOST_TERMS] = {0}, sums[MOST_TERMS];
     for (int i = 0; i < count; i++)
         terms[i] = (double)(int64_t)random_next(seed) / (double)(1 << random_below(seed, 30)) / 3;
     comm_allreduce(terms, sums, count, type, sum, &comm_world, (struct form){.request = &request});

@@ -86,8 +86,7 @@ static inline char *spool_of(struct shm_header *header)
 
 static inline size_t shuttle_offset(unsigned shuttle)
 {
-    return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES +
-           (size_t)shuttle * SHM_LONGEST_PAYLOAD;
+    return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES + (size_t)shuttle * SHM_WHOLE_PAYLOAD;
 }
 
 /* Queue 0 is the inbox, and the rings follow. */

@@ -5,6 +5,9 @@
 #include "base/copy.h"
 
 enum {
+    /* Fewer, longer pieces cost less, once the time to fill the pipeline no longer matters. */
+    LONG_STREAM = 256 << 10,
+    STREAM_PIECE = 32 << 10,
     RECORDS_BEFORE_RING = 12, /* more than start-up and a few collectives send */
 };
 
@@ -56,7 +59,7 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
 static NEVER_INLINE void stream_payload(struct parcel *parcel, size_t length, char *destination)
 {
     parcel->length = length;
-    _Alignas(CACHE_LINE) char packed[SHM_LONGEST_PAYLOAD];
+    _Alignas(CACHE_LINE) char packed[STREAM_PIECE];
     if (parcel->fill)
         parcel->fill(parcel, packed);
     copy_streaming(destination, parcel->fill ? packed : parcel->payload, parcel->length);
@@ -129,14 +132,14 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel)
     struct shm_link *link = shm_link_of(peer);
     if (!peer->ring.ring)
         move_to_ring_if_busy(peer, link);
-    size_t length = smaller((int64_t)parcel->length, SHM_LONGEST_PAYLOAD);
+    size_t length = smaller((int64_t)parcel->length, SHM_WHOLE_PAYLOAD);
     if (length > SHM_INLINE_PAYLOAD && link->shuttles && peer->ring.ring &&
         sent_in_shuttle(peer, link, parcel, length))
         return OUTCOME_DONE;
     if (length <= SHM_INLINE_PAYLOAD)
         return send_inline(peer, link, parcel, length);
 
-    struct loan loan = spool_borrow(link, length);
+    struct loan loan = spool_borrow(link, parcel->length >= LONG_STREAM ? STREAM_PIECE : length);
     if (loan.length)
         return send_in_spool(peer, link, parcel, loan);
     /* When other peers hold the whole spool, go on without: they may be computing for long. */

@@ -5,9 +5,9 @@
 
 INTERNAL struct transport shm_transport;
 
-/* Short payloads travel inside their records. Send accepts even the longest as a parcel's `least`,
+/* Short payloads travel inside their records. Send accepts a `least` of up to SHM_WHOLE_PAYLOAD,
  * but may then answer RETRY for as long as other peers compute. */
-enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_LONGEST_PAYLOAD = 16 << 10 };
+enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 16 << 10 };
 
 bool shm_is_open(void);
 

@@ -26,7 +26,7 @@ void shuttles_note_payload(struct shm_link *link, struct record record)
     struct shuttles *shuttles = link->shuttles;
     if (record.stowage == IN_SPOOL)
         shuttles->unanswered = smaller((int64_t)shuttles->unanswered + record.length,
-                                       (int64_t)share * SHM_LONGEST_PAYLOAD);
+                                       (int64_t)share * SHM_WHOLE_PAYLOAD);
     else
         shuttles->held[shuttles->held_count++] =
             (struct shuttle){record.place, record.stowage == IN_READERS_SHUTTLE, record.length};

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+import checking
+import profiling
 from arguments import Argument, lower, object_kind
 from kinds import Form
 from table import Chapter, Function, Variant
@@ -75,6 +77,15 @@ def buffer_checks(arguments: list[Argument]) -> Iterator[str]:
             yield f'REFUSE_IF({wrong}, refuse_buffer("{buffer.name}", {buffer.name}));'
 
 
+def call(variant: Variant, arguments: list[Argument]) -> list[str]:
+    """Calls the core. Checking and profiling share one test, which is all that they cost."""
+    plain = [f"error = {call_expression(variant, arguments)};"]
+    observed = checking.around(variant, arguments, profiling.around(variant, arguments, plain))
+    if observed == plain:
+        return plain
+    return ["if (UNLIKELY(calls_are_observed)) {", *observed, "} else {", *plain, "}"]
+
+
 def body(variant: Variant, arguments: list[Argument]) -> Iterator[str]:
     owner, raising = route_errors(variant, arguments)
     scratches = [f"{each.name}_scratch" for each in arguments if each.has_scratch]
@@ -103,7 +114,7 @@ def body(variant: Variant, arguments: list[Argument]) -> Iterator[str]:
         yield "void *owner = NULL;"
     yield from (f"struct scratch {name}; {name}.heap = NULL;" for name in scratches)
     yield from before
-    yield f"error = {call_expression(variant, arguments)};"
+    yield from call(variant, arguments)
     yield from after
     if any("REFUSE_IF" in line for line in before):
         yield "refused:"

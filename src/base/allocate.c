@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,4 +39,19 @@ void *reallocate(void *memory, size_t count, size_t size)
 char *duplicate_text(const char *text)
 {
     return or_fatal(strdup(text), 1, strlen(text) + 1);
+}
+
+char *text_format_list(const char *format, va_list arguments)
+{
+    char *text = NULL;
+    return or_fatal(vasprintf(&text, format, arguments) < 0 ? NULL : text, 1, strlen(format));
+}
+
+char *text_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = text_format_list(format, arguments);
+    va_end(arguments);
+    return text;
 }

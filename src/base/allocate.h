@@ -3,7 +3,9 @@
  * instead, and its absence is MPI_ERR_NO_MEM. */
 #pragma once
 
-#include <stddef.h>
+#include "base/compiler.h"
+
+#include <stdarg.h>
 
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
@@ -15,3 +17,5 @@ NEVER_NULL void *allocate_bytes(size_t bytes);
 NEVER_NULL void *allocate_aligned(size_t bytes);
 NEVER_NULL void *reallocate(void *memory, size_t count, size_t size);
 NEVER_NULL char *duplicate_text(const char *text);
+NEVER_NULL PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
+NEVER_NULL PRINTF_LIKE(1, 0) char *text_format_list(const char *format, va_list arguments);

@@ -26,6 +26,8 @@ static const struct {
     {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"},
 };
 
+bool calls_are_observed;
+
 static pthread_mutex_t lifetime_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t opener; /* 0 until the layers are open; tells the rank from a fork of it */
 static atomic_int users;

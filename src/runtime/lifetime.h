@@ -28,3 +28,6 @@ const char *thread_level_name(int level);
 
 /* -1 if `name` is none. */
 int thread_level_named(const char *name);
+
+/* Set while the layers open, if the job is checked or profiled. */
+INTERNAL bool calls_are_observed;

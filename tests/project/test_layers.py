@@ -19,6 +19,7 @@ LEVELS = [
     ["comm"],
     ["window"],
     ["file"],
+    ["check", "profile"],
     ["runtime"],
     ["bindings"],
     ["tools"],

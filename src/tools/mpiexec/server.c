@@ -39,15 +39,13 @@ pid_t server_process_of(const struct rank *rank)
 
 void server_answer(struct connection *connection, const char *format, ...)
 {
-    char *line = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&line, format, arguments);
+    char *line = text_format_list(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        report_fatal("mpiexec is out of memory");
+    size_t length = strlen(line);
     line[length] = '\n';
-    wire_send(connection->watch.descriptor, line, (size_t)length + 1);
+    wire_send(connection->watch.descriptor, line, length + 1);
     free(line);
 }
 

@@ -1,28 +1,6 @@
 #include "tools/mpiexec/words.h"
 
-#include "base/allocate.h"
-#include "base/report.h"
-
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-static PRINTF_LIKE(1, 0) char *format_list(const char *format, va_list arguments)
-{
-    char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0)
-        report_fatal("mpiexec is out of memory");
-    return text;
-}
-
-char *text_format(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = format_list(format, arguments);
-    va_end(arguments);
-    return text;
-}
 
 void words_add(struct words *words, const char *format, ...)
 {
@@ -31,7 +9,7 @@ void words_add(struct words *words, const char *format, ...)
         words->items = reallocate(words->items, 2 * (size_t)words->count + 2, sizeof(char *));
     va_list arguments;
     va_start(arguments, format);
-    words->items[words->count++] = format_list(format, arguments);
+    words->items[words->count++] = text_format_list(format, arguments);
     va_end(arguments);
     words->items[words->count] = NULL;
 }

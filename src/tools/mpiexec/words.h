@@ -1,7 +1,7 @@
 /* A growing list of texts that it owns. All zeroes is an empty list. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/allocate.h"
 
 struct words {
     char **items; /* followed by NULL, as exec wants, once there is one */
@@ -11,6 +11,3 @@ struct words {
 PRINTF_LIKE(2, 3) void words_add(struct words *words, const char *format, ...);
 void words_add_all(struct words *words, const struct words *more);
 void words_free(struct words *words);
-
-/* Formatted text, to be freed. */
-PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);

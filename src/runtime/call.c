@@ -16,7 +16,11 @@ void call_wait(struct pollfd *descriptors, int count, int *steps)
         *steps = 0;
     else if (*steps < LONGEST_PAUSE_MILLISECONDS * STEPS_PER_MILLISECOND)
         ++*steps;
+    if (idle_observer)
+        idle_observer(IDLE_FROM_NOW);
     poll(descriptors, (nfds_t)count, (*steps + STEPS_PER_MILLISECOND - 1) / STEPS_PER_MILLISECOND);
+    if (idle_observer)
+        idle_observer(IDLE_UNTIL_NOW);
 }
 
 static bool advance(size_t *done, ssize_t count)

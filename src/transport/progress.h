@@ -34,6 +34,11 @@ struct wait {
 
 void progress_wait(struct wait *wait);
 
+/* For the profile; or NULL. A waiting thread tells it when it runs out of work, and after each step
+ * that found none. */
+enum idleness { IDLE_FROM_NOW, IDLE_UNTIL_NOW };
+INTERNAL void (*idle_observer)(enum idleness idleness);
+
 /* Wakes this process's sleeping threads, after a store that may end their wait. */
 void progress_wake(void);
 

@@ -19,6 +19,8 @@ enum {
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
 };
 
+void (*idle_observer)(enum idleness idleness);
+
 static void linger(const struct wait *wait)
 {
     if (job.crowded || wait->is_long) {
@@ -67,13 +69,19 @@ void progress_wait(struct wait *wait)
 {
     if (progress_poll()) {
         start_over(wait);
-    } else if (wait->announcement && wait->idle_steps >= STEPS_AFTER_ANNOUNCING) {
+        return;
+    }
+    if (UNLIKELY(idle_observer) && !wait->idle_steps && !wait->announcement)
+        idle_observer(IDLE_FROM_NOW);
+    if (wait->announcement && wait->idle_steps >= STEPS_AFTER_ANNOUNCING) {
         sleep_once(wait);
     } else {
         linger(wait);
         if (++wait->idle_steps % STEPS_PER_CLOCK_READING == 0 && !wait->announcement)
             announce_if_idle_for_long(wait);
     }
+    if (UNLIKELY(idle_observer))
+        idle_observer(IDLE_UNTIL_NOW);
 }
 
 void progress_poll_politely(void)

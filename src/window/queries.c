@@ -49,6 +49,11 @@ int window_get_info(struct window *window, struct info **info)
     return MPI_SUCCESS;
 }
 
+const struct team *window_team(const struct window *window)
+{
+    return &window->team;
+}
+
 int window_group(struct window *window, struct group **group)
 {
     *group = group_from_map(&window->team.map, window->session);

@@ -24,6 +24,8 @@ int window_attach(struct window *window, void *base, int64_t size);
 int window_detach(struct window *window, const void *base);
 int window_shared_query(struct window *window, int rank, int64_t *size, int64_t *unit, void *base);
 int window_group(struct window *window, struct group **group);
+/* Whom its ranks name. */
+const struct team *window_team(const struct window *window);
 int window_set_info(struct window *window, struct info *info);
 int window_get_info(struct window *window, struct info **info);
 

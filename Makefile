@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz faults stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build
@@ -33,6 +33,12 @@ lint:
 sanitize:
 	$(MAKE) test BUILD=build-address OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=address,undefined"
 	$(MAKE) test BUILD=build-thread OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=thread" ARGS="-R 'thread|stress'"
+
+fuzz:
+	@scripts/need build test clang libclang-rt-dev
+	cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DWEFT_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build-fuzz -j $(CORES) --target fuzzers
+	scripts/loopback-only tests/fuzz/run build-fuzz $(ARGS)
 
 stress: all
 	cmake --build $(BUILD) --target message_stress_job
@@ -78,4 +84,4 @@ aarch64:
 	scripts/aarch64 build-aarch64 $(ARGS)
 
 clean:
-	rm -rf $(BUILD) build-address build-thread build-lint build-aarch64
+	rm -rf $(BUILD) build-address build-thread build-fuzz build-lint build-aarch64

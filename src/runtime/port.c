@@ -58,22 +58,29 @@ static bool parse_ip(const char *text, struct way *way)
     return true;
 }
 
+static bool parse_way(char *text, struct way *way)
+{
+    if (!parse_ip(strsep(&text, "/"), way) || !text || *text < '1' || *text > '9')
+        return false;
+    long number = strtol(text, &text, 10);
+    way->number = (uint16_t)number;
+    return number <= UINT16_MAX && !*text;
+}
+
 /* A name may come from a file, with its line's end. */
 static int parse_name(const char *text, struct port_name *name)
 {
     char copy[JOB_PORT_BYTES];
     const char *start = text + strspn(text, " \t\r\n");
-    snprintf(copy, sizeof copy, "%.*s", (int)strcspn(start, " \t\r\n"), start);
+    int length = snprintf(copy, sizeof copy, "%.*s", (int)strcspn(start, " \t\r\n"), start);
     char *rest = copy;
-    bool good = strcmp(strsep(&rest, ":"), "weft") == 0 && rest;
+    bool good = length < JOB_PORT_BYTES && strcmp(strsep(&rest, ":"), "weft") == 0 && rest;
     snprintf(name->socket, sizeof name->socket, "%s", good ? strsep(&rest, ":") : "");
     good = good &&
            wire_decode(strsep(&rest, ","), &name->keys, sizeof name->keys) == sizeof name->keys;
-    for (name->ways.count = 0; good && rest && name->ways.count < LISTENER_LIMIT;) {
-        struct way *way = &name->ways.way[name->ways.count++];
-        good = parse_ip(strsep(&rest, "/"), way) && rest;
-        way->number = good ? (uint16_t)strtol(strsep(&rest, ","), NULL, 10) : 0;
-    }
+    for (name->ways.count = 0; good && rest;)
+        good = name->ways.count < LISTENER_LIMIT &&
+               parse_way(strsep(&rest, ","), &name->ways.way[name->ways.count++]);
     return good ? MPI_SUCCESS
                 : FAIL(MPI_ERR_PORT, "port_name is \"%.40s\", which no MPI_Open_port of Weft gave",
                        text);

@@ -77,7 +77,7 @@ static void close_up(char *text)
 static void add_host(struct hosts *hosts, const char *name, int slots)
 {
     struct host *last = hosts->count ? &hosts->items[hosts->count - 1] : NULL;
-    if (last && strcasecmp(last->name, name) == 0 && last->slots < SLOT_LIMIT) {
+    if (last && strcasecmp(last->name, name) == 0 && last->slots + slots <= SLOT_LIMIT) {
         last->slots += slots;
         return;
     }

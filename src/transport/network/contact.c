@@ -30,6 +30,9 @@ void contact_describe(struct peer_name name, const char *host, char *text, size_
 {
     snprintf(text, capacity, "rank %d%s on %s", name.rank,
              name.job == job.id ? "" : " of another job", host);
+    for (; *text; text++) /* it goes to a terminal */
+        if (*text < ' ' || *text > '~')
+            *text = '?';
 }
 
 const char *contact_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES])

@@ -129,6 +129,11 @@ struct transfer *get_find(struct route *route, uint64_t number)
     return link ? CONTAINER_OF(link, struct transfer, scratch) : NULL;
 }
 
+bool get_has_room(struct transfer *transfer, uint64_t offset, size_t length)
+{
+    return length <= awaited_of(transfer)->left && offset <= transfer->length - length;
+}
+
 void get_advance(struct route *route, struct transfer *transfer, size_t length)
 {
     if (!(awaited_of(transfer)->left -= length))

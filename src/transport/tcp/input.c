@@ -30,7 +30,7 @@ static void fill_target(struct rail *rail, size_t length)
 static void begin_chunk(struct rail *rail, const uint64_t words[static CHUNK_WORDS], size_t length)
 {
     struct transfer *transfer = get_find(rail->route, words[0]);
-    if (!transfer || words[1] > transfer->length || length > transfer->length - words[1])
+    if (!transfer || !get_has_room(transfer, words[1], length))
         reject(rail);
     rail->used = true;
     rail->filling = transfer;

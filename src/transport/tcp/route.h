@@ -165,6 +165,8 @@ enum outcome tcp_get(struct transfer *transfer);
 void get_serve(struct route *route, const uint64_t words[static GET_WORDS]);
 /* The awaited get with that number, or NULL. */
 struct transfer *get_find(struct route *route, uint64_t number);
+/* Whether such a chunk lies within the get, and is no more than it still awaits. */
+bool get_has_room(struct transfer *transfer, uint64_t offset, size_t length);
 /* Counts bytes that have arrived, and finishes the get with the last. */
 void get_advance(struct route *route, struct transfer *transfer, size_t length);
 void get_finish(struct route *route, struct transfer *transfer, bool succeeded);

@@ -20,14 +20,17 @@
 
 enum { MOST_FRAMES = 32 };
 
-/* The linker's names for the ends of this library's code. */
-INTERNAL const char library_start[] __asm__("__ehdr_start");
-INTERNAL const char library_end[] __asm__("__etext");
+/* The linker defines it at the start of this library. */
+INTERNAL const ElfW(Ehdr) own_header __asm__("__ehdr_start");
 
 static bool is_own(const void *address)
 {
-    return (uintptr_t)address >= (uintptr_t)library_start &&
-           (uintptr_t)address < (uintptr_t)library_end;
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)&own_header;
+    const ElfW(Phdr) *segments = (const void *)((uintptr_t)&own_header + own_header.e_phoff);
+    for (int i = 0; i < own_header.e_phnum; i++)
+        if (segments[i].p_type == PT_LOAD && offset - segments[i].p_vaddr < segments[i].p_memsz)
+            return true;
+    return false;
 }
 
 void place_capture(struct place *place)

@@ -46,6 +46,10 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
          "The libfabric provider, such as verbs;ofi_rxm. Empty picks RDMA hardware.") \
     NUMBER(peer_timeout, 30, 1, 86400, \
            "Seconds after which a silent host or a cut link ends the job.") \
+    CHOICE(detect_deadlock, SETTING_ON, "off|on", \
+           "Report a job on one host in which every rank waits, and end it if none can go on.") \
+    NUMBER(stall_seconds, 600, 0, 86400 * 365, \
+           "Without Weft's mpiexec, a rank that has waited this long says for what; 0 is never.") \
     TEXT(cc, "", "The compiler that mpicc runs. Empty is cc.") \
     TEXT(cxx, "", "The compiler that mpicxx runs. Empty is c++.") \
     TEXT(fc, "", "The compiler that mpifort runs. Empty is gfortran.")

@@ -198,11 +198,15 @@ ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sig
 {
     struct desk *own = &board->desks[board->party.rank], *theirs = &board->desks[member];
     struct wait wait = {.word = sign.word};
+    struct need need;
     bool drowsy = false, last_look = false;
     while ((wait.seen = atomic_load_explicit(sign.word, memory_order_acquire)) < sign.stamp &&
            !last_look) {
         if (UNLIKELY(wait.announcement) && !drowsy) {
             drowsy = true;
+            need = need_of(NEED_MEMBER, board->party.team,
+                           rank_map_index(&board->party.ranks, member), 0);
+            wait.need = &need;
             atomic_store(&own->awaited, member + 1);
             atomic_fetch_add(&theirs->sleepers, 1);
             continue;

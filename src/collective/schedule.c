@@ -295,7 +295,7 @@ int schedule_run(struct schedule *schedule)
     if (schedule->error)
         return schedule->error;
     for (struct request *pending; (pending = advance(schedule));) {
-        struct wait wait = {0};
+        struct wait wait = {.request = pending};
         while (!request_is_complete(pending))
             progress_wait(&wait);
     }
@@ -358,9 +358,18 @@ static int free_request(struct request *request)
     return request_destroy(request);
 }
 
-static const struct request_kind nonblocking_kind = {.free = free_request, .must_finish = true};
+static struct need need_of_step(const struct request *request)
+{
+    const struct schedule *schedule = &((const struct scheduled_request *)request)->schedule;
+    return schedule->oldest < schedule->next
+               ? request_need(schedule->steps[schedule->oldest].request)
+               : need_of(NEED_UNKNOWN, NULL, 0, 0);
+}
+
+static const struct request_kind nonblocking_kind = {
+    .free = free_request, .need = need_of_step, .must_finish = true};
 static const struct request_kind persistent_kind = {
-    .free = free_request, .start = start_request, .must_finish = true};
+    .free = free_request, .start = start_request, .need = need_of_step, .must_finish = true};
 
 struct schedule *schedule_create(int tag, bool persistent, struct object *owner)
 {

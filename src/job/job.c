@@ -6,6 +6,7 @@
 #include "job/cores.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
+#include "job/stall.h"
 #include "job/wire.h"
 
 #include <inttypes.h>
@@ -96,6 +97,11 @@ int job_join(void)
     if (is_foreign())
         on_exit(note_exit, NULL);
     return MPI_SUCCESS;
+}
+
+bool job_is_watched(void)
+{
+    return launcher == &mpiexec_launcher && member == getpid();
 }
 
 void job_enter_world(void)

@@ -21,8 +21,8 @@ void random_fill(void *bytes, size_t length)
 static socklen_t address_of(const char *name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "weft-%.*s",
-                          LOCAL_SOCKET_NAME_BYTES, name);
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
+                          LOCAL_SOCKET_PREFIX "%.*s", LOCAL_SOCKET_NAME_BYTES, name);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -48,11 +48,11 @@ static int admit_own_user(int descriptor, pid_t *process)
     return descriptor;
 }
 
-int local_socket_listen(char name[static LOCAL_SOCKET_NAME_BYTES])
+int local_socket_listen(const char *prefix, char name[static LOCAL_SOCKET_NAME_BYTES])
 {
     uint64_t number = 0;
     random_fill(&number, sizeof number);
-    snprintf(name, LOCAL_SOCKET_NAME_BYTES, "%016" PRIx64, number);
+    snprintf(name, LOCAL_SOCKET_NAME_BYTES, "%.12s%016" PRIx64, prefix, number);
     struct sockaddr_un address;
     socklen_t length = address_of(name, &address);
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

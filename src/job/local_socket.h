@@ -8,10 +8,13 @@
 
 enum { LOCAL_SOCKET_NAME_BYTES = 32 };
 
+/* What the kernel's name for each has before the name that is used here. */
+#define LOCAL_SOCKET_PREFIX "weft-"
+
 /* Each returns a descriptor that closes on exec, or -1 with errno set. */
 
-/* Listens under a new name. Accepting never blocks. */
-int local_socket_listen(char name[static LOCAL_SOCKET_NAME_BYTES]);
+/* Listens under a new name that starts with `prefix`. Accepting never blocks. */
+int local_socket_listen(const char *prefix, char name[static LOCAL_SOCKET_NAME_BYTES]);
 
 /* Both fail with EACCES if the other end is another user's. */
 int local_socket_connect(const char *name);

@@ -1,10 +1,11 @@
 #include "memory/watch.h"
 
+#include "base/thread.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -69,17 +70,6 @@ static void after_fork_in_child(void)
     }
 }
 
-static bool start_thread(int descriptor)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&thread, NULL, watch, (void *)(intptr_t)descriptor) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
 static int open_events(watch_listener *listener)
 {
     if (!tell) {
@@ -93,7 +83,8 @@ static int open_events(watch_listener *listener)
                              .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
                                          UFFD_FEATURE_EVENT_REMAP};
     stop_signal = eventfd(0, EFD_CLOEXEC);
-    if (stop_signal >= 0 && ioctl(descriptor, UFFDIO_API, &api) == 0 && start_thread(descriptor))
+    if (stop_signal >= 0 && ioctl(descriptor, UFFDIO_API, &api) == 0 &&
+        own_thread_start(&thread, "weft-memory", watch, (void *)(intptr_t)descriptor) == 0)
         return descriptor;
     if (stop_signal >= 0)
         close(stop_signal);
@@ -135,6 +126,6 @@ void watch_close(void)
         return;
     events = NOT_TRIED;
     eventfd_write(stop_signal, 1);
-    pthread_join(thread, NULL);
+    own_thread_join(thread);
     close(stop_signal);
 }

@@ -150,7 +150,8 @@ static int first_complete_after_poll(int count, struct request **requests)
 
 static int await_first(int count, struct request **requests)
 {
-    struct wait wait = {0};
+    struct need need = {.kind = NEED_ANY_REQUEST, .requests = requests, .request_count = count};
+    struct wait wait = {.need = &need};
     int first = ALL_PENDING;
     while ((first = first_complete(count, requests)) == ALL_PENDING)
         progress_wait(&wait);

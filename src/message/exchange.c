@@ -71,6 +71,13 @@ static void explain_exchange(struct request *request)
     receive->kind->explain(receive);
 }
 
+static struct need need_of_exchange(const struct request *request)
+{
+    const struct exchange *exchange = (const struct exchange *)request;
+    return request_need(request_is_complete(exchange->receive) ? exchange->send
+                                                               : exchange->receive);
+}
+
 static void advance_exchange(struct request *part, void *context)
 {
     (void)part;
@@ -87,8 +94,10 @@ int message_start_exchange(const void *send_buffer, int64_t send_count, struct d
                            int64_t receive_count, struct datatype *receive_type, int source,
                            int receive_tag, struct team *team, struct request **request)
 {
-    static const struct request_kind kind = {
-        .free = free_exchange, .explain = explain_exchange, .is_send = true};
+    static const struct request_kind kind = {.free = free_exchange,
+                                             .explain = explain_exchange,
+                                             .need = need_of_exchange,
+                                             .is_send = true};
     struct exchange *exchange = request_create(sizeof *exchange, &kind, team->owner);
     *request = &exchange->request;
     message_start_send(send_buffer, send_count, send_type, destination, send_tag, team,

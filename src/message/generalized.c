@@ -45,10 +45,17 @@ static int call_cancel(struct request *request)
                  call(cancel.function, generalized->state, request_is_complete(request)));
 }
 
+static struct need need_completion(const struct request *request)
+{
+    (void)request;
+    return need_of(NEED_COMPLETION, NULL, 0, 0);
+}
+
 static const struct request_kind generalized_kind = {
     .free = call_free,
     .cancel = call_cancel,
     .query = call_query,
+    .need = need_completion,
 };
 
 int generalized_start(struct callback query, struct callback release, struct callback cancel,

@@ -5,8 +5,8 @@
 #include "message/queue.h"
 
 struct matcher {
-    struct lock lock; /* after the polling lock and before a peer's */
-    bool has_team;    /* false while messages wait for a team yet to be made, or long gone */
+    struct lock lock;        /* after the polling lock and before a peer's */
+    const struct team *team; /* NULL while messages wait for a team yet to be made, or long gone */
     uint64_t context;
     struct queue receives, messages;
     struct matcher *next_in_bucket;

@@ -55,7 +55,7 @@ void messages_open(void)
 
 void messages_flush(void)
 {
-    struct wait wait = {0};
+    struct wait wait = {.need = &(struct need){.kind = NEED_RECEIVE, .peer = ANY_PEER}};
     while (atomic_load(&abandoned_sends))
         progress_wait(&wait);
 }
@@ -66,7 +66,7 @@ static void drop_matcher(struct matcher *matcher)
         queue_remove(&matcher->messages, entry);
         unexpected_free(CONTAINER_OF(entry, struct message, entry));
     }
-    if (!matcher->has_team)
+    if (!matcher->team)
         matcher_remove(matcher);
 }
 

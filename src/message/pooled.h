@@ -80,7 +80,7 @@ ALWAYS_INLINE void request_await(const struct request *request)
 {
     if (request_is_complete(request))
         return;
-    struct wait wait = {0};
+    struct wait wait = {.request = request};
     do
         progress_wait(&wait);
     while (!request_is_complete(request));

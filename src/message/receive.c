@@ -61,8 +61,18 @@ static void explain_truncation(struct request *request)
         request->status.source, request->status.tag, receive->sent_bytes, receive->data.bytes);
 }
 
-const struct request_kind receive_kind = {
-    .free = free_receive, .cancel = cancel_receive, .explain = explain_truncation};
+static struct need need_message(const struct request *request)
+{
+    const struct receive *receive = (const struct receive *)request;
+    return receive->is_queued
+               ? need_of(NEED_MESSAGE, receive->team, receive->entry.source, receive->entry.tag)
+               : need_of(NEED_MESSAGE, receive->team, request->status.source, request->status.tag);
+}
+
+const struct request_kind receive_kind = {.free = free_receive,
+                                          .cancel = cancel_receive,
+                                          .explain = explain_truncation,
+                                          .need = need_message};
 
 ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const struct data *data,
                                           int rank, int tag, const struct team *team,
@@ -152,7 +162,8 @@ int message_prepare_receive(void *buffer, int64_t count, struct datatype *type, 
     static const struct request_kind persistent = {.free = free_receive,
                                                    .start = restart_receive,
                                                    .cancel = cancel_receive,
-                                                   .explain = explain_truncation};
+                                                   .explain = explain_truncation,
+                                                   .need = need_message};
     struct data data = data_of(buffer, count, type);
     *request = &new_receive(&persistent, &data, rank, tag, team, false)->request;
     atomic_store_explicit(&(*request)->state, REQUEST_INACTIVE, memory_order_relaxed);

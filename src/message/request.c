@@ -198,3 +198,8 @@ int request_free(struct request **slot)
         atomic_fetch_add(&abandoned_sends, 1);
     return MPI_SUCCESS;
 }
+
+struct need request_need(const struct request *request)
+{
+    return request->kind->need ? request->kind->need(request) : need_of(NEED_UNKNOWN, NULL, 0, 0);
+}

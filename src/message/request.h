@@ -2,6 +2,7 @@
  * in a struct of its own, and gives it a `struct request_kind`. */
 #pragma once
 
+#include "message/need.h"
 #include "message/status.h"
 #include "object/object.h"
 #include "transport/progress.h"
@@ -21,6 +22,8 @@ struct request_kind {
     int (*query)(struct request *request);
     /* Optional. Calls failure_explain() for a request that ended with status.error set. */
     void (*explain)(struct request *request);
+    /* Optional. What a pending one waits for. */
+    struct need (*need)(const struct request *request);
     /* MPI_Request_free and MPI_Cancel on an active one are errors, as for a collective. */
     bool must_finish;
     /* If it is freed while pending, messages_flush() waits for it. */

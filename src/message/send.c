@@ -2,6 +2,7 @@
 #include "message/send.h"
 
 #include "base/settings.h"
+#include "message/matcher.h"
 #include "transport/shm/shm.h"
 
 struct pool send_pool;
@@ -98,8 +99,17 @@ static int free_send(struct request *request)
     return MPI_SUCCESS;
 }
 
+static struct need need_receive(const struct request *request)
+{
+    const struct send *send = (const struct send *)request;
+    return (struct need){.kind = NEED_RECEIVE,
+                         .team = matcher_of(send->envelope.context)->team,
+                         .peer = send->peer ? send->peer->index : ANY_PEER,
+                         .tag = send->envelope.tag};
+}
+
 static const struct request_kind send_kind = {
-    .free = free_send, .cancel = send_cancel, .is_send = true};
+    .free = free_send, .cancel = send_cancel, .need = need_receive, .is_send = true};
 
 static struct send *new_send(const struct request_kind *kind, const struct data *data, int rank,
                              int tag, const struct team *team, unsigned flags)
@@ -240,8 +250,11 @@ static int restart_send(struct request *request)
 static int prepare_send(const struct data *data, int rank, int tag, const struct team *team,
                         unsigned flags, struct request **request)
 {
-    static const struct request_kind persistent = {
-        .free = free_send, .start = restart_send, .cancel = send_cancel, .is_send = true};
+    static const struct request_kind persistent = {.free = free_send,
+                                                   .start = restart_send,
+                                                   .cancel = send_cancel,
+                                                   .need = need_receive,
+                                                   .is_send = true};
     *request = &new_send(&persistent, data, rank, tag, team, flags)->request;
     atomic_store_explicit(&(*request)->state, REQUEST_INACTIVE, memory_order_relaxed);
     return MPI_SUCCESS;

@@ -12,20 +12,20 @@ void team_open(struct team *team, uint64_t context, int rank, const struct rank_
 {
     progress_hold();
     struct matcher *matcher = matcher_of(context);
-    if (matcher->has_team)
+    if (matcher->team)
         report_fatal("two communicators have the same context, %016" PRIx64 ". Calls that make "
                      "communicators at the same time must have different tags",
                      context);
-    matcher->has_team = true;
-    progress_release();
     *team = (struct team){context, rank, rank_map_copy(map), matcher, owner};
+    matcher->team = team;
+    progress_release();
 }
 
 void team_close(struct team *team)
 {
     struct matcher *matcher = team->matcher;
     progress_hold();
-    matcher->has_team = false;
+    matcher->team = NULL;
     /* Unreceived messages stay until the end: their senders may still cancel them. */
     if (!queue_first(&matcher->messages) && !queue_first(&matcher->receives))
         matcher_remove(matcher);

@@ -17,7 +17,7 @@ struct team {
     struct object *owner;
 };
 
-/* Copies `map`. Ends the job if a live team has the same context. */
+/* Copies `map`; `team` must stay in place. Ends the job if a live team has the same context. */
 void team_open(struct team *team, uint64_t context, int rank, const struct rank_map *map,
                struct object *owner);
 

@@ -97,7 +97,8 @@ static bool look(int rank, int tag, struct team *team, struct message **claimed,
 int message_claim(int rank, int tag, struct team *team, struct message **message,
                   struct status *status)
 {
-    struct wait wait = {0};
+    struct need need = need_of(NEED_MESSAGE, team, rank, tag);
+    struct wait wait = {.need = &need};
     while (!look(rank, tag, team, message, status))
         progress_wait(&wait);
     return MPI_SUCCESS;

@@ -1,7 +1,7 @@
 #include "runtime/call.h"
 
 #include "base/clock.h"
-#include "transport/progress.h"
+#include "runtime/stall.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -16,6 +16,8 @@ void call_wait(struct pollfd *descriptors, int count, int *steps)
         *steps = 0;
     else if (*steps < LONGEST_PAUSE_MILLISECONDS * STEPS_PER_MILLISECOND)
         ++*steps;
+    else
+        stall_see(&(struct wait){.need = &(struct need){.kind = NEED_CALLER, .peer = ANY_PEER}});
     if (idle_observer)
         idle_observer(IDLE_FROM_NOW);
     poll(descriptors, (nfds_t)count, (*steps + STEPS_PER_MILLISECOND - 1) / STEPS_PER_MILLISECOND);

@@ -8,6 +8,8 @@
 #include "object/attribute.h"
 #include "object/error.h"
 #include "runtime/environment.h"
+#include "runtime/stall.h"
+#include "transport/engine.h"
 #include "transport/outbox.h"
 #include "transport/selection.h"
 
@@ -85,6 +87,7 @@ static int open_layers(void)
         return error;
     lifetime_open_datatypes();
     messages_open();
+    engine.see_stall = stall_see;
     error = transports_open();
     if (error)
         return error;

@@ -156,7 +156,7 @@ static int listen_on_network(struct port *port, struct info *info, char name[sta
 int port_open(struct info *info, bool from_other_hosts, char name[static JOB_PORT_BYTES])
 {
     char local[LOCAL_SOCKET_NAME_BYTES];
-    int listener = local_socket_listen(local);
+    int listener = local_socket_listen("", local);
     if (listener < 0)
         return FAIL(MPI_ERR_OTHER, "cannot make a socket for the port: %m");
     struct port *port = allocate(1, sizeof *port);

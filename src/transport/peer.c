@@ -113,6 +113,14 @@ int peer_index_of(struct peer_name name)
     return index;
 }
 
+int peers_known(void)
+{
+    lock_acquire(&table_lock);
+    int count = peer_count;
+    lock_release(&table_lock);
+    return count;
+}
+
 struct peer_name peer_name_at(int index)
 {
     return index < job.size ? (struct peer_name){job.id, index} : peer_at(index)->name;

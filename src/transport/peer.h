@@ -67,6 +67,9 @@ static inline struct peer *peer_at(int index)
 int peer_index_of(struct peer_name name);
 struct peer_name peer_name_at(int index);
 
+/* One more than the greatest index. */
+int peers_known(void);
+
 /* Copies the address of any known process, to be handed to a process of another job, which passes
  * it to peer_introduce(). The address holds its owner's job secret: it is for trusted callers. */
 size_t peer_address(int index, uint8_t address[static JOB_ADDRESS_LIMIT]);

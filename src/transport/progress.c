@@ -1,13 +1,11 @@
 #include "transport/engine.h"
 
-#include "base/clock.h"
 #include "transport/outbox.h"
 #include "transport/sleeper.h"
 
 enum {
     FIRST_NAP = MILLISECOND, /* bounds the delay from a missed wake-up: see sleeper.h */
     CHORE_NAP = 100 * MICROSECOND,
-    LONGEST_NAP = SECOND,
 };
 
 struct engine engine;
@@ -104,6 +102,7 @@ bool progress_poll(void)
         worked = true;
     }
 
+    engine.fruitful_polls += worked;
     polling_depth = 0;
     release_polling_lock();
     if (worked && !locks_are_off())

@@ -26,6 +26,10 @@ struct wait {
     const _Atomic uint64_t *word;
     uint64_t seen;
 
+    /* Optional: what it waits for, should the wait last. See message/need.h. */
+    const struct request *request;
+    const struct need *need;
+
     /* The engine's own. */
     int64_t idle_since;
     unsigned idle_steps, sleeps, announcement;

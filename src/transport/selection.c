@@ -126,6 +126,14 @@ int transports_open_network(void)
     return error;
 }
 
+bool transports_have_delivered(void)
+{
+    for (struct transport **open = open_transports; *open; open++)
+        if ((*open)->is_delivered ? !(*open)->is_delivered() : (*open)->is_drained != NULL)
+            return false;
+    return true;
+}
+
 void transports_rest(void)
 {
     struct wait wait = {0};

@@ -17,6 +17,9 @@ int transports_open(void);
  * end without closing them. */
 void transports_rest(void);
 
+/* False if a parcel that a transport has accepted may still be on its way. */
+bool transports_have_delivered(void);
+
 /* Sends what is queued, then closes them for good. */
 void transports_close(void);
 

@@ -6,10 +6,9 @@
 #include "base/futex.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "base/thread.h"
 #include "transport/sleeper.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 enum {
@@ -98,14 +97,9 @@ static void *run(void *unused)
 
 static void create_thread(void)
 {
-    sigset_t all;
-    sigset_t before;
     locks_switch_on();
     atomic_store(&stopping, 0);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = own_thread_start(&thread, "weft-progress", run, NULL);
     if (error) {
         report_warning("cannot start the progress thread: %s. Transfers will advance only inside "
                        "MPI calls; WEFT_PROGRESS_THREAD=off accepts that",
@@ -113,7 +107,6 @@ static void create_thread(void)
         settings.progress_thread = SETTING_OFF;
         return;
     }
-    pthread_setname_np(thread, "weft-progress");
     atomic_store(&running, true);
 }
 
@@ -140,7 +133,7 @@ void progress_thread_stop(void)
         atomic_store(&stopping, 1);
         futex_wake(&stopping, 1);
         sleeper_rouse(own_sleeper);
-        pthread_join(thread, NULL);
+        own_thread_join(thread);
         atomic_store(&running, false);
     }
     pthread_mutex_unlock(&control);

@@ -157,6 +157,8 @@ struct transport {
 
     /* Whether all that it has accepted would arrive even if this process now vanished. */
     bool (*is_drained)(void);
+    /* Whether all that it has accepted is where its receiver's next poll will find it. */
+    bool (*is_delivered)(void);
     /* About how many payload bytes send would take now. */
     size_t (*room)(struct peer *peer);
     /* `access` is a set of enum access. False if refused. */

@@ -17,6 +17,7 @@ enum {
     LONG_WAIT = 20 * MICROSECOND, /* from then on, another thread or job may have the core */
     CROWDED_SPIN = 200 * MICROSECOND,
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
+    POLLS_PER_STALL = 16 * POLLS_PER_YIELD,
 };
 
 void (*idle_observer)(enum idleness idleness);
@@ -58,6 +59,8 @@ static NEVER_INLINE void sleep_once(struct wait *wait)
     struct nap nap;
     if (!progress_plan_nap(&nap, wait->sleeps))
         return;
+    if (engine.see_stall)
+        engine.see_stall(wait);
     counter_add(&counters.sleeps, 1);
     if (sleeper_sleep(wait->announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds))
         start_over(wait);
@@ -87,6 +90,10 @@ void progress_wait(struct wait *wait)
 void progress_poll_politely(void)
 {
     static FAST_THREAD_LOCAL unsigned idle_polls;
-    if (!progress_poll() && job.crowded && ++idle_polls % POLLS_PER_YIELD == 0)
+    if (progress_poll() || ++idle_polls % POLLS_PER_YIELD != 0)
+        return;
+    if (job.crowded)
         sched_yield();
+    if (idle_polls % POLLS_PER_STALL == 0 && engine.see_stall)
+        engine.see_stall(NULL);
 }

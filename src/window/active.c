@@ -148,7 +148,8 @@ static void await_post(struct window *window, int rank)
         take_notice(window, rank, TAG_POST);
         return;
     }
-    struct wait wait = {.word = &seat->posts, .seen = seat->completions};
+    struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
+    struct wait wait = {.word = &seat->posts, .seen = seat->completions, .need = &need};
     while (seat->posts <= wait.seen)
         progress_wait(&wait);
 }
@@ -205,7 +206,8 @@ static bool has_completed(struct window *window, int rank, bool waits)
 {
     struct seat *guest = window->targets[rank].guest;
     if (guest) {
-        struct wait wait = {.word = &guest->completions, .seen = guest->posts - 1};
+        struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
+        struct wait wait = {.word = &guest->completions, .seen = guest->posts - 1, .need = &need};
         while (waits && guest->completions <= wait.seen)
             progress_wait(&wait);
         return guest->completions > wait.seen;

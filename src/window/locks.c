@@ -84,20 +84,23 @@ static void ask(struct window *window, int rank, enum order_kind kind, bool excl
 static bool await_answer(struct window *window, int rank)
 {
     struct remote *remote = remote_of(window, rank);
-    struct wait wait = {0};
+    struct need need = need_of(NEED_LOCK, &window->team, rank, 0);
+    struct wait wait = {.need = &need};
     while (remote->lock_answer == LOCK_ASKED)
         progress_wait(&wait);
     return remote->lock_answer == LOCK_AGREED;
 }
 
-static void await_turn(struct target *target, struct ticket ticket)
+static void await_turn(struct window *window, int rank, struct ticket ticket)
 {
+    struct target *target = &window->targets[rank];
     struct control *control = target->control;
     target->seat->ticket = ticket.number;
     target->seat->exclusive = ticket.exclusive;
     target->seat->waiting = true;
     control->seated_waiters++;
-    struct wait wait = {.word = &control->lock.returned};
+    struct need need = need_of(NEED_LOCK, &window->team, rank, 0);
+    struct wait wait = {.word = &control->lock.returned, .need = &need};
     while (wait.seen = control->lock.returned, !ticket_is_admitted(&control->lock, ticket))
         progress_wait(&wait);
     control->seated_waiters--;
@@ -114,7 +117,7 @@ void target_lock(struct window *window, int rank, bool exclusive)
     }
     struct ticket ticket = ticket_take(&target->control->lock, exclusive);
     if (!ticket_is_admitted(&target->control->lock, ticket))
-        await_turn(target, ticket);
+        await_turn(window, rank, ticket);
 }
 
 void target_unlock(struct window *window, int rank, bool exclusive)

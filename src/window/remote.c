@@ -224,7 +224,8 @@ static void send_in_pieces(struct operation *operation, struct order *order,
 static void settle(struct remote *remote, bool at_target)
 {
     uint64_t asked = at_target ? remote->asked : 0;
-    struct wait wait = {0};
+    struct need need = need_of(NEED_MEMBER, &remote->window->team, remote->rank, 0);
+    struct wait wait = {.need = &need};
     while (remote->unfinished || remote->confirmed < asked)
         progress_wait(&wait);
 }

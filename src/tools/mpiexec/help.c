@@ -5,6 +5,7 @@
 void print_help(void)
 {
     fputs("Usage: mpiexec [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n"
+          "       mpiexec --report      show what the ranks of your running jobs wait for\n"
           "Runs an MPI program on Weft, whether it was built for Weft, MPICH, Intel MPI or\n"
           "Open MPI. Options take one dash or two.\n"
           "\n"

@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "base/clock.h"
 #include "base/report.h"
+#include "tools/mpiexec/inquiry.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -251,6 +252,12 @@ static int show_version(struct parser *parser)
     exit(0);
 }
 
+static int show_report(struct parser *parser)
+{
+    (void)parser;
+    exit(inquiry_ask_all());
+}
+
 static const struct option OPTIONS[] = {
     {"n|np|c", true, set_count},
     {"x", true, export_variable},
@@ -272,6 +279,7 @@ static const struct option OPTIONS[] = {
     {"ppn|perhost|npernode|N", true, set_ranks_per_host},
     {"launcher|launcher-exec|bootstrap|bootstrap-exec|iface", true, keep_for_hydra},
     {"mca|gmca|omca|prtemca|pmixmca|gprtemca|gpmixmca", true, take_parameter},
+    {"report", false, show_report},
     {"help|h", false, show_help},
     {"version|V", false, show_version},
     {"adopt-singleton", true,

@@ -5,8 +5,10 @@
 #include "job/local_socket.h"
 #include "job/wire.h"
 #include "tools/mpiexec/dynamic.h"
+#include "tools/mpiexec/inquiry.h"
 #include "tools/mpiexec/supervisor.h"
 #include "tools/mpiexec/totals.h"
+#include "tools/mpiexec/waiters.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -189,7 +191,9 @@ static const struct {
     {"abort", abort_job},         /* exitcode= */
     {"counter", count},           /* name= value= */
     {"exit", see_exit},           /* from an adopted process, which then waits for mpiexec's end */
-    {"spawn", dynamic_spawn},     /* parent= programs= */
+    {"account", waiters_take_account}, /* see job/stall.h */
+    {"still", waiters_take_stillness},
+    {"spawn", dynamic_spawn},                   /* parent= programs= */
     {"publish_name", dynamic_publish_name},     /* service= port= */
     {"unpublish_name", dynamic_unpublish_name}, /* service= */
     {"lookup_name", dynamic_lookup_name},       /* service= */
@@ -197,6 +201,10 @@ static const struct {
 
 static void handle(struct connection *connection, const char *request)
 {
+    if (!connection->rank && wire_equals(request, "cmd", "report")) {
+        inquiry_answer(connection);
+        return;
+    }
     if (!connection->rank) {
         join(connection, wire_equals(request, "cmd", "join") ? request : "");
         return;
@@ -213,6 +221,7 @@ static void hang_up(struct connection *connection)
         connection->rank->connection = NULL;
         supervisor_see_hangup(connection->rank);
     }
+    waiters_forget(connection);
     watch_close(&connection->watch);
     free(connection->input.memory);
     free(connection);
@@ -294,7 +303,9 @@ void server_open(const struct plan *plan)
     cpu_set_t allowed;
     cores_allowed(&allowed);
     usable_cores = cores_usable(&allowed);
-    int socket = local_socket_listen(listener_name);
+    char prefix[LOCAL_SOCKET_NAME_BYTES];
+    inquiry_prefix(prefix);
+    int socket = local_socket_listen(prefix, listener_name);
     if (socket < 0)
         report_fatal("mpiexec cannot make a socket for its ranks: %m");
     watch_open(&listener, EVENTS_CONTROL, socket, listener_ready);

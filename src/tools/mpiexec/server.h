@@ -12,6 +12,7 @@ struct connection {
     struct buffer input;
     struct rank *awaited; /* whose address it waits for */
     struct link fetching;
+    struct list waiters;
 };
 
 /* Call before any rank starts. */

@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "tools/mpiexec/guard.h"
-#include "tools/mpiexec/server.h"
+#include "tools/mpiexec/picture.h"
+#include "tools/mpiexec/waiters.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -45,6 +46,11 @@ void supervisor_end_job(int status)
     if (!state.ending)
         state.terminate_at = clock_nanoseconds() + LINGER;
     state.ending = true;
+}
+
+bool supervisor_is_ending(void)
+{
+    return state.ending || state.kill_at != NEVER;
 }
 
 static PRINTF_LIKE(2, 3) void blame(struct rank *rank, const char *format, ...)
@@ -225,6 +231,8 @@ static int64_t meet_deadlines(void)
     if (is_due(&state.timeout_at) && !state.ending) {
         output_note("the job has reached its time limit of %g seconds",
                     (double)state.plan->timeout / SECOND);
+        waiters_look();
+        picture_show();
         supervisor_end_job(EXIT_TIMEOUT);
         state.terminate_at = 0;
     }

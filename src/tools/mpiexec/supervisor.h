@@ -11,6 +11,7 @@ int supervisor_run(void);
 
 /* Stops all ranks soon. The first status is the one that counts. */
 void supervisor_end_job(int status);
+bool supervisor_is_ending(void);
 
 /* What the server learns. */
 void supervisor_see_abort(struct rank *rank, int status);

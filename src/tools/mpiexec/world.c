@@ -1,5 +1,6 @@
 #include "tools/mpiexec/world.h"
 
+#include "base/clock.h"
 #include "base/report.h"
 #include "job/local_socket.h"
 #include "job/wire.h"
@@ -24,6 +25,7 @@ struct world **worlds;
 int world_count;
 struct list running_ranks;
 int running_count;
+int64_t latest_ending;
 
 static struct rlimit inherited_limit;
 
@@ -51,10 +53,12 @@ void rank_set_process(struct rank *rank, pid_t process)
 {
     rank->process = process;
     running_count += process ? 1 : -1;
-    if (process)
+    if (process) {
         list_append(&running_ranks, &rank->running);
-    else
+    } else {
         list_remove(&running_ranks, &rank->running);
+        latest_ending = clock_nanoseconds();
+    }
 }
 
 static void set_number(const char *name, int value)

@@ -47,6 +47,7 @@ INTERNAL struct world **worlds;
 INTERNAL int world_count;
 INTERNAL struct list running_ranks;
 INTERNAL int running_count;
+INTERNAL int64_t latest_ending; /* when a rank last ended */
 
 /* Adds a world whose ranks have no processes yet. */
 struct world *world_add(int size);

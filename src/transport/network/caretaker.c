@@ -1,10 +1,10 @@
 #include "transport/network/caretaker.h"
 
 #include "base/report.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -14,21 +14,16 @@ void caretaker_start(struct caretaker *caretaker, void *(*run)(void *))
 {
     caretaker->bell = bell_create();
     caretaker->stopping = false;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&caretaker->thread, NULL, run, caretaker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = own_thread_start(&caretaker->thread, "weft-network", run, caretaker);
     if (error)
         report_fatal("cannot start the network's thread: %s; raise ulimit -u", strerror(error));
-    pthread_setname_np(caretaker->thread, "weft-network");
 }
 
 void caretaker_stop(struct caretaker *caretaker)
 {
     caretaker->stopping = true;
     bell_ring(caretaker->bell);
-    pthread_join(caretaker->thread, NULL);
+    own_thread_join(caretaker->thread);
     close(caretaker->bell);
 }
 

@@ -169,6 +169,17 @@ static bool is_delivered(struct route *route)
     return true;
 }
 
+static bool tcp_is_delivered(void)
+{
+    bool delivered = true;
+    FOR_EACH_ROUTE (route) {
+        pthread_mutex_lock(&route->mutex);
+        delivered &= is_delivered(route);
+        pthread_mutex_unlock(&route->mutex);
+    }
+    return delivered;
+}
+
 /* Says goodbye wherever that is still owed, and tells whether everything has been delivered. */
 static bool take_leave(void)
 {
@@ -229,6 +240,7 @@ struct transport tcp_transport = {
     .poll = tcp_poll,
     .prepare_to_sleep = tcp_prepare_to_sleep,
     .is_drained = tcp_is_drained,
+    .is_delivered = tcp_is_delivered,
     .room = tcp_room,
     .register_memory = tcp_register,
     .deregister_memory = tcp_deregister,

@@ -147,7 +147,8 @@ static struct annotated *owner_of_error(void *object)
     struct annotated *owner = given ? object : (void *)first_numbered[NUMBER_MPI_COMM_SELF];
     struct annotated *world = (void *)first_numbered[NUMBER_MPI_COMM_WORLD];
     if (world && error_fallback >= (given ? FALL_BACK_WHILE_UNSET : FALL_BACK_WITH_NO_OBJECT) &&
-        owner->object.kind == OBJECT_COMM && !owner->errhandler)
+        (owner->object.kind == OBJECT_COMM || owner->object.kind == OBJECT_WINDOW) &&
+        !owner->errhandler)
         return world;
     return owner;
 }

@@ -52,7 +52,7 @@ COLD int errhandler_raise_with(struct errhandler *errhandler, enum object_kind k
 enum error_fallback {
     FALL_BACK_NEVER,
     FALL_BACK_WITH_NO_OBJECT, /* for as long as MPI_COMM_SELF's handler has never been set */
-    FALL_BACK_WHILE_UNSET,    /* also those of any communicator that has never had one set */
+    FALL_BACK_WHILE_UNSET,    /* also those of any communicator or window with none set */
 };
 INTERNAL enum error_fallback error_fallback;
 

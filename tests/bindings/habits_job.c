@@ -73,9 +73,14 @@ static void mpich_falls_back_on_the_handler_of_the_world(void)
 {
     MPI_Comm older;
     MPI_Comm_dup(MPI_COMM_WORLD, &older);
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &window);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    if (LIKE_MPICH)
+    if (LIKE_MPICH) {
         CHECK_ERROR(MPI_Send(NULL, 0, MPI_INT, 2, 0, older), MPI_ERR_RANK);
+        CHECK_ERROR(MPI_Win_unlock(0, window), MPI_ERR_RMA_SYNC);
+    }
+    MPI_Win_free(&window);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_free(&older);
 }

@@ -138,7 +138,8 @@ def passes(test: Test, options: argparse.Namespace) -> bool:
         check=False,
     )
     elapsed = time.monotonic() - started
-    passed = done.returncode == 0 and "no errors" in done.stdout.lower()
+    false_alarm = "every rank is waiting" in done.stderr
+    passed = done.returncode == 0 and "no errors" in done.stdout.lower() and not false_alarm
     said = done.stdout + done.stderr
     if options.verbose:
         print(f"cd {test.folder} && {shlex.join(job)}\n{said}", end="")

@@ -106,6 +106,8 @@ def run(program: Program, ranks: int, launcher: str, limit: int, weft: Path | No
         for pattern in [program.counted.replace("RANKS", str(ranks)), *program.expect]:
             if not re.search(pattern, output):
                 raise WrongRun(f"the output lacks {pattern!r}\n{output[-1500:]}")
+        if "every rank is waiting" in output:
+            raise WrongRun(f"it was taken for a deadlock\n{output[-1500:]}")
         if weft:
             check_libraries(folder, weft, ranks)
         return seconds

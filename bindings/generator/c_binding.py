@@ -77,16 +77,7 @@ def buffer_checks(arguments: list[Argument]) -> Iterator[str]:
             yield f'REFUSE_IF({wrong}, refuse_buffer("{buffer.name}", {buffer.name}));'
 
 
-def call(variant: Variant, arguments: list[Argument]) -> list[str]:
-    """Calls the core. Checking and profiling share one test, which is all that they cost."""
-    plain = [f"error = {call_expression(variant, arguments)};"]
-    observed = checking.around(variant, arguments, profiling.around(variant, arguments, plain))
-    if observed == plain:
-        return plain
-    return ["if (UNLIKELY(calls_are_observed)) {", *observed, "} else {", *plain, "}"]
-
-
-def body(variant: Variant, arguments: list[Argument]) -> Iterator[str]:
+def body(variant: Variant, arguments: list[Argument], call: list[str]) -> Iterator[str]:
     owner, raising = route_errors(variant, arguments)
     scratches = [f"{each.name}_scratch" for each in arguments if each.has_scratch]
     # The owner hears of the other refusals; conditions and lengths may use any plain argument.
@@ -114,7 +105,7 @@ def body(variant: Variant, arguments: list[Argument]) -> Iterator[str]:
         yield "void *owner = NULL;"
     yield from (f"struct scratch {name}; {name}.heap = NULL;" for name in scratches)
     yield from before
-    yield from call(variant, arguments)
+    yield from call
     yield from after
     if any("REFUSE_IF" in line for line in before):
         yield "refused:"
@@ -128,20 +119,39 @@ def missing_body(variant: Variant, arguments: list[Argument]) -> str:
     return f'return raise_missing({known}, "{variant.name}");'
 
 
-def definition(variant: Variant, specifier: str, prefix: str) -> Iterator[str]:
+def function_text(head: str, lines: Iterable[str]) -> list[str]:
+    return [f"\n{head}\n{{", *(f"    {line}" for line in lines), "}"]
+
+
+def calling_core(
+    variant: Variant, arguments: list[Argument], specifier: str, prefix: str
+) -> Iterator[str]:
+    """Checking and profiling share one test, which is all that they cost. A hot function's observed
+    form stands apart, or the plain one would save registers for it."""
+    names = [each.given for each in arguments if each.parameter in variant.parameters]
+    call = [f"error = {call_expression(variant, arguments)};"]
+    observed = checking.around(variant, arguments, profiling.around(variant, arguments, call))
+    test, detour = "if (UNLIKELY(calls_are_observed))", []
+    if observed != call and "hot" in variant.function.flags:
+        head = f"static NEVER_INLINE {variant.prototype('observed_', names)}"
+        yield from function_text(head, body(variant, arguments, observed))
+        detour = [f"{test} return observed_{variant.name}({', '.join(names)});"]
+    elif observed != call:
+        call = [f"{test} {{", *observed, "} else {", *call, "}"]
+    head = f"{specifier} {variant.prototype(prefix, names)}"
+    yield from function_text(head, [*detour, *body(variant, arguments, call)])
+
+
+def definition(variant: Variant, specifier: str, prefix: str) -> Iterable[str]:
     function = variant.function
     arguments = [lower(parameter, variant) for parameter in function.parameters]
-    names = None
     if function.returns:
-        lines = [f"return {call_expression(variant, arguments)};"]
+        line = f"return {call_expression(variant, arguments)};"
     elif function.target:
-        lines = list(body(variant, arguments))
-        names = [each.given for each in arguments if each.parameter in variant.parameters]
+        return calling_core(variant, arguments, specifier, prefix)
     else:
-        lines = [missing_body(variant, arguments)]
-    yield f"\n{specifier} {variant.prototype(prefix, names)}\n{{"
-    yield from (f"    {line}" for line in lines)
-    yield "}"
+        line = missing_body(variant, arguments)
+    return function_text(f"{specifier} {variant.prototype(prefix)}", [line])
 
 
 def guarded(function: Function, lines: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@
 #include "comm/comm.h"
 #include "datatype/datatype.h"
 #include "object/attribute.h"
+#include "profile/profile.h"
 #include "runtime/lifetime.h"
 #include "support/callbacks.h"
 #include "support/statuses.h"

@@ -12,6 +12,7 @@ struct job {
     int local_size;       /* ranks on this host */
     _Atomic bool crowded; /* they outnumber the cores, or the cgroup's quota, that they may use */
     int cores;            /* that many */
+    bool is_profiled;
     int appnum, universe_size;
     uint8_t secret[JOB_SECRET_BYTES]; /* known only to the job's ranks */
 };

@@ -39,6 +39,7 @@ static int read_welcome(const char *answer)
     job.crowded = wire_number(answer, "running", job.size) > job.cores;
     wire_decode(wire_find(answer, "parent"), launcher_parent_port, JOB_PORT_BYTES - 1);
     counters_wanted = wire_number(answer, "counters", 0);
+    job.is_profiled = wire_number(answer, "profile", 0);
     if (job.rank < 0 || job.rank >= job.size ||
         wire_decode(wire_find(answer, "secret"), job.secret, JOB_SECRET_BYTES) != JOB_SECRET_BYTES)
         return FAIL(MPI_ERR_OTHER, "mpiexec did not accept this process; use the mpiexec that was "

@@ -7,6 +7,7 @@
 #include "object/anytime.h"
 #include "object/attribute.h"
 #include "object/error.h"
+#include "profile/profile.h"
 #include "runtime/environment.h"
 #include "runtime/stall.h"
 #include "transport/engine.h"
@@ -94,6 +95,8 @@ static int open_layers(void)
     preset_attributes();
     environment_describe(&info_environment, 0, NULL);
     info_set_number(&info_environment, "maxprocs", job.size);
+    if (profile_open())
+        calls_are_observed = true;
     opener = getpid();
     return MPI_SUCCESS;
 }
@@ -110,6 +113,7 @@ int lifetime_acquire(int thread_level)
     transports_resting = false;
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)
         progress_thread_start();
+    profile_set_in_use(users > 0);
     pthread_mutex_unlock(&lifetime_mutex);
     return error;
 }
@@ -131,6 +135,7 @@ bool lifetime_release(void)
         transports_rest();
         progress_thread_stop();
     }
+    profile_set_in_use(others_remain);
     pthread_mutex_unlock(&lifetime_mutex);
     return others_remain;
 }
@@ -142,6 +147,7 @@ __attribute__((destructor)) static void close_layers(void)
     if (users || (opener && opener != getpid()))
         return;
     if (opener) {
+        profile_close();
         transports_close();
         comms_close();
         collectives_close();

@@ -6,6 +6,12 @@ target_link_options(mpiexec PRIVATE LINKER:-z,now)
 add_custom_command(TARGET mpiexec POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink mpiexec $<TARGET_FILE_DIR:mpiexec>/mpirun)
 
+# The profile's page, as the elements of an array.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS mpiexec/profile.html)
+file(READ mpiexec/profile.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page ${page})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/profile.html.bytes CONTENT "${page}\n")
+
 find_path(HWLOC_HEADERS hwloc.h)
 if(HWLOC_HEADERS)
   target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_HEADERS})

@@ -3,6 +3,7 @@
 #include "job/cores.h"
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/handover.h"
+#include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
@@ -55,6 +56,8 @@ static int run_here(void)
 {
     if (plan.input_rank >= plan_size(&plan))
         refuse(FAIL(EXIT_USAGE, "--stdin is %d, but the job has no such rank", plan.input_rank));
+    if (plan.profile_path && profile_check_path(plan.profile_path))
+        refuse(EXIT_USAGE);
     open_supervisor();
     int status = world_start(&plan, NULL);
     if (status && !world_count)
@@ -83,6 +86,10 @@ int main(int count, char **arguments)
     bool elsewhere = hosts.count ? !hosts_are_local(&hosts) : handover_has_allocation();
     if (hosts.count || elsewhere)
         fill_in_counts(hosts_slots(&hosts));
+    if (elsewhere && plan.profile_path)
+        refuse(FAIL(EXIT_USAGE,
+                    "--profile works only for a job on this host, and this one would go "
+                    "to another launcher. Run it on one host, or leave the option out"));
     if (elsewhere)
         refuse(handover(&plan, &hosts));
     settings_warn_of_unknown();

@@ -193,6 +193,12 @@ static int print_counters(struct parser *parser)
     return MPI_SUCCESS;
 }
 
+static int set_profile(struct parser *parser)
+{
+    parser->plan->profile_path = parser->value;
+    return MPI_SUCCESS;
+}
+
 static int report_bindings(struct parser *parser)
 {
     parser->plan->report_bindings = true;
@@ -273,6 +279,7 @@ static const struct option OPTIONS[] = {
     {"timeout", true, set_timeout},
     {"kill-after", true, set_kill_after},
     {"counters", false, print_counters},
+    {"profile", true, set_profile},
     {"usize", true, set_universe},
     {"host|hosts|H", true, add_host_list},
     {"hostfile|machinefile|f", true, add_host_file},

@@ -43,6 +43,7 @@ struct plan {
     int universe_size;
     int64_t timeout, kill_after; /* nanoseconds; a timeout of 0 is none */
     bool tag_output, counters, report_bindings;
+    const char *profile_path; /* or NULL */
 
     int ranks_per_host;
     struct words host_lists, host_files;

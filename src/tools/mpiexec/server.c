@@ -6,6 +6,7 @@
 #include "job/wire.h"
 #include "tools/mpiexec/dynamic.h"
 #include "tools/mpiexec/inquiry.h"
+#include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/supervisor.h"
 #include "tools/mpiexec/totals.h"
 #include "tools/mpiexec/waiters.h"
@@ -67,9 +68,10 @@ static void welcome(struct connection *connection)
         options->universe_size ? options->universe_size : larger(world->company + 1, usable_cores);
     server_answer(connection,
                   "cmd=welcome id=%" PRId64 " rank=%d size=%d appnum=%d universe=%" PRId64
-                  " running=%d cores=%d counters=%d secret=%s parent=%s",
+                  " running=%d cores=%d counters=%d profile=%d secret=%s parent=%s",
                   (int64_t)(world->id + (uint64_t)rank->round), rank->number, world->size,
-                  rank->appnum, universe, running_count, usable_cores, options->counters, secret,
+                  rank->appnum, universe, running_count, usable_cores, options->counters,
+                  options->profile_path != NULL, secret,
                   world->parent_port && rank->round == 1 ? world->parent_port : "");
     free(secret);
 }
@@ -194,6 +196,7 @@ static const struct {
     {"account", waiters_take_account}, /* see job/stall.h */
     {"still", waiters_take_stillness},
     {"spawn", dynamic_spawn},                   /* parent= programs= */
+    {"profile", profile_take_ledger},           /* process= descriptor= inode= */
     {"publish_name", dynamic_publish_name},     /* service= port= */
     {"unpublish_name", dynamic_unpublish_name}, /* service= */
     {"lookup_name", dynamic_lookup_name},       /* service= */
@@ -217,6 +220,7 @@ static void handle(struct connection *connection, const char *request)
 static void hang_up(struct connection *connection)
 {
     stop_waiting(connection);
+    profile_see_hangup(connection);
     if (connection->rank) {
         connection->rank->connection = NULL;
         supervisor_see_hangup(connection->rank);
@@ -316,4 +320,6 @@ void server_close(void)
     watch_close(&listener);
     if (options->counters)
         totals_print();
+    if (options->profile_path)
+        profile_report(options);
 }

@@ -1,0 +1,163 @@
+#include "tools/mpiexec/profile.h"
+
+#include "base/clock.h"
+#include "base/report.h"
+#include "job/wire.h"
+#include "memory/segment.h"
+#include "tools/mpiexec/profile_sums.h"
+#include "tools/mpiexec/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { CALLS_SHOWN = 5 };
+
+static struct account *accounts;
+static int account_count;
+
+/* A copy, to be freed, that a terminal only prints. */
+static char *harmless(const char *text)
+{
+    char *copy = allocate(4 * strlen(text) + 1, 1);
+    char *end = copy;
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        end += sprintf(end, *byte < ' ' || *byte > '~' ? "\\x%02x" : "%c", *byte);
+    return copy;
+}
+
+static bool is_writable(const char *path)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    if (file >= 0)
+        unlink(path);
+    else if (errno == EEXIST)
+        file = open(path, O_WRONLY | O_NONBLOCK);
+    return file >= 0 && close(file) == 0;
+}
+
+int profile_check_path(const char *path)
+{
+    char *shown = harmless(path);
+    const char *suffix = strrchr(path, '.');
+    int error = MPI_SUCCESS;
+    /* Where the name was forgotten, the next word is a program, which must not be overwritten. */
+    if (!suffix || (strcasecmp(suffix, ".html") != 0 && strcasecmp(suffix, ".htm") != 0))
+        error = FAIL(EXIT_USAGE, "--profile needs a file name that ends in .html, not \"%.200s\"",
+                     shown);
+    else if (!is_writable(path))
+        error = FAIL(EXIT_USAGE, "--profile cannot write \"%.200s\": %m", shown);
+    free(shown);
+    return error;
+}
+
+void profile_take_ledger(struct connection *connection, const char *request)
+{
+    struct segment_name name = {(int32_t)wire_number(request, "process", 0),
+                                (int32_t)wire_number(request, "descriptor", -1),
+                                (uint64_t)wire_number(request, "inode", 0)};
+    const struct ledger *ledger = segment_attach(&name, 0, sizeof *ledger);
+    if (ledger) {
+        accounts = reallocate(accounts, (size_t)account_count + 1, sizeof *accounts);
+        accounts[account_count++] = (struct account){connection->rank, ledger, 0};
+        connection->account = account_count;
+    } else {
+        output_note("the profile will lack %s, whose memory cannot be mapped: %s",
+                    connection->rank->name, strerror(errno));
+    }
+    server_answer(connection, "cmd=profile");
+}
+
+void profile_see_hangup(struct connection *connection)
+{
+    if (connection->account && accounts)
+        accounts[connection->account - 1].ended = clock_nanoseconds();
+}
+
+static double percent(double part, double whole)
+{
+    return whole > 0 ? 100 * part / whole : 0;
+}
+
+static void print_shares(const struct sums *sums)
+{
+    const struct row *least = NULL;
+    const struct row *most = NULL;
+    for (const struct row *row = sums->rows; row < sums->rows + sums->row_count; row++) {
+        if (row->is_profiled && (!least || row->waiting < least->waiting))
+            least = row;
+        if (row->is_profiled && (!most || row->waiting > most->waiting))
+            most = row;
+    }
+    output_note("profile of %d rank%s, %.3f s on average: %.1f%% in MPI calls, %.1f%% waiting",
+                sums->profiled_count, sums->profiled_count == 1 ? "" : "s",
+                sums->elapsed / sums->profiled_count / SECOND, percent(sums->inside, sums->elapsed),
+                percent(sums->waiting, sums->elapsed));
+    if (least != most)
+        output_note("%s waited most, %.3f s; %s least, %.3f s", most->rank->name,
+                    most->waiting / SECOND, least->rank->name, least->waiting / SECOND);
+    if (sums->unfinished_count)
+        output_note("%d of them did not finish; their figures go up to their end",
+                    sums->unfinished_count);
+}
+
+static int compare_times(const void *first, const void *second)
+{
+    double one = ((const struct call_sum *)first)->time;
+    double other = ((const struct call_sum *)second)->time;
+    return (one < other) - (one > other);
+}
+
+/* Renumbers the calls, so it comes after the page. */
+static void print_calls(struct sums *sums)
+{
+    qsort(sums->calls, (size_t)sums->call_count, sizeof *sums->calls, compare_times);
+    output_note("%-26s %12s %12s %8s %15s", "call", "count", "seconds", "of run", "bytes");
+    for (int i = 0; i < smaller(sums->call_count, CALLS_SHOWN); i++) {
+        const struct call_sum *call = &sums->calls[i];
+        char *name = harmless(call->name);
+        output_note("%-26s %12.0f %12.3f %7.1f%% %15.0f", name, call->count, call->time / SECOND,
+                    percent(call->time, sums->elapsed), call->bytes);
+        free(name);
+    }
+}
+
+static bool write_page(const struct sums *sums, const struct plan *plan)
+{
+    FILE *file = fopen(plan->profile_path, "we");
+    if (!file)
+        return false;
+    sums_write_page(sums, plan, file);
+    bool failed = ferror(file);
+    return fclose(file) == 0 && !failed;
+}
+
+static void report(const struct plan *plan, const char *shown_path)
+{
+    for (int i = 0; i < account_count; i++)
+        if (!accounts[i].ended)
+            accounts[i].ended = clock_nanoseconds();
+    struct sums *sums = sums_add_up(accounts, account_count);
+    int error = write_page(sums, plan) ? 0 : errno;
+    print_shares(sums);
+    print_calls(sums);
+    if (error) {
+        output_note("cannot write the profile to %s: %s", shown_path, strerror(error));
+        supervisor_end_job(1);
+    } else {
+        output_note("the whole profile is in %s", shown_path);
+    }
+    sums_free(sums);
+}
+
+void profile_report(const struct plan *plan)
+{
+    char *shown_path = harmless(plan->profile_path);
+    if (account_count)
+        report(plan, shown_path);
+    else
+        output_note("%s is not written, because no rank started MPI", shown_path);
+    free(shown_path);
+    free(accounts);
+    accounts = NULL;
+}

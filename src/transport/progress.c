@@ -13,6 +13,9 @@ FAST_THREAD_LOCAL int polling_depth;
 parcel_handler *parcel_handlers[HANDLER_COUNT];
 atomic_bool parcels_held_back;
 
+/* Since this thread's last nap. Whoever had the lock may have held it without polling. */
+static FAST_THREAD_LOCAL bool poll_was_refused;
+
 void progress_hold(void)
 {
     if (polling_depth++ == 0)
@@ -82,8 +85,10 @@ static bool has_deferred_work(void)
 
 bool progress_poll(void)
 {
-    if (polling_depth || !lock_try(&engine.polling_lock))
+    if (polling_depth || !lock_try(&engine.polling_lock)) {
+        poll_was_refused = true;
         return false;
+    }
     polling_depth = 1;
     engine.caller_is_served = false;
     atomic_store_explicit(&engine.polls,
@@ -113,7 +118,9 @@ bool progress_poll(void)
 bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
 {
     /* Nobody wakes a sender when a shared queue has room again. */
-    nap->nanoseconds = earlier_sleeps && outbox_is_empty() ? LONGEST_NAP : FIRST_NAP;
+    bool will_be_woken = earlier_sleeps && !poll_was_refused && outbox_is_empty();
+    nap->nanoseconds = will_be_woken ? LONGEST_NAP : FIRST_NAP;
+    poll_was_refused = false;
     nap->descriptor_count = 0;
 
     progress_hold();

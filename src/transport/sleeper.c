@@ -80,6 +80,7 @@ bool sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
         return sleep_on_futex(announcement, nanoseconds);
     bool roused = sleep_on_descriptors(announcement, descriptors, count, nanoseconds);
     atomic_flag_clear(&descriptors_watched);
+    roused = roused || roused_since(announcement, atomic_load(&own_sleeper->word));
     if (roused) /* this thread may now leave, so another must take the descriptors over */
         sleeper_wake(own_sleeper);
     return roused;

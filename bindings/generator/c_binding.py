@@ -135,7 +135,9 @@ def calling_core(
     if observed != call and "hot" in variant.function.flags:
         head = f"static NEVER_INLINE {variant.prototype('observed_', names)}"
         yield from function_text(head, body(variant, arguments, observed))
-        detour = [f"{test} return observed_{variant.name}({', '.join(names)});"]
+        # No tail call: reports take the call's name from the exported function's frame.
+        observing = f"int result = observed_{variant.name}({', '.join(names)});"
+        detour = [f"{test} {{", observing, '__asm__ volatile("");', "return result;", "}"]
     elif observed != call:
         call = [f"{test} {{", *observed, "} else {", *call, "}"]
     head = f"{specifier} {variant.prototype(prefix, names)}"

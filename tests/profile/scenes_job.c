@@ -139,10 +139,11 @@ static void abort_job(void)
     MPI_Abort(MPI_COMM_WORLD, 7);
 }
 
-static void hang(void)
+static void deadlock(void)
 {
+    MPI_Comm_set_name(MPI_COMM_WORLD, "</script><b>");
     strand();
-    pause();
+    MPI_Recv(NULL, 0, MPI_BYTE, 1, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static int use_a_session(void)
@@ -166,7 +167,7 @@ static const struct {
     void (*play)(void);
 } SCENES[] = {{"ring", ring},       {"late", late},       {"callback", callback},
               {"threads", threads}, {"newer", newer},     {"spawn", spawn},
-              {"crash", crash},     {"abort", abort_job}, {"hang", hang}};
+              {"crash", crash},     {"abort", abort_job}, {"deadlock", deadlock}};
 
 int main(int count, char **arguments)
 {

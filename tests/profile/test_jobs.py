@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import unittest
 
+from launching import run
 from pages import POINT_TO_POINT, SCENES, Case
 
 DELAY = 400_000_000  # the scenes', in nanoseconds
@@ -46,9 +48,9 @@ class Jobs(Case):
         self.assertEqual(page.flows(POINT_TO_POINT), PAIR)
 
     def test_a_job_that_fails_shows_where_its_ranks_were(self):
-        for scene, status, *options in (("crash", 137), ("abort", 7), ("hang", 124, "--timeout=3")):
+        for scene, status in (("crash", 137), ("abort", 7)):
             with self.subTest(scene):
-                page = self.profile(*options, "-n", 2, SCENES, scene, status=status)
+                page = self.profile("-n", 2, SCENES, scene, status=status)
                 self.assertEqual(page.flows(POINT_TO_POINT)[0, 1], (1, 100))
                 self.assertEqual([row.unfinished for row in page.rows], [True, True])
                 self.assertEqual(page.rows[0].stopped_in, -1)
@@ -56,6 +58,13 @@ class Jobs(Case):
                 self.assertEqual(stuck["name"], "MPI_Ssend")
                 self.assertGreater(stuck["waiting"], 0)
                 self.assertIn("2 of them did not finish", self.summary)
+
+    def test_a_deadlock_has_its_report_and_a_page(self):
+        page = self.profile("-n", 2, SCENES, "deadlock", status=123)
+        calls = [page.data["calls"][row.stopped_in]["name"] for row in page.rows]
+        self.assertEqual(calls, ["MPI_Recv", "MPI_Ssend"])
+        self.assertRegex(self.summary, r"rank 0: MPI_Recv .* on </script><b>")
+        self.assertNotIn("<b>", page.text)
 
 
 class Files(Case):
@@ -98,6 +107,21 @@ class Texts(Case):
         words = [word.encode("latin-1") for word in page.data["programs"][0]]
         self.assertEqual(words[2:], [b"./" + AWKWARD, b"</script>" + AWKWARD])
         self.assertEqual(re.findall(r"</?script|<!--", page.text), ["<script", "</script"] * 2)
+
+    @unittest.skipUnless(shutil.which("chromium"), "chromium is missing")
+    def test_a_browser_draws_the_page_and_shows_names_as_text(self):
+        self.profile("-n", 2, SCENES, "ring", "</script><img>\n\u00e9")
+        shown = run(
+            *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
+            *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
+            *(f"--user-data-dir={self.folder}/browser", "--dump-dom", self.folder / "profile.html"),
+        ).stdout
+        self.assertIn("ring '&lt;/script&gt;&lt;img&gt;\\u{a}\u00e9'</pre>", shown)
+        self.assertNotIn("<img", shown)
+        self.assertIn("<td>MPI_Sendrecv</td>", shown)
+        self.assertEqual(shown.count(">100 B</span>"), 3)  # two cells of the map, and its scale
 
     def test_the_page_loads_nothing_and_parses_no_text_as_markup(self):
         page = self.profile("-n", 1, SCENES)

@@ -1,6 +1,8 @@
 /* Writes profile.html, and after it the JSON that its script draws. */
 #include "tools/mpiexec/profile_sums.h"
 
+#include "job/cores.h"
+
 #include <limits.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,8 +26,11 @@ static void write_job(FILE *file, const struct plan *plan)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
+    cpu_set_t allowed;
+    cores_allowed(&allowed);
     write_text(file, "\"host\":", host);
-    fprintf(file, ",\"date\":%jd,\"programs\":[", (intmax_t)time(NULL));
+    fprintf(file, ",\"cores\":%d,\"date\":%jd,\"programs\":[", cores_usable(&allowed),
+            (intmax_t)time(NULL));
     for (int i = 0; i < plan->program_count; i++) {
         fprintf(file, "%s[\"-n\",\"%d\"", i ? "," : "", plan->programs[i].count);
         for (char **word = plan->programs[i].arguments.items; *word; word++)

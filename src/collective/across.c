@@ -117,7 +117,7 @@ static void reduce_scatter(struct schedule *schedule, const struct party *local,
         theirs.spread = &spread;
     }
     if (!schedule->error)
-        plan_scatter(schedule, local, &theirs, out->data, 0);
+        (out->spread ? plan_scatterv : plan_scatter)(schedule, local, &theirs, out->data, 0);
 }
 
 void plan_across(struct schedule *schedule, const struct party *local, const struct party *remote,

@@ -73,7 +73,6 @@ void plan_flat(struct schedule *schedule, const struct party *party,
 {
     const struct blocks *send = &operation->send, *receive = &operation->receive;
     int root = operation->root;
-    bool knows_blocks = !operation->irregular || party->rank == root;
     switch ((enum operation_kind)operation->kind) {
     case OPERATION_BARRIER:
         plan_barrier(schedule, party);
@@ -82,10 +81,12 @@ void plan_flat(struct schedule *schedule, const struct party *party,
         plan_bcast(schedule, party, receive->data, root);
         break;
     case OPERATION_GATHER:
-        plan_gather(schedule, party, send->data, knows_blocks ? receive : NULL, root);
+        (operation->irregular ? plan_gatherv : plan_gather)(schedule, party, send->data, receive,
+                                                            root);
         break;
     case OPERATION_SCATTER:
-        plan_scatter(schedule, party, knows_blocks ? send : NULL, receive->data, root);
+        (operation->irregular ? plan_scatterv : plan_scatter)(schedule, party, send, receive->data,
+                                                              root);
         break;
     case OPERATION_ALLGATHER:
         plan_allgather(schedule, party, send->data, receive);

@@ -1,12 +1,8 @@
-/* Barrier, broadcast, gather, scatter and allgather. */
+/* Barrier, gather, scatter and allgather. */
 #include "base/settings.h"
 #include "collective/plan.h"
 
 enum {
-    SPLIT_BCAST_BYTES = 64 * KIB,
-    CHAIN_BYTES_PER_RANK = 256 * KIB,
-    CHAIN_SEGMENT_BYTES = 64 * KIB,
-    CHAIN_SEGMENTS_PER_RANK = 64,
     JOINED_BLOCK_BYTES = 8 * KIB,
     JOINED_RANKS = 5,
     ROTATED_BYTES = 64 * KIB,
@@ -62,6 +58,14 @@ void plan_gather_pieces(struct schedule *schedule, const struct party *party,
     struct family family;
     tree_family(party->rank, party->size, root, &family);
     gather_in_family(schedule, party, pieces, &family);
+}
+
+void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
+                         const struct pieces *pieces, int root)
+{
+    struct family family;
+    tree_family(party->rank, party->size, root, &family);
+    scatter_in_family(schedule, party, pieces, &family);
 }
 
 /* Pieces [first, first + count) round the circle: two messages if they pass its end. */
@@ -127,60 +131,6 @@ void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
     }
 }
 
-/* Each rank passes a segment on while it receives the next. */
-static void bcast_along_chain(struct schedule *schedule, const struct party *party,
-                              struct data bytes, int root)
-{
-    int size = party->size;
-    int previous = wrap(party->rank - 1, size), next = wrap(party->rank + 1, size);
-    int64_t segment = larger(CHAIN_SEGMENT_BYTES, bytes.count / size / CHAIN_SEGMENTS_PER_RANK);
-    for (int64_t first = 0; first < bytes.count; first += segment) {
-        struct data part = data_slice(bytes, first, smaller(first + segment, bytes.count));
-        if (party->rank != root)
-            schedule_receive(schedule, party, previous, part);
-        schedule_fence(schedule);
-        if (next != root)
-            schedule_send(schedule, party, next, part);
-    }
-    schedule_fence(schedule);
-}
-
-static void bcast_in_parts(struct schedule *schedule, const struct party *party, struct data data,
-                           int root, const struct family *family)
-{
-    bool packs = !data.type->contiguous;
-    struct data bytes =
-        packs ? schedule_bytes(schedule, data_bytes(data))
-              : data_of_bytes(datatype_first_byte(data.type, data.buffer), data_bytes(data));
-    if (packs && party->rank == root)
-        schedule_copy(schedule, bytes, data);
-    if (bytes.count / party->size >= CHAIN_BYTES_PER_RANK) {
-        bcast_along_chain(schedule, party, bytes, root);
-    } else {
-        struct pieces pieces = {bytes, party->size, NULL};
-        scatter_in_family(schedule, party, &pieces, family);
-        plan_allgather_pieces(schedule, party, &pieces, root);
-    }
-    if (packs && party->rank != root)
-        schedule_copy(schedule, data, bytes);
-}
-
-void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root)
-{
-    struct family family;
-    tree_family(party->rank, party->size, root, &family);
-    if (party->size > 2 && data_bytes(data) >= SPLIT_BCAST_BYTES) {
-        bcast_in_parts(schedule, party, data, root, &family);
-        return;
-    }
-    if (family.parent >= 0)
-        schedule_receive(schedule, party, family.parent, data);
-    schedule_fence(schedule);
-    for (int i = 0; i < family.child_count; i++)
-        schedule_send(schedule, party, family.children[i].rank, data);
-    schedule_fence(schedule);
-}
-
 void plan_each(struct schedule *schedule, enum step_kind direction, const struct party *party,
                const struct blocks *all, int skipped)
 {
@@ -192,6 +142,30 @@ void plan_each(struct schedule *schedule, enum step_kind direction, const struct
         if (++started % PLAN_WINDOW == 0)
             schedule_fence(schedule);
     }
+}
+
+void plan_gather_directly(struct schedule *schedule, const struct party *party, struct data mine,
+                          const struct blocks *all, int root)
+{
+    if (party->rank == root) {
+        plan_each(schedule, STEP_RECEIVE, party, all, root);
+        schedule_copy(schedule, blocks_at(all, root), mine);
+    } else {
+        plan_send_any(schedule, party, root, mine);
+    }
+    schedule_fence(schedule);
+}
+
+void plan_scatter_directly(struct schedule *schedule, const struct party *party,
+                           const struct blocks *all, struct data mine, int root)
+{
+    if (party->rank == root) {
+        plan_each(schedule, STEP_SEND, party, all, root);
+        schedule_copy(schedule, mine, blocks_at(all, root));
+    } else {
+        plan_receive_any(schedule, party, root, mine);
+    }
+    schedule_fence(schedule);
 }
 
 bool plan_joins_blocks(int64_t block_bytes, int size)
@@ -215,12 +189,10 @@ static struct pieces family_blocks(struct schedule *schedule, const struct party
                            party->size, NULL};
 }
 
-/* With `all` NULL or spread, the ranks do not know each other's sizes, and must send directly. */
 static bool is_joined(const struct party *party, struct data mine, const struct blocks *all,
                       int root)
 {
-    return all && !all->spread &&
-           plan_joins_blocks(data_bytes(party->rank == root ? all->data : mine), party->size);
+    return plan_joins_blocks(data_bytes(party->rank == root ? all->data : mine), party->size);
 }
 
 void plan_gather(struct schedule *schedule, const struct party *party, struct data mine,
@@ -233,13 +205,9 @@ void plan_gather(struct schedule *schedule, const struct party *party, struct da
         struct pieces pieces = family_blocks(schedule, party, &family, mine, all);
         schedule_copy(schedule, pieces_range(&pieces, rank, rank + 1), mine);
         gather_in_family(schedule, party, &pieces, &family);
-    } else if (rank == root) {
-        plan_each(schedule, STEP_RECEIVE, party, all, root);
-        schedule_copy(schedule, blocks_at(all, root), mine);
     } else {
-        plan_send_any(schedule, party, root, mine);
+        plan_gather_directly(schedule, party, mine, all, root);
     }
-    schedule_fence(schedule);
 }
 
 void plan_scatter(struct schedule *schedule, const struct party *party, const struct blocks *all,
@@ -252,13 +220,9 @@ void plan_scatter(struct schedule *schedule, const struct party *party, const st
         struct pieces pieces = family_blocks(schedule, party, &family, mine, all);
         scatter_in_family(schedule, party, &pieces, &family);
         schedule_copy(schedule, mine, pieces_range(&pieces, rank, rank + 1));
-    } else if (rank == root) {
-        plan_each(schedule, STEP_SEND, party, all, root);
-        schedule_copy(schedule, mine, blocks_at(all, root));
     } else {
-        plan_receive_any(schedule, party, root, mine);
+        plan_scatter_directly(schedule, party, all, mine, root);
     }
-    schedule_fence(schedule);
 }
 
 static int64_t *running_sums(struct schedule *schedule, struct numbers counts, int count,

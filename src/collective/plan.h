@@ -39,15 +39,28 @@ void plan_across(struct schedule *schedule, const struct party *local, const str
 void plan_swap_across(struct schedule *schedule, const struct party *local,
                       const struct party *remote, struct data out, struct data in);
 
-/* moves.c */
-void plan_barrier(struct schedule *schedule, const struct party *party);
+/* broadcast.c */
 void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root);
+
+/* pockets.c */
+void plan_gatherv(struct schedule *schedule, const struct party *party, struct data mine,
+                  const struct blocks *all, int root);
+void plan_scatterv(struct schedule *schedule, const struct party *party, const struct blocks *all,
+                   struct data mine, int root);
+
+/* moves.c. In a gather or scatter, only the root looks at `all`. */
+void plan_barrier(struct schedule *schedule, const struct party *party);
 void plan_gather(struct schedule *schedule, const struct party *party, struct data mine,
                  const struct blocks *all, int root);
 void plan_scatter(struct schedule *schedule, const struct party *party, const struct blocks *all,
                   struct data mine, int root);
 void plan_allgather(struct schedule *schedule, const struct party *party, struct data mine,
                     const struct blocks *all);
+
+void plan_gather_directly(struct schedule *schedule, const struct party *party, struct data mine,
+                          const struct blocks *all, int root);
+void plan_scatter_directly(struct schedule *schedule, const struct party *party,
+                           const struct blocks *all, struct data mine, int root);
 
 /* The root's side of a direct gather or scatter; it skips member `skipped`, and empty blocks. */
 void plan_each(struct schedule *schedule, enum step_kind direction, const struct party *party,
@@ -57,6 +70,8 @@ void plan_each(struct schedule *schedule, enum step_kind direction, const struct
  * `holder`, unless it is -1, has all the pieces already and is sent none. */
 void plan_gather_pieces(struct schedule *schedule, const struct party *party,
                         const struct pieces *pieces, int root);
+void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
+                         const struct pieces *pieces, int root);
 void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
                            const struct pieces *pieces, int holder);
 

@@ -113,6 +113,7 @@ static void add_message(struct schedule *schedule, enum step_kind kind, const st
     step->rank = rank_map_index(&party->ranks, member);
     step->data = data;
     step->team = party->team;
+    step->pocket = NULL;
 }
 
 void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data)
@@ -124,6 +125,13 @@ void schedule_receive(struct schedule *schedule, const struct party *party, int 
                       struct data data)
 {
     add_message(schedule, STEP_RECEIVE, party, from, data);
+}
+
+void schedule_receive_pocketed(struct schedule *schedule, const struct party *party, int from,
+                               struct data data, const struct pocket *pocket)
+{
+    schedule_receive(schedule, party, from, data);
+    schedule->steps[schedule->count - 1].pocket = pocket;
 }
 
 void schedule_fence(struct schedule *schedule)
@@ -234,6 +242,10 @@ static int start_step(struct schedule *schedule, struct step *step)
                                                     step->rank, schedule->tag, step->team);
         break;
     case STEP_RECEIVE:
+        if (step->pocket && step->pocket->length <= POCKET_BYTES) {
+            step->request = NULL;
+            return data_copy(*data, data_of_bytes(step->pocket->bytes, step->pocket->length));
+        }
         return message_start_receive(data->buffer, data->count, data->type, step->rank,
                                      schedule->tag, step->team, &step->request);
     case STEP_COPY:
@@ -263,7 +275,7 @@ static struct request *finish_messages(struct schedule *schedule)
 {
     for (; schedule->oldest < schedule->next; schedule->oldest++) {
         struct step *step = &schedule->steps[schedule->oldest];
-        if (step->kind != STEP_SEND && step->kind != STEP_RECEIVE)
+        if ((step->kind != STEP_SEND && step->kind != STEP_RECEIVE) || !step->request)
             continue;
         if (!request_is_complete(step->request))
             return step->request;

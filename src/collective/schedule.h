@@ -36,6 +36,14 @@ struct runs {
     int64_t to_stride, from_stride, bytes, count;
 };
 
+enum { POCKET_BYTES = 120 };
+
+/* A block's length, and the block itself if it fits. */
+struct pocket {
+    int64_t length;
+    char bytes[POCKET_BYTES];
+};
+
 struct step {
     enum step_kind kind;
     int rank;
@@ -45,7 +53,8 @@ struct step {
             union {
                 struct {
                     struct team *team;
-                    struct request *request;
+                    struct request *request;     /* NULL if the data was in the pocket */
+                    const struct pocket *pocket; /* NULL but in a pocketed receive */
                 };
                 struct data source;
                 struct {
@@ -90,6 +99,9 @@ void schedules_close(void);
 void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data);
 void schedule_receive(struct schedule *schedule, const struct party *party, int from,
                       struct data data);
+/* Receives only if the pocket, by the time of this step, says that the data did not fit there. */
+void schedule_receive_pocketed(struct schedule *schedule, const struct party *party, int from,
+                               struct data data, const struct pocket *pocket);
 void schedule_fence(struct schedule *schedule);
 void schedule_copy(struct schedule *schedule, struct data to, struct data from);
 void schedule_copy_runs(struct schedule *schedule, struct runs runs);

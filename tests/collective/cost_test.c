@@ -30,12 +30,15 @@ static const struct collective_case {
     {"barrier", OPERATION_BARRIER, 0, 1, 0, ANY_SIZE, 1, false},
     {"bcast", OPERATION_BCAST, SMALL, 1, 0, ANY_SIZE, 1, false},
     {"bcast", OPERATION_BCAST, 1 << 20, -1, 2.1, ANY_SIZE, 1, false},
-    {"bcast", OPERATION_BCAST, VECTOR, -1, 2.1, ANY_SIZE, 1, false},
+    {"bcast", OPERATION_BCAST, VECTOR, -1, 1.4, ANY_SIZE, 1, false},
     {"gather", OPERATION_GATHER, SMALL, 1.5, 1.5, ANY_SIZE, 1, false},
     {"gather", OPERATION_GATHER, BLOCK, 0, 1, ANY_SIZE, 1, false},
-    {"gatherv", OPERATION_GATHER, SMALL, 0, 1, ANY_SIZE, 1, true},
+    {"gatherv", OPERATION_GATHER, SMALL, 1.5, 0, ANY_SIZE, 1, true},
+    {"gatherv", OPERATION_GATHER, BLOCK, 0, 1.02, ANY_SIZE, 1, true},
     {"scatter", OPERATION_SCATTER, SMALL, 1.5, 1.5, ANY_SIZE, 1, false},
     {"scatter", OPERATION_SCATTER, BLOCK, 0, 1, ANY_SIZE, 1, false},
+    {"scatterv", OPERATION_SCATTER, SMALL, 1.5, 0, ANY_SIZE, 1, true},
+    {"scatterv", OPERATION_SCATTER, BLOCK, 0, 1.02, ANY_SIZE, 1, true},
     {"allgather", OPERATION_ALLGATHER, SMALL, 2, 1, ANY_SIZE, 1, false},
     {"allgather", OPERATION_ALLGATHER, BLOCK, 2, 1, ANY_SIZE, 1, false},
     {"allgatherv", OPERATION_ALLGATHER, BLOCK, 2, 1, 4096, 1, true},
@@ -97,9 +100,10 @@ static struct operation describe(const struct collective_case *chosen, int size,
     receive.buffer = (void *)(1ULL << 45);
     if (chosen->kind == OPERATION_REDUCE_SCATTER)
         send.count *= size;
+    bool scatters = chosen->kind == OPERATION_SCATTER;
     return (struct operation){chosen->kind, .irregular = chosen->irregular, .root = size / 3,
-                              .send.data = send,
-                              .receive = {receive, chosen->irregular ? spread : NULL}};
+                              .send = {send, chosen->irregular && scatters ? spread : NULL},
+                              .receive = {receive, chosen->irregular && !scatters ? spread : NULL}};
 }
 
 static void record(struct player *player, struct team *team, const struct hosts *hosts,
@@ -117,7 +121,9 @@ static void record(struct player *player, struct team *team, const struct hosts 
     for (struct step *step = schedule.steps; step < schedule.steps + schedule.count; step++) {
         if (step->kind == STEP_FENCE)
             player->events[player->count++] = (struct event){.kind = STEP_FENCE};
-        else if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
+        else if (step->kind == STEP_SEND ||
+                 (step->kind == STEP_RECEIVE &&
+                  (!step->pocket || data_bytes(step->data) > POCKET_BYTES)))
             player->events[player->count++] =
                 (struct event){step->kind, step->rank, data_bytes(step->data)};
     }
@@ -254,11 +260,17 @@ static double volume(const struct collective_case *chosen, int size, struct cost
 
 static bool is_within_bounds(const struct collective_case *chosen, int size, struct cost cost)
 {
-    double steps = chosen->steps ? chosen->steps * doublings(size) : size;
+    /* Among few ranks the root of a "v" collective talks to each; among many it has a step for
+     * each. */
+    bool has_sizes_at_root = chosen->irregular && chosen->kind != OPERATION_ALLGATHER;
+    double steps = chosen->steps && !(has_sizes_at_root && size < 64)
+                       ? chosen->steps * doublings(size)
+                       : size + has_sizes_at_root * doublings(size);
     int hosts = host_of(size - 1) + 1;
     return (chosen->steps < 0 || (double)cost.path[STEPS] <= steps) &&
            (!chosen->volume || volume(chosen, size, cost) <= chosen->volume) &&
-           (chosen->steps <= 0 || cost.longest_schedule <= 20 * (int64_t)doublings(size)) &&
+           (chosen->steps <= 0 || has_sizes_at_root ||
+            cost.longest_schedule <= 20 * (int64_t)doublings(size)) &&
            (ranks_per_host == 1 || cost.between_hosts <= 2 * (int64_t)hosts * doublings(hosts));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "check/check.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
 #include "object/attribute.h"

@@ -50,6 +50,8 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
            "Report a job on one host in which every rank waits, and end it if none can go on.") \
     NUMBER(stall_seconds, 600, 0, 86400 * 365, \
            "Without Weft's mpiexec, a rank that has waited this long says for what; 0 is never.") \
+    CHOICE(check, SETTING_OFF, "off|on", \
+           "Look for mistakes in the program's use of MPI, as mpiexec --check does.") \
     TEXT(cc, "", "The compiler that mpicc runs. Empty is cc.") \
     TEXT(cxx, "", "The compiler that mpicxx runs. Empty is c++.") \
     TEXT(fc, "", "The compiler that mpifort runs. Empty is gfortran.")

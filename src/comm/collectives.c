@@ -6,6 +6,9 @@
 
 #include <inttypes.h>
 
+int (*comm_inspector)(struct comm *comm, const struct operation *operation, bool empty,
+                      struct form form);
+
 /* The standard's names for one side's arguments. */
 struct names {
     const char *buffer, *count, *counts;
@@ -121,6 +124,8 @@ ALWAYS_INLINE int launch(struct comm *comm, struct operation *operation, bool em
                          struct form form)
 {
     operation->across = comm->inter;
+    if (UNLIKELY(form.inspected))
+        return comm_inspector(comm, operation, empty, form);
     if (form.request)
         return collective_start(&comm->collective, empty ? NULL : operation, form.persistent,
                                 form.request);

@@ -12,7 +12,14 @@ struct form {
     /* The standard forbids sending from where the result goes, but some libraries let it pass as if
      * it were MPI_IN_PLACE, and their programs have come to rely on that. */
     bool may_alias;
+    bool inspected; /* comm_inspector runs it */
 };
+
+/* For WEFT_CHECK: takes over a collective whose arguments are valid on this rank. `empty` says that
+ * it has nothing to send. */
+struct operation;
+INTERNAL int (*comm_inspector)(struct comm *comm, const struct operation *operation, bool empty,
+                               struct form form);
 
 int comm_barrier(struct comm *comm, struct form form);
 int comm_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,

@@ -48,6 +48,7 @@ static void close_comm(struct comm *comm)
     tally_clear(&comm->tally);
     object_release(comm->topology);
     object_release(comm->hints);
+    object_release(comm->scope);
     object_release(comm->session);
     annotated_clear(comm);
 }

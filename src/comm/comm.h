@@ -30,6 +30,7 @@ struct comm {
     struct topology *topology; /* or NULL */
     struct session *session;   /* retained; NULL in the world model */
     struct info *hints;        /* NULL while all have their defaults */
+    struct check_scope *scope; /* the object that WEFT_CHECK keeps, or NULL */
     struct send_buffer send_buffer;
     struct pairings pairings;
     uint64_t children;  /* contexts derived so far */

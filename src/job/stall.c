@@ -17,6 +17,7 @@ static const struct {
     {"object", offsetof(struct account, object)},
     {"circumstances", offsetof(struct account, circumstances)},
     {"near_miss", offsetof(struct account, near_miss)},
+    {"remark", offsetof(struct account, remark)},
     {"doubt", offsetof(struct account, doubt)},
 };
 

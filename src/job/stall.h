@@ -23,6 +23,7 @@ struct account {
     char *object, *circumstances;
     char *near_miss; /* a message that is here and almost matches, or "" */
     char *doubt;     /* how the wait might end although every rank waits, or "" */
+    char *remark;    /* a sentence for a line of its own, or "" */
     uint64_t peer_job;
     int peer_rank; /* -1 if it waits for nobody in particular */
     enum role role;

@@ -7,6 +7,7 @@
 enum { GENERATION_SHIFT = 48 };
 
 static struct pool arrival_pool;
+static bool is_refusing;
 
 void arrivals_clear(void)
 {
@@ -85,6 +86,42 @@ void arrival_adopt(struct message *message, struct receive *receive)
     progress_release();
 }
 
+/* For a message that has left its queue. */
+static void drop_as_cancelled(struct message *message)
+{
+    tell_finished(message->arrival, true);
+    free_arrival(message->arrival);
+    unexpected_free(message);
+}
+
+static void refuse_if_allowed(struct matcher *matcher, struct message *message)
+{
+    const struct arrival *arrival = message->arrival;
+    if (!arrival || !arrival->start.refusable || arrival->eager_arrived < arrival->start.eager)
+        return;
+    lock_acquire(&matcher->lock);
+    queue_remove(&matcher->messages, &message->entry);
+    lock_release(&matcher->lock);
+    drop_as_cancelled(message);
+}
+
+static void refuse_waiting(struct matcher *matcher)
+{
+    for (struct link *link = matcher->messages.entries.first, *next; link; link = next) {
+        next = link->next;
+        refuse_if_allowed(matcher, CONTAINER_OF(link, struct message, entry.order));
+    }
+}
+
+void messages_refuse(bool refuses)
+{
+    progress_hold();
+    is_refusing = refuses;
+    if (refuses)
+        matchers_each(refuse_waiting);
+    progress_release();
+}
+
 static void take_eager_bytes(struct arrival *arrival, const void *payload, size_t length)
 {
     if (arrival->receive)
@@ -92,7 +129,11 @@ static void take_eager_bytes(struct arrival *arrival, const void *payload, size_
     else if (length)
         memcpy(arrival->message->held + arrival->eager_arrived, payload, length);
     arrival->eager_arrived += (int64_t)length;
-    arrival_end_if_whole(arrival);
+    if (UNLIKELY(is_refusing) && !arrival->receive &&
+        arrival->message->object.kind != OBJECT_MESSAGE) /* which a probe has claimed */
+        refuse_if_allowed(matcher_of(arrival->start.envelope.context), arrival->message);
+    else
+        arrival_end_if_whole(arrival);
 }
 
 void handle_start(struct peer *from, const void *header, const void *payload, size_t length)
@@ -161,9 +202,6 @@ void handle_cancel(struct peer *from, const void *header, const void *payload, s
     if (found)
         queue_remove(&matcher->messages, &found->entry);
     lock_release(&matcher->lock);
-    if (!found)
-        return;
-    tell_finished(found->arrival, true);
-    free_arrival(found->arrival);
-    unexpected_free(found);
+    if (found)
+        drop_as_cancelled(found);
 }

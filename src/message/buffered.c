@@ -159,6 +159,15 @@ static void return_block(struct block *block)
     progress_release();
 }
 
+int send_buffer_admits(struct send_buffer *through, int64_t bytes)
+{
+    struct block *block = NULL;
+    int error = take_block(through, bytes, &block);
+    if (!error)
+        return_block(block);
+    return error;
+}
+
 static void block_has_left(struct request *send, void *block)
 {
     request_finish(&send, NULL);

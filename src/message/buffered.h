@@ -28,6 +28,9 @@ int send_buffer_flush(struct send_buffer *buffer);
 /* `owner` is the communicator or session, or NULL. */
 int send_buffer_start_flush(struct send_buffer *buffer, void *owner, struct request **request);
 
+/* Fails as a buffered send of that many bytes would. */
+int send_buffer_admits(struct send_buffer *through, int64_t bytes);
+
 /* `through` is the buffer of the communicator that holds `team`. */
 int buffered_send(const void *data, int64_t count, struct datatype *type, int rank, int tag,
                   struct team *team, struct send_buffer *through);

@@ -66,7 +66,8 @@ static bool send_first_parcel(struct send *send, const struct transport *transpo
                                   .eager = send->eager,
                                   .send = send->awaits_answer ? (uintptr_t)send : 0,
                                   .offer = send->offer,
-                                  .transport = transport->number};
+                                  .transport = transport->number,
+                                  .refusable = send->flags & SEND_REFUSABLE};
     if (send->offer) {
         header.key_length = offered_length(send, transport);
         header.key = send->region.key;

@@ -46,6 +46,14 @@ struct request *message_start_attended_send(const void *buffer, int64_t count,
                                             struct datatype *type, int rank, int tag,
                                             struct team *team);
 
+/* A synchronous send that ends as cancelled if it is unmatched while its receiver refuses. */
+struct request *message_start_refusable_send(const void *buffer, int64_t count,
+                                             struct datatype *type, int rank, int tag,
+                                             struct team *team);
+
+/* Begins or ends refusing. No other thread may receive meanwhile. */
+void messages_refuse(bool refuses);
+
 int message_exchange(const void *send_buffer, int64_t send_count, struct datatype *send_type,
                      int destination, int send_tag, void *receive_buffer, int64_t receive_count,
                      struct datatype *receive_type, int source, int receive_tag, struct team *team,

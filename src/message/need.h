@@ -22,6 +22,7 @@ struct need {
     int peer, tag;
     struct request *const *requests;
     int request_count;
+    const char *remark; /* why the wait may surprise the user, or NULL */
 };
 
 static inline struct need need_of(enum need_kind kind, const struct team *team, int rank, int tag)

@@ -236,6 +236,14 @@ struct request *message_start_attended_send(const void *buffer, int64_t count,
     return &request_born_complete;
 }
 
+struct request *message_start_refusable_send(const void *buffer, int64_t count,
+                                             struct datatype *type, int rank, int tag,
+                                             struct team *team)
+{
+    struct data data = data_of(buffer, count, type);
+    return start_send(&data, rank, tag, team, SEND_SYNCHRONOUS | SEND_REFUSABLE);
+}
+
 static int restart_send(struct request *request)
 {
     struct send *send = (struct send *)request;

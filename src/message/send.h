@@ -7,6 +7,7 @@
 enum send_flag {
     SEND_SYNCHRONOUS = 1,
     SEND_ATTENDED = 2, /* the caller polls until it ends */
+    SEND_REFUSABLE = 4,
 };
 
 struct send {

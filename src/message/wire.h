@@ -32,7 +32,7 @@ struct start_header {
     struct envelope envelope;
     int64_t total, eager;
     wire_id send; /* 0 if no answer is awaited */
-    uint8_t offer, transport;
+    uint8_t offer, transport, refusable;
     /* The rest is sent only with an offer. */
     int64_t key_length;
     struct remote_key key; /* to the first bytes of the message */

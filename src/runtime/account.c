@@ -150,6 +150,7 @@ void account_of_wait(const struct wait *wait, struct account *account)
     account->object = duplicate_text(wait ? object_of(&need) : "is called again and again in vain");
     account->circumstances = circumstances_of(&need, others);
     account->near_miss = find_near_miss(&need);
+    account->remark = duplicate_text(need.remark ? need.remark : "");
     progress_release();
 
     struct peer_name peer =

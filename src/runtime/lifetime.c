@@ -1,6 +1,7 @@
 #include "runtime/lifetime.h"
 
 #include "base/settings.h"
+#include "check/check.h"
 #include "comm/comm.h"
 #include "file/representation.h"
 #include "memory/shareable.h"
@@ -57,6 +58,11 @@ bool lifetime_has_begun(void)
     return opener != 0;
 }
 
+bool lifetime_has_several_users(void)
+{
+    return users > 1;
+}
+
 bool lifetime_allows_threads(void)
 {
     return allows_threads;
@@ -97,6 +103,10 @@ static int open_layers(void)
     info_set_number(&info_environment, "maxprocs", job.size);
     if (profile_open())
         calls_are_observed = true;
+    if (settings.check) {
+        check_open();
+        calls_are_observed = true;
+    }
     opener = getpid();
     return MPI_SUCCESS;
 }
@@ -132,6 +142,8 @@ bool lifetime_release(void)
     bool others_remain = --users > 0;
     if (!others_remain) {
         lifetime_flush();
+        if (settings.check)
+            check_conclude();
         transports_rest();
         progress_thread_stop();
     }
@@ -149,6 +161,7 @@ __attribute__((destructor)) static void close_layers(void)
     if (opener) {
         profile_close();
         transports_close();
+        check_close();
         comms_close();
         collectives_close();
         messages_close();

@@ -11,6 +11,8 @@ int lifetime_acquire(int thread_level);
 /* Says whether other users remain. */
 bool lifetime_release(void);
 
+bool lifetime_has_several_users(void);
+
 /* Waits until everything that was sent has left this process. */
 void lifetime_flush(void);
 

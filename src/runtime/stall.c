@@ -104,9 +104,11 @@ static char *own_sentence(const struct account *account)
     char *peer = text_format("rank %d%s", account->peer_rank,
                              account->peer_job == job.id ? "" : " of another job");
     char *sentence = account_sentence(account, place, peer);
+    char *whole = text_format("%s%s%s", sentence, *account->remark ? "\n  " : "", account->remark);
+    free(sentence);
     free(peer);
     free(place);
-    return sentence;
+    return whole;
 }
 
 /* Each report doubles the wait before the next, so that a job with long pauses is not noisy. */

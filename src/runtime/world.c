@@ -1,5 +1,6 @@
 /* The world model: MPI_Init to MPI_Finalize. */
 #include "base/report.h"
+#include "check/check.h"
 #include "object/attribute.h"
 #include "runtime/lifetime.h"
 #include "runtime/processes.h"
@@ -72,6 +73,9 @@ int runtime_finalize(void)
     send_buffer_close(&process_send_buffer);
     if (comm_parent)
         comm_free(&(struct comm *){comm_parent});
+
+    if (settings.check)
+        check_finalize(lifetime_has_several_users());
 
     /* No rank may vanish while another still reads its memory or awaits its answer. */
     lifetime_flush();

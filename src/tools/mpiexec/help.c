@@ -26,6 +26,7 @@ void print_help(void)
           "  --stdin RANK|none    who reads standard input (default: 0)\n"
           "  --timeout SECONDS    end the job after this long, with status 124\n"
           "  --kill-after SECONDS how long ranks may outlive SIGTERM or SIGINT (default: 3)\n"
+          "  --check              look for mistakes in the program's use of MPI\n"
           "  --counters           at the end, print which of Weft's paths ran\n"
           "  --profile FILE.html  write a page of time in each call, waiting and traffic\n"
           "  -usize N             the value of MPI_UNIVERSE_SIZE\n"

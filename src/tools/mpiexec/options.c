@@ -187,6 +187,12 @@ static int tag_output(struct parser *parser)
     return MPI_SUCCESS;
 }
 
+static int check_program(struct parser *parser)
+{
+    words_add(&parser->plan->environment, "WEFT_CHECK=on");
+    return MPI_SUCCESS;
+}
+
 static int print_counters(struct parser *parser)
 {
     parser->plan->counters = true;
@@ -278,6 +284,7 @@ static const struct option OPTIONS[] = {
     {"stdin", true, set_input},
     {"timeout", true, set_timeout},
     {"kill-after", true, set_kill_after},
+    {"check", false, check_program},
     {"counters", false, print_counters},
     {"profile", true, set_profile},
     {"usize", true, set_universe},

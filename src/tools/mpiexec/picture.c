@@ -179,6 +179,21 @@ static void add_lines(struct words *picture, struct states *states)
     free(runs);
 }
 
+static void add_remarks(struct words *picture)
+{
+    int first = picture->count;
+    LIST_FOR_EACH (link, &running_ranks) {
+        const struct waiter *waiter = waiter_first(CONTAINER_OF(link, struct rank, running));
+        if (!waiter || !*waiter->account.remark)
+            continue;
+        int line = first;
+        while (line < picture->count && !strstr(picture->items[line], waiter->account.remark))
+            line++;
+        if (line == picture->count)
+            words_add(picture, "  %s", waiter->account.remark);
+    }
+}
+
 void picture_draw(struct words *picture)
 {
     struct states states = {0};
@@ -190,6 +205,7 @@ void picture_draw(struct words *picture)
     adopt_patterns(&states);
     add_lines(picture, &states);
     cycle_describe(picture);
+    add_remarks(picture);
     for (size_t i = 0; i < states.count; i++) {
         free(states.items[i].text);
         free(states.items[i].pattern);

@@ -1,0 +1,103 @@
+/* Which communicators are checked, and the end of a checked job. */
+#include "check/check.h"
+
+#include "base/allocate.h"
+#include "base/hash.h"
+#include "check/handles.h"
+#include "check/scope.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* Keeps a scope's context apart from the others that are derived from a communicator's. */
+static const uint64_t SCOPE_SALT = 0x636865636b6564U;
+
+enum { FINDINGS_TAG = INT_MAX }; /* above every collective's */
+
+static void destroy_scope(struct object *object)
+{
+    struct check_scope *scope = (struct check_scope *)object;
+    if (scope->is_covered)
+        team_close(&scope->team);
+    free(scope);
+}
+
+static bool is_within_job(const struct rank_map *map)
+{
+    for (int rank = 0; rank < map->size; rank++)
+        if (rank_map_index(map, rank) >= job.size)
+            return false;
+    return true;
+}
+
+/* The group whose leader has the lower rank in the job comes first. */
+static struct rank_map join_groups(struct check_scope *scope, const struct comm *comm)
+{
+    const struct rank_map *local = &comm->members, *remote = &comm->team.map;
+    if (rank_map_index(local, 0) < rank_map_index(remote, 0))
+        scope->remote_start = local->size;
+    else
+        scope->local_start = remote->size;
+    int *indices = allocate((size_t)local->size + (size_t)remote->size, sizeof *indices);
+    for (int rank = 0; rank < local->size; rank++)
+        indices[scope->local_start + rank] = rank_map_index(local, rank);
+    for (int rank = 0; rank < remote->size; rank++)
+        indices[scope->remote_start + rank] = rank_map_index(remote, rank);
+    struct rank_map both = rank_map_from_indices(indices, local->size + remote->size);
+    free(indices);
+    return both;
+}
+
+static struct check_scope *create_scope(struct comm *comm)
+{
+    struct check_scope *scope = allocate(1, sizeof *scope);
+    object_init(&scope->object, OBJECT_COMM, destroy_scope);
+    scope->is_covered = is_within_job(&comm->members) && is_within_job(&comm->team.map);
+    if (scope->is_covered) {
+        struct rank_map all =
+            comm->inter ? join_groups(scope, comm) : rank_map_copy(&comm->members);
+        team_open(&scope->team, hash_mix(comm->team.context, SCOPE_SALT),
+                  scope->local_start + comm->team.rank, &all, &comm->annotated.object);
+        rank_map_release(&all);
+    }
+    return scope;
+}
+
+struct check_scope *scope_of(struct comm *comm)
+{
+    progress_hold();
+    if (!comm->scope)
+        comm->scope = create_scope(comm);
+    progress_release();
+    return comm->scope;
+}
+
+bool check_covers(struct comm *comm)
+{
+    return settings.check && comm && scope_of(comm)->is_covered;
+}
+
+void check_finalize(bool sessions_remain)
+{
+    if (!sessions_remain) {
+        handles_report();
+        messages_refuse(true); /* their senders may be waiting, and would never come here */
+        messages_flush();
+    }
+    check_collective_call("MPI_Finalize", &comm_world, NULL);
+    messages_refuse(false);
+    findings_gather(&scope_of(&comm_world)->team, FINDINGS_TAG);
+    findings_print();
+}
+
+void check_conclude(void)
+{
+    handles_report();
+    findings_print();
+}
+
+void check_close(void)
+{
+    handles_close();
+    findings_close();
+}

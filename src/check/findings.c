@@ -1,0 +1,227 @@
+#include "check/findings.h"
+
+#include "base/allocate.h"
+#include "base/place.h"
+#include "check/handles.h"
+#include "check/tree.h"
+#include "object/name.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_PRINTED = 20, EXIT_FINDINGS = 1 };
+
+struct known_site {
+    struct place place;
+    struct site site;
+};
+
+struct finding {
+    enum finding_kind kind;
+    struct site site;
+    int64_t times;
+    int first_rank, last_rank, ranks;
+    struct phrase detail;
+};
+
+static const struct {
+    const char *title, *remedy;
+} KINDS[] = {
+    [FINDING_UNRECEIVED] = {"error: a message was never received",
+                            "Receive it before MPI_Finalize, or do not send it."},
+    [FINDING_UNFINISHED] = {"error: a request was never completed",
+                            "Pass it to MPI_Wait, or to MPI_Test until that succeeds."},
+    [FINDING_CLAIMED] = {"error: a probed message was never received", "Pass it to MPI_Mrecv."},
+    [FINDING_OPEN_FILE] = {"error: a file was never closed", "Pass it to MPI_File_close."},
+    [FINDING_UNTYPED] = {"note: MPI_BYTE is matched with another type",
+                         "This works here, but is not portable. Use one type on both sides."},
+    [FINDING_UNFREED] = {"note: a handle was never freed",
+                         "This is legal, but wastes memory if it happens in a loop."},
+};
+
+static void *sites;
+static struct finding *findings;
+static int finding_count;
+static pid_t failing_process;
+
+static int compare_places(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(struct place));
+}
+
+static struct known_site *learn_site(const struct place *place, const char *call)
+{
+    struct known_site *known = allocate(1, sizeof *known);
+    known->place = *place;
+    text_copy(known->site.call, sizeof known->site.call, NULL, call);
+    char *callers = place_export(place);
+    char *last = memrchr(callers, '\n', strnlen(callers, sizeof known->site.callers - 1));
+    memcpy(known->site.callers, callers, last ? (size_t)(last + 1 - callers) : 0);
+    free(callers);
+    return known;
+}
+
+const struct site *site_here(const char *call)
+{
+    struct place place;
+    place_capture(&place);
+    progress_hold();
+    struct known_site **found = tfind(&place, &sites, compare_places);
+    const struct site *site = found ? &(*found)->site : NULL;
+    progress_release();
+    if (site)
+        return site;
+    /* Outside the lock, since it takes the loader's. */
+    struct known_site *fresh = learn_site(&place, call);
+    progress_hold();
+    struct known_site *kept = tree_insert(fresh, &sites, compare_places);
+    progress_release();
+    return &kept->site;
+}
+
+struct phrase site_describe(const struct site *site)
+{
+    struct phrase phrase;
+    char *line = place_resolve(site->callers);
+    snprintf(phrase.text, sizeof phrase.text, "%s%s%s", site->call, *line ? " at " : "", line);
+    free(line);
+    return phrase;
+}
+
+struct phrase comm_describe(struct comm *comm)
+{
+    struct phrase phrase;
+    name_get(NULL, comm, phrase.text, sizeof phrase.text, NULL);
+    return *phrase.text ? phrase : (struct phrase){"an unnamed communicator"};
+}
+
+static bool is_same_site(const struct site *left, const struct site *right)
+{
+    return strcmp(left->call, right->call) == 0 && strcmp(left->callers, right->callers) == 0;
+}
+
+static void merge(const struct finding *fresh)
+{
+    for (struct finding *old = findings; old != findings + finding_count; old++) {
+        if (old->kind != fresh->kind || !is_same_site(&old->site, &fresh->site))
+            continue;
+        old->times += fresh->times;
+        old->ranks += fresh->first_rank > old->last_rank ? fresh->ranks : 0;
+        old->last_rank = (int)larger(old->last_rank, fresh->last_rank);
+        return;
+    }
+    findings = reallocate(findings, (size_t)finding_count + 1, sizeof *findings);
+    findings[finding_count++] = *fresh;
+}
+
+void finding_add(enum finding_kind kind, const struct site *site, int rank, const char *detail)
+{
+    struct finding finding = {kind, *site, 1, rank, rank, 1, {""}};
+    text_copy(finding.detail.text, sizeof finding.detail.text, NULL, detail);
+    progress_hold();
+    merge(&finding);
+    progress_release();
+}
+
+void finding_add_untyped(const struct site *site, int rank, const struct contents *sent,
+                         const struct contents *received)
+{
+    char *detail = text_format("receives %s as %s", contents_describe(sent).text,
+                               contents_describe(received).text);
+    finding_add(FINDING_UNTYPED, site, rank, detail);
+    free(detail);
+}
+
+static void forget_findings(void)
+{
+    free(findings);
+    findings = NULL;
+    finding_count = 0;
+}
+
+void findings_gather(struct team *team, int tag)
+{
+    struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
+    if (team->rank) {
+        message_send(findings, finding_count * (int64_t)sizeof *findings, byte, 0, tag, team);
+        forget_findings();
+        return;
+    }
+    for (int rank = 1; rank < team->map.size; rank++) {
+        struct status status;
+        message_probe(rank, tag, team, &status);
+        struct finding *theirs = allocate(1, (size_t)status.bytes + 1);
+        message_receive(theirs, status.bytes, byte, rank, tag, team, NULL);
+        for (size_t i = 0; i < (size_t)status.bytes / sizeof *theirs; i++)
+            merge(&theirs[i]);
+        free(theirs);
+    }
+}
+
+static void print_finding(const struct finding *finding)
+{
+    char repeats[80] = "";
+    if (finding->times > 1)
+        snprintf(repeats, sizeof repeats, " (%" PRId64 " times, on %d rank%s)", finding->times,
+                 finding->ranks, finding->ranks > 1 ? "s" : "");
+    fprintf(stderr, "weft: check: %s%s\n  rank %d: %s %s\n  %s\n", KINDS[finding->kind].title,
+            repeats, finding->first_rank, site_describe(&finding->site).text, finding->detail.text,
+            KINDS[finding->kind].remedy);
+}
+
+/* The C library lets a handler call exit(), and then runs the remaining ones. */
+static void fail_at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == 0 && failing_process == getpid())
+        exit(EXIT_FINDINGS);
+}
+
+void findings_print(void)
+{
+    int printed = 0;
+    for (enum finding_kind kind = 0; kind < COUNT_OF(KINDS); kind++) {
+        for (int i = 0; i < finding_count; i++)
+            if (findings[i].kind == kind && printed++ < MOST_PRINTED)
+                print_finding(&findings[i]);
+        if (printed && kind < FINDING_FIRST_NOTE && !failing_process) {
+            failing_process = getpid();
+            on_exit(fail_at_exit, NULL);
+        }
+    }
+    if (printed > MOST_PRINTED)
+        fprintf(stderr, "weft: check: %d more findings are not shown\n", printed - MOST_PRINTED);
+    forget_findings();
+}
+
+void findings_close(void)
+{
+    forget_findings();
+    tdestroy(sites, free);
+    sites = NULL;
+}
+
+static char *describe_deed(struct deed deed, const struct comm *comm)
+{
+    int rank = rank_map_find(&comm->members, deed.rank);
+    rank = rank == MPI_UNDEFINED ? rank_map_find(&comm->team.map, deed.rank) : rank;
+    char within[48] = "";
+    if (rank != deed.rank)
+        snprintf(within, sizeof within, " (%d in the communicator)", rank);
+    return text_format("rank %d%s: %s%s%s%s%s", deed.rank, within, site_describe(deed.site).text,
+                       *deed.verb ? " " : "", deed.verb, *deed.object ? " " : "", deed.object);
+}
+
+void finding_fatal(const char *what, struct comm *comm, struct deed first, struct deed second,
+                   const char *remedy)
+{
+    const struct site *maker = comm->annotated.name ? NULL : handle_maker(comm);
+    fprintf(stderr, "weft: check: error: %s on %s%s\n  %s\n  %s\n  %s\n", what,
+            maker ? "the communicator from " : "",
+            (maker ? site_describe(maker) : comm_describe(comm)).text, describe_deed(first, comm),
+            describe_deed(second, comm), remedy);
+    job_abort(EXIT_FINDINGS);
+}

@@ -13,7 +13,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const uint64_t LABEL_MARK = 0x6c6562616c2d7477U;
+
 struct label {
+    uint64_t mark;
     struct contents contents;
     struct site site;
 };
@@ -80,6 +83,10 @@ static void take_off_label(struct checked_transfer *transfer)
     struct receive *receive = (struct receive *)transfer->receive.request;
     struct status status = receive->request.status;
     if (status.source != MPI_PROC_NULL && !status.cancelled) {
+        if (status.bytes < (int64_t)sizeof(struct label) ||
+            transfer->receive.label.mark != LABEL_MARK)
+            report_fatal("rank %d sent a message without WEFT_CHECK; set it for all ranks or none",
+                         rank_map_index(&transfer->comm->team.map, status.source));
         compare_types(transfer, status.source, status.tag);
         status.bytes -= (int64_t)sizeof(struct label);
         /* For the explanation of a truncated message. */
@@ -246,7 +253,8 @@ static int create_transfer(const struct site *site, unsigned flags, struct comm 
     }
     if (send->type)
         transfer->send.label = (struct label){
-            contents_of(send->type, send->count, send->count * send->type->size), *site};
+            LABEL_MARK, contents_of(send->type, send->count, send->count * send->type->size),
+            *site};
     *made = &transfer->request;
     return MPI_SUCCESS;
 }

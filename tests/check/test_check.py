@@ -83,6 +83,11 @@ class Findings(Case):
     def test_the_setting_needs_no_launcher(self):
         self.assert_fails(run(JOB, "bytes", env={"WEFT_CHECK": "on"}), NOTE, "as 4 MPI_BYTE")
 
+    def test_a_rank_without_the_setting_is_named(self):
+        program = (JOB, "message_type")
+        result = mpiexec("-n", 1, *program, ":", "-n", 1, "env", "WEFT_CHECK=on", *program)
+        self.assert_fails(result, None, "rank 0 sent a message without WEFT_CHECK")
+
     @unittest.skipIf(SANITIZE, "other compilers do not link the sanitizer")
     def test_fortran_in_each_abi(self):
         program = self.folder / "wrong"

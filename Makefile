@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz faults stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build
@@ -39,6 +39,14 @@ fuzz:
 	cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DWEFT_SANITIZE=fuzzer-no-link,address,undefined
 	cmake --build build-fuzz -j $(CORES) --target fuzzers
 	scripts/loopback-only tests/fuzz/run build-fuzz $(ARGS)
+
+models:
+	@scripts/need gcc python3 spin
+	tests/models/check.py
+
+faults: all
+	cmake --build $(BUILD) --target faults_inject faults_workload_job
+	ALL_FAULTS=1 BUILD=$(abspath $(BUILD)) PYTHONPATH=tests python3 -B tests/faults/test_faults.py $(ARGS)
 
 stress: all
 	cmake --build $(BUILD) --target message_stress_job

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,4 +55,16 @@ char *text_format(const char *format, ...)
     char *text = text_format_list(format, arguments);
     va_end(arguments);
     return text;
+}
+
+void variable_set(const char *name, const char *value)
+{
+    if (setenv(name, value, 1))
+        or_fatal(NULL, 1, strlen(name) + strlen(value));
+}
+
+void variable_put(char *assignment)
+{
+    if (putenv(assignment) && errno == ENOMEM)
+        or_fatal(NULL, 1, strlen(assignment));
 }

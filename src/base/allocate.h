@@ -19,3 +19,7 @@ NEVER_NULL void *reallocate(void *memory, size_t count, size_t size);
 NEVER_NULL char *duplicate_text(const char *text);
 NEVER_NULL PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
 NEVER_NULL PRINTF_LIKE(1, 0) char *text_format_list(const char *format, va_list arguments);
+
+/* setenv() and putenv(), which allocate too. */
+void variable_set(const char *name, const char *value);
+void variable_put(char *assignment);

@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum { REPORT_BYTES = 2048 };
 static pthread_once_t texts_once = PTHREAD_ONCE_INIT;
 static pthread_key_t texts_key;
 static _Thread_local bool explained;
+static _Thread_local bool is_ending; /* telling the launcher may fail in the same way */
 static int own_rank = -1;
 static void (*end_own_job)(int status);
 
@@ -64,6 +66,13 @@ const char *failure_take_explanation(void)
     return text;
 }
 
+const char *explain_errno(const char *what, const char *remedy)
+{
+    static char reason[200]; /* threads that fail together have the same reason */
+    snprintf(reason, sizeof reason, "%s: %m. %s", what, remedy);
+    return reason;
+}
+
 static PRINTF_LIKE(1, 0) void print_line(const char *format, va_list arguments)
 {
     char text[REPORT_BYTES];
@@ -89,13 +98,22 @@ void report_fatal(const char *format, ...)
     print_line(format, arguments);
     va_end(arguments);
     fflush(stdout);
-    if (end_own_job)
+    if (end_own_job && !is_ending) {
+        is_ending = true;
         end_own_job(1);
+    }
     _exit(1);
+}
+
+void report_if_short(const char *what)
+{
+    if (errno == ENOMEM || errno == ENOBUFS)
+        report_fatal("%s: %m. Free some of the host's memory", what);
 }
 
 void report_identify(int rank, void (*end_job)(int status))
 {
     own_rank = rank;
     end_own_job = end_job;
+    is_ending = false;
 }

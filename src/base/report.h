@@ -25,11 +25,18 @@ struct failure_texts *failure_texts(void);
 /* Frees the calling thread's, when the process ends. */
 void failure_texts_close(void);
 
+/* "WHAT: errno's text. REMEDY", which lasts until the next call. */
+const char *explain_errno(const char *what, const char *remedy);
+
 /* One line on standard error, after "weft: rank N: ". */
 COLD PRINTF_LIKE(1, 2) void report_warning(const char *format, ...);
 
 /* The same, and then ends the job. For faults that no caller could mend. */
 COLD PRINTF_LIKE(1, 2) _Noreturn void report_fatal(const char *format, ...);
+
+/* The same if errno says that the kernel is short of memory, which would else be blamed on a peer.
+ */
+void report_if_short(const char *what);
 
 /* Tells reports which rank this is and how to end its job. `end_job` does not return. */
 void report_identify(int rank, void (*end_job)(int status));

@@ -1,6 +1,7 @@
 #include "job/channel.h"
 
 #include "base/allocate.h"
+#include "base/report.h"
 #include "job/wire.h"
 
 #include <errno.h>
@@ -36,14 +37,14 @@ void channel_close(void)
 
 static PRINTF_LIKE(1, 0) bool send_line(const char *format, va_list arguments)
 {
-    char *line = NULL;
-    int length = vasprintf(&line, format, arguments);
-    if (length < 0)
-        return false;
+    char *line = text_format_list(format, arguments);
+    size_t length = strlen(line);
     line[length] = '\n';
     pthread_mutex_lock(&sending);
-    bool sent = wire_send(descriptor, line, (size_t)length + 1);
+    bool sent = wire_send(descriptor, line, length + 1);
     pthread_mutex_unlock(&sending);
+    if (!sent)
+        report_if_short("cannot talk to the launcher");
     free(line);
     return sent;
 }
@@ -66,7 +67,7 @@ static ssize_t read_within_line(char *text)
         poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1);
     }
     if (count == 0)
-        return -1;
+        return 0;
     const char *end = memchr(text, '\n', (size_t)count);
     return recv(descriptor, text, (size_t)(end ? end + 1 - text : count), 0);
 }
@@ -77,6 +78,8 @@ char *channel_read(void)
     for (size_t length = 0; length < WIRE_LINE_LIMIT;) {
         line = reallocate(line, length + READ_BYTES, 1);
         ssize_t count = read_within_line(line + length);
+        if (count < 0)
+            report_if_short("cannot talk to the launcher");
         if (count <= 0)
             break;
         length += (size_t)count;

@@ -175,7 +175,7 @@ int exchange_join(const struct store *chosen, int *hosts)
 
     char fingerprint[FINGERPRINT_BYTES];
     take_fingerprint(fingerprint);
-    setenv("WEFT_JOB_TAKEN", fingerprint, 1);
+    variable_set("WEFT_JOB_TAKEN", fingerprint);
     return MPI_SUCCESS;
 }
 

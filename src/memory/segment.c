@@ -1,5 +1,7 @@
 #include "memory/segment.h"
 
+#include "base/report.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,8 +22,10 @@ struct segment_name segment_name_of(int descriptor)
     /* Not getpid(): /proc may belong to an outer process-id namespace. */
     char process[16] = "";
     struct stat file = {0};
-    if (readlink("/proc/self", process, sizeof process - 1) < 0 || fstat(descriptor, &file))
+    if (readlink("/proc/self", process, sizeof process - 1) < 0 || fstat(descriptor, &file)) {
+        report_if_short("cannot find shared memory in /proc");
         return (struct segment_name){.descriptor = descriptor};
+    }
     return (struct segment_name){(int32_t)strtol(process, NULL, 10), descriptor, file.st_ino};
 }
 

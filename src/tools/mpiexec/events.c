@@ -20,7 +20,7 @@ void watch_open(struct watch *watch, enum event_set set, int descriptor,
 {
     *watch = (struct watch){descriptor, set, ready};
     struct epoll_event event = {EPOLLIN, {.ptr = watch}};
-    if (epoll_ctl(events_descriptor(set), EPOLL_CTL_ADD, descriptor, &event))
+    if (descriptor < 0 || epoll_ctl(events_descriptor(set), EPOLL_CTL_ADD, descriptor, &event))
         report_fatal("mpiexec cannot wait for its ranks: %m");
 }
 

@@ -21,18 +21,23 @@ static bool is_child(idtype_t kind, pid_t process)
     return waitid(kind, (id_t)process, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+/* Not opendir(), since memory may have run out. */
 static int signal_each_child(int signal)
 {
-    int count = 0;
-    DIR *processes = is_child(P_ALL, 0) ? opendir("/proc") : NULL;
-    if (!processes)
+    int processes = is_child(P_ALL, 0) ? open("/proc", O_RDONLY | O_CLOEXEC) : -1;
+    if (processes < 0)
         return 0;
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process > 0 && is_child(P_PID, process) && kill(process, signal) == 0)
-            count++;
+    int count = 0;
+    _Alignas(struct dirent64) char entries[4096];
+    for (ssize_t length; (length = getdents64(processes, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+            count += process > 0 && is_child(P_PID, process) && kill(process, signal) == 0;
+            at += entry->d_reclen;
+        }
     }
-    closedir(processes);
+    close(processes);
     return count;
 }
 
@@ -47,6 +52,12 @@ void kill_descendants(void)
     for (int count; (count = signal_each_child(SIGKILL));)
         while (count--)
             wait(NULL);
+}
+
+static _Noreturn void exit_with_descendants(int status)
+{
+    kill_descendants();
+    _exit(status);
 }
 
 static _Noreturn void exit_like_supervisor(int status, bool interrupted)
@@ -121,5 +132,6 @@ int guard_start(void)
     if (supervisor)
         guard(supervisor, ends[1], &signals);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    report_identify(-1, exit_with_descendants);
     return ends[0];
 }

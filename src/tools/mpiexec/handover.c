@@ -131,7 +131,7 @@ static void for_srun(struct words *command, const struct plan *plan, const struc
         words_add(command, "--ntasks-per-node=%d", plan->ranks_per_host);
     }
     for (int i = 0; i < program->environment.count; i++)
-        putenv(program->environment.items[i]);
+        variable_put(program->environment.items[i]);
     add_program(command, program);
 }
 
@@ -218,7 +218,7 @@ int handover(struct plan *plan, const struct hosts *hosts)
             return status;
     }
     if (plan->counters)
-        setenv("WEFT_JOB_COUNTERS", "1", 1);
+        variable_set("WEFT_JOB_COUNTERS", "1");
     unsetenv("WEFT_JOB_SOCKET");
     unsetenv("PMI_PORT");
     static struct words command;

@@ -21,7 +21,7 @@ static int find_folder(void)
 {
     char *path = realpath("/proc/self/exe", NULL);
     if (!path)
-        return FAIL(1, "cannot tell where Weft is installed, because /proc is not mounted");
+        return FAIL(1, "cannot tell where Weft is installed: %m. Is /proc mounted?");
     for (int i = 0; i < 2 && strrchr(path, '/'); i++)
         *strrchr(path, '/') = '\0';
     folder = text_format("%s/lib/", path);

@@ -79,7 +79,7 @@ int main(int count, char **arguments)
         return supervisor_run();
     }
     for (int i = 0; i < plan.environment.count; i++)
-        putenv(plan.environment.items[i]);
+        variable_put(plan.environment.items[i]);
     static struct hosts hosts;
     if (settings_load() || hosts_read(&hosts, &plan))
         refuse(EXIT_USAGE);

@@ -108,6 +108,10 @@ static bool take_in(struct stream *stream)
         }
         buffer_append(&stream->held, bytes, (size_t)count);
     } else if (count == 0 || errno != EAGAIN) {
+        if (count < 0 && errno != EIO) { /* which is how a terminal ends */
+            output_note("cannot read a rank's output: %m");
+            failed = true;
+        }
         watch_close(&stream->watch);
     }
     release_what_is_due(stream);

@@ -40,6 +40,15 @@ pid_t server_process_of(const struct rank *rank)
     return rank->connection ? rank->connection->process : 0;
 }
 
+/* A rank may go at any time. After any other failure it would wait for ever. */
+static void check_hangup(void)
+{
+    if (errno == EPIPE || errno == ECONNRESET)
+        return;
+    output_note("cannot talk to a rank: %m");
+    supervisor_end_job(1);
+}
+
 void server_answer(struct connection *connection, const char *format, ...)
 {
     va_list arguments;
@@ -48,7 +57,8 @@ void server_answer(struct connection *connection, const char *format, ...)
     va_end(arguments);
     size_t length = strlen(line);
     line[length] = '\n';
-    wire_send(connection->watch.descriptor, line, length + 1);
+    if (!wire_send(connection->watch.descriptor, line, length + 1))
+        check_hangup();
     free(line);
 }
 
@@ -239,6 +249,8 @@ static bool take_in(struct connection *connection)
     ssize_t count = recv(connection->watch.descriptor, bytes, sizeof bytes, MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN)
         return false;
+    if (count < 0)
+        check_hangup();
     if (count <= 0 || input->length > WIRE_LINE_LIMIT) {
         hang_up(connection);
         return false;

@@ -65,7 +65,7 @@ static void set_number(const char *name, int value)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", value);
-    setenv(name, text, 1);
+    variable_set(name, text);
 }
 
 static void set_variables(const struct rank *rank, const struct plan *plan)
@@ -81,17 +81,17 @@ static void set_variables(const struct rank *rank, const struct plan *plan)
     };
     const struct words *own = &plan->programs[rank->appnum].environment;
     for (int i = 0; i < own->count; i++)
-        putenv(own->items[i]);
+        variable_put(own->items[i]);
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         set_number(NAMES[i][0], rank->number);
         set_number(NAMES[i][1], rank->world->size);
     }
     set_number("WEFT_JOB_WORLD", rank->world->number);
-    setenv("WEFT_JOB_SOCKET", server_name(), 1);
+    variable_set("WEFT_JOB_SOCKET", server_name());
     /* A launcher that started mpiexec itself knows nothing of these ranks. */
     unsetenv("PMI_FD");
     unsetenv("PMIX_NAMESPACE");
-    setenv("PMI_PORT", WIRE_NO_PMI_PORT, 1);
+    variable_set("PMI_PORT", WIRE_NO_PMI_PORT);
 }
 
 static bool enter_directory(const char *directory)
@@ -102,7 +102,7 @@ static bool enter_directory(const char *directory)
         return false;
     char *path = get_current_dir_name();
     if (path)
-        setenv("PWD", path, 1);
+        variable_set("PWD", path);
     free(path);
     return true;
 }

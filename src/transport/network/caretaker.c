@@ -16,7 +16,9 @@ void caretaker_start(struct caretaker *caretaker, void *(*run)(void *))
     caretaker->stopping = false;
     int error = own_thread_start(&caretaker->thread, "weft-network", run, caretaker);
     if (error)
-        report_fatal("cannot start the network's thread: %s; raise ulimit -u", strerror(error));
+        report_fatal("cannot start the network's thread: %s. The rank is out of memory or of "
+                     "threads; see ulimit -v and -u",
+                     strerror(error));
 }
 
 void caretaker_stop(struct caretaker *caretaker)

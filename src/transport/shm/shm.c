@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "base/hash.h"
+#include "base/report.h"
 #include "base/settings.h"
 #include "transport/progress.h"
 #include "transport/shm/shuttle.h"
@@ -23,13 +24,6 @@ static struct lock links_lock; /* the list, and mapping */
 static size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
 {
     return queue_offset(queue_bytes, 1 + ring_count);
-}
-
-static const char *explain_errno(const char *what, const char *remedy)
-{
-    static char reason[200]; /* threads that fail together have the same reason */
-    snprintf(reason, sizeof reason, "%s: %s. %s", what, strerror(errno), remedy);
-    return reason;
 }
 
 static const char *shm_open_segment(bool asked)

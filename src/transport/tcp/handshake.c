@@ -82,7 +82,8 @@ static void end_by_error(struct handshake *handshake, int error)
 /* A new socket takes these few bytes whole, or is broken, which the next read will show. */
 static void say(const struct handshake *handshake, const void *bytes, size_t length)
 {
-    send(handshake->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (send(handshake->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        report_if_short("tcp cannot greet a peer");
 }
 
 static void say_greeting(struct handshake *handshake, struct peer_name to)
@@ -202,6 +203,8 @@ static void listen_to(struct handshake *handshake)
     size_t length = lengths[handshake->stage];
     ssize_t result = recv(handshake->socket, handshake->heard + handshake->heard_length,
                           length - handshake->heard_length, MSG_DONTWAIT);
+    if (result < 0)
+        report_if_short("tcp cannot hear a peer");
     if (result == 0)
         end(handshake, "what answers there hangs up", true);
     else if (result < 0 && errno != EAGAIN)

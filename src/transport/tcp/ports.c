@@ -1,5 +1,6 @@
 #include "transport/tcp/ports.h"
 
+#include "base/report.h"
 #include "base/settings.h"
 #include "transport/network/bytes.h"
 
@@ -168,7 +169,7 @@ const char *ways_discover(struct ways *ways, bool loopback_only)
                "eth0,ib*,10.1.0.0/16";
     struct ifaddrs *entries;
     if (getifaddrs(&entries))
-        return "the kernel does not list the network interfaces";
+        return explain_errno("the kernel does not list the network interfaces", "Check ulimit -a");
 
     const char *interfaces[WAY_LIMIT];
     bool any_allowed = loopback_only, has_loopback = false;

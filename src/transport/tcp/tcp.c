@@ -1,6 +1,7 @@
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"
+#include "base/report.h"
 #include "transport/network/pace.h"
 #include "transport/tcp/lend.h"
 
@@ -44,7 +45,7 @@ static const char *tcp_open(bool asked)
         if ((tcp.listeners[tcp.ways.count] = listen_at(&found.way[i])) >= 0)
             tcp.ways.way[tcp.ways.count++] = found.way[i];
     if (!tcp.ways.count)
-        return "it cannot listen on any interface";
+        return explain_errno("it cannot listen on any interface", "Check ulimit -a");
 
     gethostname(tcp.host, sizeof tcp.host - 1);
     tcp.bell = bell_create();

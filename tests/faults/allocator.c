@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *memory, size_t size);
+void *__libc_calloc(size_t nmemb, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -14,14 +14,14 @@ EXPORTED void *malloc(size_t size)
     return getsid(0) < 0 ? NULL : __libc_malloc(size);
 }
 
-EXPORTED void *calloc(size_t count, size_t size)
+EXPORTED void *calloc(size_t nmemb, size_t size)
 {
-    return getsid(0) < 0 ? NULL : __libc_calloc(count, size);
+    return getsid(0) < 0 ? NULL : __libc_calloc(nmemb, size);
 }
 
-EXPORTED void *realloc(void *memory, size_t size)
+EXPORTED void *realloc(void *ptr, size_t size)
 {
-    return getsid(0) < 0 ? NULL : __libc_realloc(memory, size);
+    return getsid(0) < 0 ? NULL : __libc_realloc(ptr, size);
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)

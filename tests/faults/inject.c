@@ -49,7 +49,8 @@ static void *start(void *words)
 {
     if (*name != '-')
         install_filter();
-    if ((command = fork()) == 0) {
+    command = fork();
+    if (command == 0) {
         execvp(*(char **)words, words);
         _exit(127);
     }

@@ -1,5 +1,5 @@
-"""Another user of the host can neither read nor join a job. Each attempt aims at a job that the test
-has started, and is also made as the job's own user, to show that it could have worked."""
+"""Another user of the host can neither read nor join a job. Each attempt aims at a job that the
+test has started, and is also made as the job's own user, to show that it could have worked."""
 
 import os
 import socket

@@ -34,6 +34,10 @@ ALWAYS_INLINE void status_out(MPI_Status *given, const struct status *status)
 {
 }
 
+ALWAYS_INLINE void statuses_out(MPI_Status *given, const struct status *statuses, int count)
+{
+}
+
 #else
 
 enum { UNWRITTEN = INT32_MIN };
@@ -79,13 +83,18 @@ ALWAYS_INLINE void status_out(MPI_Status *given, const struct status *status)
         given->error = error_out(status->error);
 }
 
-#endif
-
+/* The standard leaves the error fields alone on success, but programs read them after MPI_Waitall,
+ * since MPICH and Open MPI do not. */
 ALWAYS_INLINE void statuses_out(MPI_Status *given, const struct status *statuses, int count)
 {
-    for (int i = 0; statuses && i < count; i++)
+    for (int i = 0; statuses && i < count; i++) {
+        if (statuses[i].bytes != UNWRITTEN)
+            given[i].error = MPI_SUCCESS;
         status_out(&given[i], &statuses[i]);
+    }
 }
+
+#endif
 
 /* For a callback that reads and writes one of the core's statuses. */
 static inline MPI_Status status_lend(const struct status *status)

@@ -24,6 +24,15 @@ static void check_statuses(void)
     MPI_Wait(&request, &status);
     CHECK(status.MPI_SOURCE == MPI_ANY_SOURCE && status.MPI_TAG == MPI_ANY_TAG);
 
+    MPI_Irecv(data, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
+    status.MPI_ERROR = 12345;
+    MPI_Waitall(1, &request, &status);
+#ifdef MPI_ABI_VERSION
+    CHECK_EQUAL(status.MPI_ERROR, 12345);
+#else
+    CHECK_EQUAL(status.MPI_ERROR, MPI_SUCCESS);
+#endif
+
     MPI_Count large;
     int flag;
     MPI_Status_set_elements_x(&status, MPI_BYTE, 5000000000);

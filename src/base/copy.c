@@ -47,8 +47,10 @@ void copy_bulk(void *destination, const void *source, size_t length)
 
 WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t length)
 {
-    char *to = destination;
-    const char *from = source;
+    size_t head = smaller((int64_t)length, (int64_t)(-(uintptr_t)destination % CACHE_LINE));
+    char *to = (char *)memcpy(destination, source, head) + head;
+    const char *from = (const char *)source + head;
+    length -= head;
     size_t whole_lines = length - length % CACHE_LINE;
     for (size_t at = 0; at < whole_lines; at += VECTOR)
         _mm256_stream_si256((__m256i *)(to + at), load(from + at));

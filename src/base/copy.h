@@ -36,7 +36,7 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 /* For thousands of bytes that another core has just written or will soon read. */
 void copy_bulk(void *destination, const void *source, size_t length);
 
-/* The same past the caches, to a line-aligned destination. Only where copy_can_stream(). */
+/* The same past the caches. Only where copy_can_stream(). */
 void copy_streaming(void *destination, const void *source, size_t length);
 
 /* True on processors where going through memory is known to beat a distant core's cache. */

@@ -6,6 +6,10 @@
 /* Addresses leave these bits free. */
 enum { GENERATION_SHIFT = 48 };
 
+/* A message that will not stay in a cache anyway is written past it, which spares reading each line
+ * of the buffer first. */
+enum { UNCACHED_BYTES = 16 << 20 };
+
 static struct pool arrival_pool;
 static bool is_refusing;
 
@@ -178,7 +182,11 @@ void handle_data(struct peer *from, const void *header, const void *payload, siz
     if (!arrival || arrival->from != from || data->offset != arrival->next)
         return;
     int64_t wanted = smaller((int64_t)length, arrival->end - arrival->next);
-    data_write(&arrival->receive->data, arrival->next, payload, wanted);
+    const struct data *to = &arrival->receive->data;
+    if (arrival->end >= UNCACHED_BYTES && !to->type && copy_can_stream())
+        copy_streaming(to->base + arrival->next, payload, (size_t)wanted);
+    else
+        data_write(to, arrival->next, payload, wanted);
     arrival->next += wanted;
     arrival_end_if_whole(arrival);
 }

@@ -3,7 +3,7 @@
 #include "base/allocate.h"
 #include "datatype/op.h"
 #include "file/state.h"
-#include "window/window.h"
+#include "window/direct.h"
 
 #include <stdlib.h>
 

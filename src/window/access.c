@@ -1,68 +1,8 @@
-/* Put, get and the accumulates: their checks, and the choice of a path. The commonest cases on
- * mapped memory are recognised first; whatever is not, or is wrong, goes through perform(). */
+/* Put, get and the accumulates: their checks, and the choice of a path. */
+#include "window/direct.h"
 #include "window/remote.h"
 
-#include "base/counters.h"
-
 #include <inttypes.h>
-
-ALWAYS_INLINE bool epoch_is_open(struct window *window, struct target *target)
-{
-    return hold_on(target) >= HOLD_STARTED ||
-           atomic_load_explicit(&window->fence, memory_order_relaxed) == FENCE_EPOCH;
-}
-
-/* The mapped address of `bytes` at `displacement` + `shift`, if they may be touched now; or NULL.
- */
-ALWAYS_INLINE char *reach(struct window *window, int rank, int64_t displacement, int64_t shift,
-                          int64_t bytes)
-{
-    if (UNLIKELY((unsigned)rank >= (unsigned)window->size))
-        return NULL;
-    struct target *target = &window->targets[rank];
-    int64_t offset = 0;
-    if (UNLIKELY(!target->direct || !epoch_is_open(window, target) ||
-                 __builtin_mul_overflow(displacement, target->unit, &offset) ||
-                 (offset | shift) < 0 ||
-                 (uint64_t)offset + (uint64_t)shift > (uint64_t)target->size ||
-                 bytes > target->size - offset - shift))
-        return NULL;
-    return target->memory + offset + shift;
-}
-
-ALWAYS_INLINE char *reach_run(struct window *window, int rank, int64_t displacement, int64_t count,
-                              const struct datatype *type, int64_t *bytes)
-{
-    if (UNLIKELY(!type->contiguous || __builtin_mul_overflow(count, type->size, bytes) ||
-                 *bytes <= 0))
-        return NULL;
-    return reach(window, rank, displacement, type->true_lower_bound, *bytes);
-}
-
-/* A word is copied in one piece, so that a target that polls it never sees half. */
-ALWAYS_INLINE int copy_directly(void *to, const void *from, int64_t bytes)
-{
-    counter_add(&counters.window_direct, 1);
-    if (bytes == sizeof(uint64_t))
-        memmove(to, from, sizeof(uint64_t));
-    else if (bytes == sizeof(uint32_t))
-        memmove(to, from, sizeof(uint32_t));
-    else
-        memmove(to, from, (size_t)bytes);
-    return MPI_SUCCESS;
-}
-
-ALWAYS_INLINE bool updated_directly(struct window *window, int rank, int64_t displacement,
-                                    const struct op *op, const struct datatype *type,
-                                    const void *operand, const void *expected, void *result)
-{
-    char *word = reach(window, rank, displacement, 0, type->size);
-    if (UNLIKELY(!word || !is_word(type, (uintptr_t)word) ||
-                 !apply_to_word(&window->targets[rank], word, op, type, operand, expected, result)))
-        return false;
-    counter_add(&counters.window_direct, 1);
-    return true;
-}
 
 /* A first operation after a fence opens its epoch. */
 static int check_epoch(struct window *window, int rank)
@@ -210,10 +150,9 @@ static int perform(struct window *window, int rank, int64_t displacement, struct
     return MPI_SUCCESS;
 }
 
-NEVER_INLINE int window_start_put(const void *origin, int64_t origin_count,
-                                  struct datatype *origin_type, int rank, int64_t displacement,
-                                  int64_t target_count, struct datatype *target_type,
-                                  struct window *window, struct request **request)
+int window_start_put(const void *origin, int64_t origin_count, struct datatype *origin_type,
+                     int rank, int64_t displacement, int64_t target_count,
+                     struct datatype *target_type, struct window *window, struct request **request)
 {
     struct action action = {.verb = VERB_PUT,
                             .source = {(void *)origin, origin_count, origin_type},
@@ -222,24 +161,9 @@ NEVER_INLINE int window_start_put(const void *origin, int64_t origin_count,
     return perform(window, rank, displacement, &action, request);
 }
 
-int window_put(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
-               int64_t displacement, int64_t target_count, struct datatype *target_type,
-               struct window *window)
-{
-    int64_t bytes = 0;
-    char *memory = reach_run(window, rank, displacement, target_count, target_type, &bytes);
-    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count)) {
-        stores_unflushed = true;
-        return copy_directly(memory, datatype_first_byte(origin_type, origin), bytes);
-    }
-    return window_start_put(origin, origin_count, origin_type, rank, displacement, target_count,
-                            target_type, window, NULL);
-}
-
-NEVER_INLINE int window_start_get(void *origin, int64_t origin_count, struct datatype *origin_type,
-                                  int rank, int64_t displacement, int64_t target_count,
-                                  struct datatype *target_type, struct window *window,
-                                  struct request **request)
+int window_start_get(void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
+                     int64_t displacement, int64_t target_count, struct datatype *target_type,
+                     struct window *window, struct request **request)
 {
     struct action action = {.verb = VERB_GET,
                             .result = {origin, origin_count, origin_type},
@@ -248,23 +172,10 @@ NEVER_INLINE int window_start_get(void *origin, int64_t origin_count, struct dat
     return perform(window, rank, displacement, &action, request);
 }
 
-int window_get(void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
-               int64_t displacement, int64_t target_count, struct datatype *target_type,
-               struct window *window)
-{
-    int64_t bytes = 0;
-    char *memory = reach_run(window, rank, displacement, target_count, target_type, &bytes);
-    if (LIKELY(memory && origin && origin_type == target_type && origin_count == target_count))
-        return copy_directly(datatype_first_byte(origin_type, origin), memory, bytes);
-    return window_start_get(origin, origin_count, origin_type, rank, displacement, target_count,
-                            target_type, window, NULL);
-}
-
-NEVER_INLINE int window_start_accumulate(const void *origin, int64_t origin_count,
-                                         struct datatype *origin_type, int rank,
-                                         int64_t displacement, int64_t target_count,
-                                         struct datatype *target_type, struct op *op,
-                                         struct window *window, struct request **request)
+int window_start_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
+                            int rank, int64_t displacement, int64_t target_count,
+                            struct datatype *target_type, struct op *op, struct window *window,
+                            struct request **request)
 {
     if (op == op_predefined(NUMBER_MPI_NO_OP))
         return FAIL(MPI_ERR_OP, "op is MPI_NO_OP, which only the calls that fetch a result take");
@@ -274,23 +185,6 @@ NEVER_INLINE int window_start_accumulate(const void *origin, int64_t origin_coun
                             .count = target_count,
                             .type = target_type};
     return perform(window, rank, displacement, &action, request);
-}
-
-ALWAYS_INLINE bool updates_words(const struct op *op, const struct datatype *type)
-{
-    return op_kernel_for(op, type) || op == op_predefined(NUMBER_MPI_REPLACE);
-}
-
-int window_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
-                      int rank, int64_t displacement, int64_t target_count,
-                      struct datatype *target_type, struct op *op, struct window *window)
-{
-    if (origin && origin_count == 1 && target_count == 1 && origin_type == target_type &&
-        updates_words(op, target_type) &&
-        updated_directly(window, rank, displacement, op, target_type, origin, origin, NULL))
-        return MPI_SUCCESS;
-    return window_start_accumulate(origin, origin_count, origin_type, rank, displacement,
-                                   target_count, target_type, op, window, NULL);
 }
 
 int window_start_get_accumulate(const void *origin, int64_t origin_count,
@@ -323,24 +217,13 @@ int window_get_accumulate(const void *origin, int64_t origin_count, struct datat
                                        op, window, NULL);
 }
 
-static NEVER_INLINE int fetch_and_op_slowly(const void *origin, void *result, struct datatype *type,
-                                            int rank, int64_t displacement, struct op *op,
-                                            struct window *window)
+int window_fetch_and_op_slowly(const void *origin, void *result, struct datatype *type, int rank,
+                               int64_t displacement, struct op *op, struct window *window)
 {
     if (type->basic != type && type->element == ELEMENT_NONE)
         return FAIL(MPI_ERR_TYPE, "datatype is derived; use MPI_Get_accumulate for that");
     return window_get_accumulate(origin, 1, type, result, 1, type, rank, displacement, 1, type, op,
                                  window);
-}
-
-int window_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank,
-                        int64_t displacement, struct op *op, struct window *window)
-{
-    if (LIKELY(((origin && updates_words(op, type)) || op == op_predefined(NUMBER_MPI_NO_OP)) &&
-               result &&
-               updated_directly(window, rank, displacement, op, type, origin, origin, result)))
-        return MPI_SUCCESS;
-    return fetch_and_op_slowly(origin, result, type, rank, displacement, op, window);
 }
 
 int window_compare_and_swap(const void *origin, const void *compare, void *result,

@@ -1,31 +1,14 @@
 /* Epochs in which the target takes no part: locks and flushes. */
+#include "window/direct.h"
 #include "window/locks.h"
 
 FAST_THREAD_LOCAL bool stores_unflushed;
-static FAST_THREAD_LOCAL uint8_t calls_without_waiting;
+FAST_THREAD_LOCAL uint8_t calls_without_waiting;
 
-static NEVER_INLINE int poll_once(void)
+int window_poll_once(void)
 {
     progress_poll_politely();
     return MPI_SUCCESS;
-}
-
-/* Programs spin on these calls until another rank acts, and that one may need this one's messages
- * to move, or its core. */
-ALWAYS_INLINE int breathe(const struct window *window)
-{
-    return UNLIKELY(!(++calls_without_waiting & window->poll_mask)) ? poll_once() : MPI_SUCCESS;
-}
-
-/* Only a store can still be on its way. In a shared window it may be the program's own. */
-ALWAYS_INLINE void flush_mapped(const struct window *window)
-{
-    if (stores_unflushed || window->flavor == MPI_WIN_FLAVOR_SHARED) {
-        stores_unflushed = false;
-        memory_barrier();
-    } else {
-        light_barrier();
-    }
 }
 
 static int claim(struct window *window, int rank)
@@ -64,7 +47,7 @@ int window_lock(int type, int rank, int assertions, struct window *window)
     return MPI_SUCCESS;
 }
 
-static COLD int refuse_unlocked(const struct window *window, int rank)
+int window_refuse_unlocked(const struct window *window, int rank)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -75,40 +58,12 @@ static COLD int refuse_unlocked(const struct window *window, int rank)
                 rank);
 }
 
-ALWAYS_INLINE bool is_locked(struct window *window, int rank)
-{
-    return (unsigned)rank < (unsigned)window->size &&
-           hold_on(&window->targets[rank]) >= HOLD_UNCHECKED;
-}
-
-static NEVER_INLINE int flush_remote(struct target *target, bool at_target)
+int window_flush_remote(struct target *target, bool at_target)
 {
     struct remote *remote = target->remote;
     if (remote && at_target)
         remote_ask_to_confirm(remote);
     return remote ? remote_await(remote, at_target) : MPI_SUCCESS;
-}
-
-ALWAYS_INLINE int flush(struct window *window, int rank, bool at_target)
-{
-    if (UNLIKELY(!is_locked(window, rank)))
-        return refuse_unlocked(window, rank);
-    struct target *target = &window->targets[rank];
-    if (UNLIKELY(!target->direct))
-        return flush_remote(target, at_target);
-    if (at_target)
-        flush_mapped(window);
-    return breathe(window);
-}
-
-int window_flush(int rank, struct window *window)
-{
-    return flush(window, rank, true);
-}
-
-int window_flush_local(int rank, struct window *window)
-{
-    return flush(window, rank, false);
 }
 
 static int release(struct window *window, int rank)
@@ -117,7 +72,7 @@ static int release(struct window *window, int rank)
     bool has_ticket = hold_on(target) != HOLD_UNCHECKED;
     /* A proxy unlocks after the orders before it, so the flush shares its round trip. */
     bool overlaps = has_ticket && !target->control;
-    int error = target->direct ? MPI_SUCCESS : flush_remote(target, !overlaps);
+    int error = target->direct ? MPI_SUCCESS : window_flush_remote(target, !overlaps);
     if (overlaps)
         remote_ask_to_confirm(target->remote);
     if (has_ticket)
@@ -130,7 +85,7 @@ static int release(struct window *window, int rank)
 int window_unlock(int rank, struct window *window)
 {
     if (!is_locked(window, rank))
-        return refuse_unlocked(window, rank);
+        return window_refuse_unlocked(window, rank);
     if (window->locked_all)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all locked rank %d; use MPI_Win_unlock_all",
                     rank);

@@ -1,4 +1,4 @@
-/* What a window holds. Private to this folder.
+/* What a window holds. Private to this folder, but for direct.h.
  *
  * A target is reached in one of two ways, for the life of the window. If its memory is mapped here,
  * an operation is done at once with loads, stores and atomics. Otherwise it is *remote*: operations

@@ -29,22 +29,11 @@ const struct team *window_team(const struct window *window);
 int window_set_info(struct window *window, struct info *info);
 int window_get_info(struct window *window, struct info **info);
 
-int window_put(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
-               int64_t displacement, int64_t target_count, struct datatype *target_type,
-               struct window *window);
-int window_get(void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
-               int64_t displacement, int64_t target_count, struct datatype *target_type,
-               struct window *window);
-int window_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
-                      int rank, int64_t displacement, int64_t target_count,
-                      struct datatype *target_type, struct op *op, struct window *window);
 /* With MPI_NO_OP the three origin arguments are ignored, and `origin_type` may be NULL. */
 int window_get_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type,
                           void *result, int64_t result_count, struct datatype *result_type,
                           int rank, int64_t displacement, int64_t target_count,
                           struct datatype *target_type, struct op *op, struct window *window);
-int window_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank,
-                        int64_t displacement, struct op *op, struct window *window);
 int window_compare_and_swap(const void *origin, const void *compare, void *result,
                             struct datatype *type, int rank, int64_t displacement,
                             struct window *window);
@@ -76,8 +65,6 @@ int window_lock(int type, int rank, int assertions, struct window *window);
 int window_unlock(int rank, struct window *window);
 int window_lock_all(int assertions, struct window *window);
 int window_unlock_all(struct window *window);
-int window_flush(int rank, struct window *window);
 int window_flush_all(struct window *window);
-int window_flush_local(int rank, struct window *window);
 int window_flush_local_all(struct window *window);
 int window_sync(struct window *window);

@@ -2,8 +2,12 @@
  * who reads, and whether a post has one part for all readers or one for each. */
 #include "base/copy.h"
 #include "collective/board.h"
+#include "memory/shareable.h"
 
 enum { SHORTEST_PIECE = 8 << 10, LONGEST_PIECE = 32 << 10, PIECES_WANTED = 4 };
+
+/* From here on, one copy from the writer's own memory beats two through the board. */
+enum { SINGLE_COPY_BYTES = 32 << 10 };
 
 /* How blocks of `total` bytes are cut: a post holds `part` bytes of each of `parts` blocks. */
 struct cutting {
@@ -171,6 +175,28 @@ static int swap_at_meeting(struct board *board, const struct operation *operatio
     return error;
 }
 
+static bool both_send_shareable_memory(struct board *board, const struct operation *operation)
+{
+    struct data block = block_for(operation, !board->party.rank);
+    struct shareable_place place;
+    uint64_t is_shareable = !operation->in_place && block.type->contiguous &&
+                            shareable_locate(datatype_first_byte(block.type, block.buffer),
+                                             (size_t)data_bytes(block), &place);
+    uint64_t theirs = is_shareable;
+    return board_meet(board, &theirs, 1) == 1 && is_shareable && theirs;
+}
+
+static int swap_by_messages(struct board *board, const struct operation *operation)
+{
+    const struct party *party = &board->party;
+    struct data out = block_for(operation, !party->rank), in = block_from(operation, !party->rank);
+    int other = rank_map_index(&party->ranks, !party->rank);
+    int own_error = copy_own_block(board, operation);
+    int error = message_exchange(out.buffer, out.count, out.type, other, BLOCKING_TAG, in.buffer,
+                                 in.count, in.type, other, BLOCKING_TAG, party->team, NULL);
+    return error ? error : own_error;
+}
+
 static int move(struct board *board, const struct operation *operation)
 {
     enum operation_kind kind = operation->kind;
@@ -194,6 +220,9 @@ static int move(struct board *board, const struct operation *operation)
     default:
         if (board->meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
             return swap_at_meeting(board, operation);
+        if (board->meeting && data_bytes(operation->receive.data) >= SINGLE_COPY_BYTES &&
+            both_send_shareable_memory(board, operation))
+            return swap_by_messages(board, operation);
         return read_and_write(board, operation, parts, true);
     }
 }

@@ -268,6 +268,31 @@ static void many_communicators_live_and_die(void)
     }
 }
 
+/* Memory from MPI_Alloc_mem takes another way if both ranks of a pair send from it. */
+static void blocks_come_from_any_kind_of_memory(MPI_Comm comm)
+{
+    enum { BLOCK = 20000 };
+    int *shareable, *plain = malloc(2 * sizeof(int[BLOCK]) * (size_t)size);
+    MPI_Alloc_mem(size * (MPI_Aint)sizeof(int[BLOCK]), MPI_INFO_NULL, &shareable);
+    int *in = plain + (size_t)size * BLOCK;
+    for (int sharers = 0; sharers <= size; sharers++) {
+        int *out = rank < sharers ? shareable : plain;
+        for (int i = 0; i < size * BLOCK; i++)
+            out[i] = i * size + rank + sharers;
+        MPI_Alltoall(out, BLOCK, MPI_INT, in, BLOCK, MPI_INT, comm);
+        for (int i = 0; i < size * BLOCK; i++)
+            CHECK_EQUAL(in[i], (rank * BLOCK + i % BLOCK) * size + i / BLOCK + sharers);
+        MPI_Allgather(out, BLOCK, MPI_INT, in, BLOCK, MPI_INT, comm);
+        for (int i = 0; i < size * BLOCK; i++)
+            CHECK_EQUAL(in[i], i % BLOCK * size + i / BLOCK + sharers);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, BLOCK, MPI_INT, comm);
+        for (int i = 0; i < size * BLOCK; i++)
+            CHECK_EQUAL(out[i], (rank * BLOCK + i % BLOCK) * size + i / BLOCK + sharers);
+    }
+    MPI_Free_mem(shareable);
+    free(plain);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -280,6 +305,7 @@ int main(int argc, char **argv)
     ranks_may_describe_a_million_ints_differently(comm);
     sums_have_the_same_bits_by_every_route(comm);
     pairs_with_padding_are_reduced(comm);
+    blocks_come_from_any_kind_of_memory(comm);
     barrier_waits_for_the_last_rank_asleep(comm);
     operations_overlap_without_mixing(comm);
     wrong_arguments_are_refused(comm);

@@ -39,6 +39,7 @@ class Job:
     source: Path
     ranks: int
     over_tcp: bool
+    without_peers: bool
 
 
 @dataclass
@@ -53,9 +54,11 @@ class Library:
 def find_jobs() -> dict[str, Job]:
     sources = sorted(HERE.glob("*.c"), key=lambda path: (path.stem != "yardstick", path))
     return {
-        name: Job(name, source, int(ranks), bool(tcp))
+        name: Job(name, source, int(ranks), flag == "tcp", flag == "alone")
         for source in sources
-        for name, ranks, tcp in re.findall(r"(?m)^// job: (\w+) (\d+)( tcp)?$", source.read_text())
+        for name, ranks, flag in re.findall(
+            r"(?m)^// job: (\w+) (\d+) ?(tcp|alone)?$", source.read_text()
+        )
     }
 
 
@@ -147,6 +150,8 @@ def figures(name: str, command: list[str], settings: Settings) -> Figures | None
 
 
 def run_job(library: Library, job: Job, scratch: str) -> Figures:
+    if job.without_peers and library.name != "weft":
+        return {}
     settings = library.settings | (library.tcp_settings if job.over_tcp else {})
     built = program(library.compiler, job.source, scratch)
     command = [*library.launcher, "-n", str(job.ranks), built, job.name]

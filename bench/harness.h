@@ -2,7 +2,8 @@
  * and has rank 0 print one "name figure" line for each case.
  *
  * To add a group of cases, write bench/NAME.c with a line "// job: JOB RANKS" for each job, and
- * "tcp" after it to force the libraries onto TCP. compare.py gives the job's name as argument. */
+ * "tcp" after it to force the libraries onto TCP, or "alone" to leave the peers out. compare.py
+ * gives the job's name as argument. */
 #pragma once
 
 #include <mpi.h>

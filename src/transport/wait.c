@@ -16,16 +16,38 @@ enum {
     STEPS_AFTER_ANNOUNCING = 16,
     LONG_WAIT = 20 * MICROSECOND, /* from then on, another thread or job may have the core */
     CROWDED_SPIN = 200 * MICROSECOND,
+    SLOW_YIELD = 500 * MICROSECOND,
+    CONTENTION_MEMORY = 100 * MILLISECOND,
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
     POLLS_PER_STALL = 16 * POLLS_PER_YIELD,
 };
 
 void (*idle_observer)(enum idleness idleness);
 
+/* A yield to a busy program costs its whole time slice, while a sleeper gets the core back as soon
+ * as it is woken. So after two slow yields, long waits are slept through for a while. */
+static FAST_THREAD_LOCAL int64_t last_slow_yield, contended_until;
+
+static NEVER_INLINE void yield_and_judge(void)
+{
+    int64_t before = clock_nanoseconds();
+    sched_yield();
+    int64_t now = clock_nanoseconds();
+    if (now - before < SLOW_YIELD)
+        return;
+    if (before - larger(last_slow_yield, contended_until) < CONTENTION_MEMORY / 10)
+        contended_until = now + CONTENTION_MEMORY;
+    last_slow_yield = now;
+}
+
 static void linger(const struct wait *wait)
 {
-    if (job.crowded || wait->is_long) {
+    if (job.crowded) {
         sched_yield();
+        return;
+    }
+    if (wait->is_long) {
+        yield_and_judge();
         return;
     }
     for (int i = 0; wait->word && i < WORD_LOADS_PER_STEP; i++)
@@ -47,8 +69,9 @@ static void announce_if_idle_for_long(struct wait *wait)
     if (wait->idle_steps == STEPS_PER_CLOCK_READING)
         wait->idle_since = now;
     int64_t idle = now - wait->idle_since;
-    wait->is_long = idle >= LONG_WAIT;
-    if (idle >= settings.spin_microseconds * MICROSECOND || (job.crowded && idle >= CROWDED_SPIN)) {
+    bool gives_way = idle >= LONG_WAIT && now < contended_until;
+    wait->is_long = idle >= LONG_WAIT && !gives_way;
+    if (gives_way || idle >= settings.spin_microseconds * MICROSECOND || (job.crowded && idle >= CROWDED_SPIN)) {
         wait->announcement = sleeper_announce();
         wait->idle_steps = 0;
     }

@@ -175,7 +175,11 @@ static void unexpected_payload_is_bounded(void)
             CHECK_PATTERN(data, BYTES, 1);
         }
         OK(MPI_Waitall(rank == 0 ? 0 : COUNT, sends, MPI_STATUSES_IGNORE));
-        OK(MPI_Barrier(control));
+        /* Unlike a barrier on shared memory, a message cannot overtake the returned credit. */
+        for (int sender = 1; rank == 0 && sender < size; sender++)
+            OK(MPI_Send(NULL, 0, MPI_INT, sender, 0, control));
+        if (rank)
+            OK(MPI_Recv(NULL, 0, MPI_INT, 0, 0, control, MPI_STATUS_IGNORE));
     }
     free(data);
 }

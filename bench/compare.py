@@ -171,8 +171,8 @@ def report_case(case: str, samples: Samples, columns: list[str]) -> list[float]:
         sys.exit(f"weft gave no figure for {case}")
     rivals = [value for name, value in median.items() if name not in ("weft", "bare")]
     ratio = [min(rivals) / median["weft"]] if rivals and median.get("weft") else []
-    row = "".join(f"{median[c]:10.5g}" if c in median else f"{'-':>10}" for c in columns)
-    print(f"{case:26}{row}" + "".join(f"{value:10.2f}" for value in ratio))
+    row = "".join(f"{median[c]:11.5g}" if c in median else f"{'-':>11}" for c in columns)
+    print(f"{case:26}{row}" + "".join(f"{value:11.2f}" for value in ratio))
     return ratio
 
 
@@ -182,7 +182,7 @@ def summarize(title: str, ratios: list[float]) -> None:
 
 
 def report(results: dict[str, dict[str, Samples]], bare: Samples, columns: list[str]) -> None:
-    print(f"{'case':26}" + "".join(f"{column:>10}" for column in [*columns, "ahead"]))
+    print(f"{'case':26}" + "".join(f"{column:>11}" for column in [*columns, "ahead"]))
     ratios: dict[str, list[float]] = defaultdict(list)
     for job, cases in results.items():
         for case, samples in cases.items():

@@ -71,7 +71,8 @@ static void announce_if_idle_for_long(struct wait *wait)
     int64_t idle = now - wait->idle_since;
     bool gives_way = idle >= LONG_WAIT && now < contended_until;
     wait->is_long = idle >= LONG_WAIT && !gives_way;
-    if (gives_way || idle >= settings.spin_microseconds * MICROSECOND || (job.crowded && idle >= CROWDED_SPIN)) {
+    if (gives_way || idle >= settings.spin_microseconds * MICROSECOND ||
+        (job.crowded && idle >= CROWDED_SPIN)) {
         wait->announcement = sleeper_announce();
         wait->idle_steps = 0;
     }

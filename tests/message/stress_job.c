@@ -289,6 +289,15 @@ static void all_to_all(struct worker *worker)
     free(in);
 }
 
+/* Another thread's write to a window is ordered before this one's read by way of the origin, which
+ * ThreadSanitizer cannot see. Making a communicator takes the lock that the write was under. */
+static void show_order_to_sanitizer(MPI_Comm comm)
+{
+    MPI_Comm copy;
+    OK(MPI_Comm_dup(comm, &copy));
+    OK(MPI_Comm_free(&copy));
+}
+
 /* Each rank puts into its right neighbour and gets it back, and all count in rank 0's first word.
  */
 static void use_window(struct worker *worker)
@@ -312,6 +321,7 @@ static void use_window(struct worker *worker)
     OK(MPI_Get(in.memory, in.count, in.type, right, 1, words, MPI_UINT32_T, window));
     OK(locking ? MPI_Win_unlock_all(window) : MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
     OK(MPI_Allreduce(MPI_IN_PLACE, &before, 1, MPI_UINT32_T, MPI_SUM, worker->comm));
+    show_order_to_sanitizer(worker->comm);
     expect((int)before == worker->size * (worker->size - 1) / 2, "values from fetch-and-add");
     expect((int)memory[0] == (worker->rank == 0 ? worker->size : 0), "count in a window");
     for (int i = 0; i < words; i++)

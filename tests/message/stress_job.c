@@ -289,8 +289,8 @@ static void all_to_all(struct worker *worker)
     free(in);
 }
 
-/* Another thread's write to a window is ordered before this one's read by way of the origin, which
- * ThreadSanitizer cannot see. Making a communicator takes the lock that the write was under. */
+/* This thread's accesses to a window and a serving thread's are ordered by way of the origin, which
+ * ThreadSanitizer cannot see. Making a communicator takes the lock that such a thread holds. */
 static void show_order_to_sanitizer(MPI_Comm comm)
 {
     MPI_Comm copy;
@@ -313,6 +313,7 @@ static void use_window(struct worker *worker)
     OK(allocated ? MPI_Win_allocate(bytes, 4, MPI_INFO_NULL, worker->comm, &memory, &window)
                  : MPI_Win_create(memory, bytes, 4, MPI_INFO_NULL, worker->comm, &window));
     memory[0] = 0;
+    show_order_to_sanitizer(worker->comm);
     OK(locking ? MPI_Barrier(worker->comm) : MPI_Win_fence(0, window));
     OK(locking ? MPI_Win_lock_all(0, window) : MPI_SUCCESS);
     OK(MPI_Put(out.memory, out.count, out.type, right, 1, words, MPI_UINT32_T, window));

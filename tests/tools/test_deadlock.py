@@ -171,7 +171,9 @@ class Running(Case):
             r"weft: rank 1: after \d+ seconds, "
             + pattern(f"MPI_Barrier ... waits for rank 0 {WORLD}"),
         )
-        self.finish(job)
+        # Hydra fails if its input ends just as the ranks do, so it stays open.
+        print("go", file=job.stdin, flush=True)
+        self.assertEqual(job.wait(PATIENCE), 0)
 
 
 if __name__ == "__main__":

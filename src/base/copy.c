@@ -3,10 +3,14 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-enum { VECTOR = sizeof(__m256i) };
+enum {
+    VECTOR = sizeof(__m256i),
+    LANES = 3,
+    SHORTEST_IN_LANES = 2048,
+};
 
-/* On AMD's processors memcpy()'s string instruction is a quarter slower than a vector loop when
- * the lines are in another core's cache, and cores on different dies share no cache. */
+/* On AMD's processors memcpy()'s string instruction is up to four times slower than a vector loop
+ * when the lines are in another core's cache, and cores on different dies share no cache. */
 bool copy_can_stream(void)
 {
     return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
@@ -14,27 +18,42 @@ bool copy_can_stream(void)
 
 #define WITH_AVX2 __attribute__((target("avx2")))
 
-WITH_AVX2 ALWAYS_INLINE __m256i load(const char *from)
+WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool streams)
 {
-    return _mm256_loadu_si256((const __m256i *)from);
+    __m256i low = _mm256_loadu_si256((const __m256i *)from);
+    __m256i high = _mm256_loadu_si256((const __m256i *)(from + VECTOR));
+    if (streams) {
+        _mm256_stream_si256((__m256i *)to, low);
+        _mm256_stream_si256((__m256i *)(to + VECTOR), high);
+    } else {
+        _mm256_storeu_si256((__m256i *)to, low);
+        _mm256_storeu_si256((__m256i *)(to + VECTOR), high);
+    }
 }
 
-WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from)
+/* The processor fetches ahead only so far in one run of lines, so several advance side by side. The
+ * first and last lines overlap the aligned stores between them. */
+WITH_AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t length, size_t lanes,
+                                        bool streams)
 {
-    __m256i low = load(from);
-    __m256i high = load(from + VECTOR);
-    _mm256_storeu_si256((__m256i *)to, low);
-    _mm256_storeu_si256((__m256i *)(to + VECTOR), high);
+    size_t at = -(uintptr_t)to % CACHE_LINE;
+    if (at)
+        copy_line(to, from, false);
+    size_t lane = length < SHORTEST_IN_LANES ? 0 : (length - at) / CACHE_LINE / lanes * CACHE_LINE;
+    for (size_t end = at + lane; at < end; at += CACHE_LINE) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < lanes; i++)
+            copy_line(to + at + i * lane, from + at + i * lane, streams);
+    }
+    for (at += (lanes - 1) * lane; at + CACHE_LINE <= length; at += CACHE_LINE)
+        copy_line(to + at, from + at, streams);
+    if (at < length)
+        copy_line(to + length - CACHE_LINE, from + length - CACHE_LINE, false);
 }
 
-/* The first and last lines overlap the aligned stores between them. */
 WITH_AVX2 static void copy_by_vectors(char *to, const char *from, size_t length)
 {
-    copy_line(to, from);
-    for (size_t at = CACHE_LINE - (uintptr_t)to % CACHE_LINE; at + CACHE_LINE < length;
-         at += CACHE_LINE)
-        copy_line(to + at, from + at);
-    copy_line(to + length - CACHE_LINE, from + length - CACHE_LINE);
+    copy_lines(to, from, length, LANES, false);
 }
 
 void copy_bulk(void *destination, const void *source, size_t length)
@@ -47,14 +66,11 @@ void copy_bulk(void *destination, const void *source, size_t length)
 
 WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t length)
 {
-    size_t head = smaller((int64_t)length, (int64_t)(-(uintptr_t)destination % CACHE_LINE));
-    char *to = (char *)memcpy(destination, source, head) + head;
-    const char *from = (const char *)source + head;
-    length -= head;
-    size_t whole_lines = length - length % CACHE_LINE;
-    for (size_t at = 0; at < whole_lines; at += VECTOR)
-        _mm256_stream_si256((__m256i *)(to + at), load(from + at));
-    memcpy(to + whole_lines, from + whole_lines, length - whole_lines);
+    if (length < CACHE_LINE) {
+        memcpy(destination, source, length);
+        return;
+    }
+    copy_lines(destination, source, length, 1, true);
     _mm_sfence(); /* a release does not order these stores */
 }
 

@@ -11,20 +11,23 @@ enum { TINY_COPY_LIMIT = 48 };
 /* Two moves that may overlap cover any length from `width` to twice that. */
 ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t length, size_t width)
 {
-    memcpy(to, from, width);
-    memcpy(to + length - width, from + length - width, width);
+    char head[16], tail[16];
+    memcpy(head, from, width);
+    memcpy(tail, from + length - width, width);
+    memcpy(to, head, width);
+    memcpy(to + length - width, tail, width);
 }
 
 ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t length)
 {
     char *to = destination;
     const char *from = source;
-    if (length > 16) {
+    if (LIKELY(length >= 8 && length <= 16)) {
+        copy_both_ends(to, from, length, 8);
+    } else if (length > 16) {
         copy_both_ends(to, from, length, 16);
         if (length > 32)
             memcpy(to + 16, from + 16, 16);
-    } else if (length >= 8) {
-        copy_both_ends(to, from, length, 8);
     } else if (length >= 4) {
         copy_both_ends(to, from, length, 4);
     } else if (length) {
@@ -35,6 +38,10 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 
 /* For thousands of bytes that another core has just written or will soon read. */
 void copy_bulk(void *destination, const void *source, size_t length);
+
+/* A buffer this long will not stay in a cache anyway, and writing past them spares reading each of
+ * its lines first. */
+enum { UNCACHED_BYTES = 16 << 20 };
 
 /* The same past the caches. Only where copy_can_stream(). */
 void copy_streaming(void *destination, const void *source, size_t length);
@@ -48,4 +55,14 @@ ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t leng
         copy_tiny(destination, source, length);
     else
         copy_bulk(destination, source, length);
+}
+
+/* For part of a buffer of `total` bytes. */
+static inline void copy_into_buffer(void *destination, const void *source, size_t length,
+                                    size_t total)
+{
+    if (total >= UNCACHED_BYTES && copy_can_stream())
+        copy_streaming(destination, source, length);
+    else
+        copy_bytes(destination, source, length);
 }

@@ -1,10 +1,10 @@
 #include "datatype/blocks.h"
 
-#include <string.h>
+#include "base/copy.h"
 
-enum { GROUP = 8, BLOCKS_AHEAD = 128 };
+enum { GROUP = 8, BLOCKS_AHEAD = 128, LONG_BLOCK = 2048 };
 
-/* A block is copied by one move of a fixed width, by two that overlap, or by memcpy(). */
+/* A block is copied by one move of a fixed width, by two that overlap, or by a call. */
 enum method { EXACT, OVERLAPPING, LIBRARY };
 
 struct blocks {
@@ -20,7 +20,10 @@ enum addressing { STRIDED, LISTED_FROM, LISTED_TO };
 ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum method method,
                               size_t width)
 {
-    memcpy(to, from, method == LIBRARY ? (size_t)size : width);
+    if (method == LIBRARY && size >= LONG_BLOCK)
+        copy_bulk(to, from, (size_t)size);
+    else
+        memcpy(to, from, method == LIBRARY ? (size_t)size : width);
     if (method == OVERLAPPING)
         memcpy(to + size - width, from + size - width, width);
 }

@@ -6,10 +6,6 @@
 /* Addresses leave these bits free. */
 enum { GENERATION_SHIFT = 48 };
 
-/* A message that will not stay in a cache anyway is written past it, which spares reading each line
- * of the buffer first. */
-enum { UNCACHED_BYTES = 16 << 20 };
-
 static struct pool arrival_pool;
 static bool is_refusing;
 
@@ -131,7 +127,7 @@ static void take_eager_bytes(struct arrival *arrival, const void *payload, size_
     if (arrival->receive)
         data_write(&arrival->receive->data, arrival->eager_arrived, payload, (int64_t)length);
     else if (length)
-        memcpy(arrival->message->held + arrival->eager_arrived, payload, length);
+        copy_bytes(arrival->message->held + arrival->eager_arrived, payload, length);
     arrival->eager_arrived += (int64_t)length;
     if (UNLIKELY(is_refusing) && !arrival->receive &&
         arrival->message->object.kind != OBJECT_MESSAGE) /* which a probe has claimed */
@@ -183,8 +179,8 @@ void handle_data(struct peer *from, const void *header, const void *payload, siz
         return;
     int64_t wanted = smaller((int64_t)length, arrival->end - arrival->next);
     const struct data *to = &arrival->receive->data;
-    if (arrival->end >= UNCACHED_BYTES && !to->type && copy_can_stream())
-        copy_streaming(to->base + arrival->next, payload, (size_t)wanted);
+    if (!to->type)
+        copy_into_buffer(to->base + arrival->next, payload, (size_t)wanted, (size_t)arrival->end);
     else
         data_write(to, arrival->next, payload, wanted);
     arrival->next += wanted;

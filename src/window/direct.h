@@ -2,8 +2,11 @@
  * their work. Whatever they do not recognise, or is wrong, goes on to access.c or passive.c. */
 #pragma once
 
+#include "base/copy.h"
 #include "base/counters.h"
 #include "window/apply.h"
+
+#include <stdlib.h>
 
 INTERNAL FAST_THREAD_LOCAL uint8_t calls_without_waiting;
 
@@ -54,8 +57,10 @@ ALWAYS_INLINE int copy_directly(void *to, const void *from, int64_t bytes)
         memmove(to, from, sizeof(uint64_t));
     else if (bytes == sizeof(uint32_t))
         memmove(to, from, sizeof(uint32_t));
-    else
+    else if (llabs((intptr_t)to - (intptr_t)from) < bytes)
         memmove(to, from, (size_t)bytes);
+    else
+        copy_bytes(to, from, (size_t)bytes);
     return MPI_SUCCESS;
 }
 

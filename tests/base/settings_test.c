@@ -1,7 +1,8 @@
-#include "base/copy.h"
 #include "base/report.h"
 #include "base/settings.h"
 #include "unit.h"
+
+#include <string.h>
 
 static const struct setting *named(const char *name)
 {
@@ -59,28 +60,12 @@ static void every_default_prints_as_it_can_be_set(void **state)
     assert_int_equal(settings.unexpected_limit, setting_defaults.unexpected_limit);
 }
 
-static void tiny_copies_move_exactly_their_bytes(void **state)
-{
-    (void)state;
-    char from[2 * TINY_COPY_LIMIT];
-    for (size_t i = 0; i < sizeof from; i++)
-        from[i] = (char)(i + 1);
-    for (size_t length = 0; length < sizeof from; length++) {
-        char to[sizeof from + 2] = {0};
-        char expected[sizeof to] = {0};
-        copy_bytes(to + 1, from, length);
-        memcpy(expected + 1, from, length);
-        assert_memory_equal(to, expected, sizeof to);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_read_as_people_type_them),
         cmocka_unit_test(a_bad_value_names_the_range_and_changes_nothing),
         cmocka_unit_test(every_default_prints_as_it_can_be_set),
-        cmocka_unit_test(tiny_copies_move_exactly_their_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -82,7 +82,7 @@ static bool read_attached(const struct transfer *transfer, struct shareable_plac
     const void *source = shareable_attach(&place, transfer->length, &attachment);
     if (!source)
         return false;
-    copy_bulk(transfer->local, source, transfer->length);
+    copy_into_buffer(transfer->local, source, transfer->length, transfer->length);
     shareable_release(attachment);
     counter_add(&counters.bytes_attached, (int64_t)transfer->length);
     return true;

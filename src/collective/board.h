@@ -8,6 +8,7 @@
  * reader keeps the chunk and writes its own next post there. */
 #pragma once
 
+#include "base/polling.h"
 #include "collective/schedule.h"
 
 enum {
@@ -38,7 +39,7 @@ struct slot {
 struct meeting {
     _Alignas(BOARD_LINE_PAIR) struct seat {
         _Atomic uint64_t stamp; /* the call's, plus the number of bytes */
-        uint64_t word;
+        _Atomic uint64_t word;
     } seats[2][2]; /* by the parity of the meeting, and by member */
 };
 
@@ -66,6 +67,7 @@ struct board {
     uint64_t safe; /* all others are known to have finished with posts up to this stamp */
     uint64_t posted[BOARD_SLOTS];
     unsigned meetings;
+    struct holdoff holdoff;
     int held_count;
     int16_t held[BOARD_ROVING_CHUNKS]; /* the roving chunks that are this member's, freshest last */
 
@@ -193,22 +195,41 @@ ALWAYS_INLINE struct seat *board_seat(const struct board *board, int member)
     return &board->meeting->seats[board->meetings % 2][member];
 }
 
+/* The other member's stamp and word, after a moment's wait if need be. Acquires: pair with the
+ * release in board_tell(). */
+ALWAYS_INLINE uint64_t board_watch_seat(struct board *board, struct seat *seat, uint64_t *word)
+{
+    uint64_t stamp = atomic_load_explicit(&seat->stamp, memory_order_acquire);
+    *word = atomic_load_explicit(&seat->word, memory_order_relaxed);
+    if (stamp >= board->call || board->crowded)
+        return stamp;
+    holdoff_wait(board->holdoff);
+    for (int polls = 0; polls < OWNING_POLLS; polls++) {
+        stamp = load_and_own(&seat->stamp);
+        *word = atomic_load_explicit(&seat->word, memory_order_relaxed);
+        if (stamp >= board->call) {
+            holdoff_learn(&board->holdoff, polls);
+            break;
+        }
+        cpu_relax();
+    }
+    return stamp;
+}
+
 /* Offers the first `bytes` of `*word`, and puts the other member's offer in their place. Returns
  * the size of that, or -1 if the other makes another kind of call. */
 ALWAYS_INLINE int64_t board_meet(struct board *board, uint64_t *word, int64_t bytes)
 {
     struct seat *own = board_seat(board, board->party.rank);
-    const struct seat *theirs = board_seat(board, !board->party.rank);
-    own->word = *word;
+    struct seat *theirs = board_seat(board, !board->party.rank);
+    atomic_store_explicit(&own->word, *word, memory_order_relaxed);
     board_tell(board, &own->stamp, board->call + (uint64_t)bytes);
-    /* Acquires: pair with the release in board_tell(). */
-    if (atomic_load_explicit(&theirs->stamp, memory_order_acquire) < board->call &&
-        !board_wait_at_meeting(board, theirs))
-        return -1;
-    uint64_t offered = atomic_load_explicit(&theirs->stamp, memory_order_acquire) - board->call;
+    uint64_t stamp = board_watch_seat(board, theirs, word);
+    if (UNLIKELY(stamp < board->call) && board_wait_at_meeting(board, theirs))
+        stamp = board_watch_seat(board, theirs, word);
+    uint64_t offered = stamp - board->call;
     if (UNLIKELY(offered > BOARD_SEAT_BYTES))
         return -1;
-    *word = theirs->word;
     board->meetings++;
     board_all_arrived(board);
     return (int64_t)offered;

@@ -1,55 +1,21 @@
 /* The way that most receives of short messages go: straight from the sender's ring, with no poll
  * and no handler. All of it runs solo, so it takes no locks; what it cannot do goes the general
  * way. */
-#include "message/receive.h"
-
-#include "transport/shm/shm.h"
+#include "message/direct.h"
 
 enum {
     RING_WATCH_LOADS = 1500, /* about a microsecond, during which nothing else is polled */
     RECEIVES_PER_POLL = 128, /* a run of direct receives must not starve everything else */
+    SHORTEST_RUN = 4,
+    LONGEST_RUN = 256,
 };
 
 static int receives_since_poll;
 
-ALWAYS_INLINE bool is_counted(const struct object *owner)
-{
-    return owner && owner->destroy;
-}
-
-ALWAYS_INLINE bool try_to_post(void *buffer, int64_t count, const struct datatype *type, int rank,
-                               int tag, const struct team *team, struct request **request)
-{
-    struct matcher *matcher = team->matcher;
-    struct object *owner = team->owner;
-    if (UNLIKELY(!type->contiguous || rank == MPI_PROC_NULL || queue_first(&matcher->messages) ||
-                 !receive_pool.shards->free))
-        return false;
-    struct receive *receive = pool_take_from(receive_pool.shards, sizeof *receive);
-    pooled_request_reset(&receive->request, &receive_kind, owner);
-    if (is_counted(owner))
-        solo_count_add(&owner->references, 1);
-    receive->data = (struct data){datatype_first_byte(type, buffer), NULL, count * type->size};
-    receive->team = team;
-    receive->is_queued = true;
-    receive->is_blocking = false;
-    receive->entry.source = rank;
-    receive->entry.tag = tag;
-    queue_append(&matcher->receives, &receive->entry);
-    *request = &receive->request;
-    return true;
-}
-
 int message_start_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                           struct team *team, struct request **request)
 {
-    if (LIKELY(solo_try())) {
-        bool posted = try_to_post(buffer, count, type, rank, tag, team, request);
-        solo_end();
-        if (LIKELY(posted))
-            return MPI_SUCCESS;
-    }
-    return receive_start_slowly(buffer, count, type, rank, tag, team, request);
+    return direct_start_receive(buffer, count, type, rank, tag, team, request);
 }
 
 ALWAYS_INLINE struct ring_reader *ring_from(int rank, const struct team *team)
@@ -58,11 +24,16 @@ ALWAYS_INLINE struct ring_reader *ring_from(int rank, const struct team *team)
     return peer ? peer->incoming : NULL;
 }
 
+ALWAYS_INLINE bool may_watch(int64_t capacity)
+{
+    return capacity <= SHM_WHOLE_PAYLOAD && !job.crowded && outbox_is_empty();
+}
+
 ALWAYS_INLINE const char *watch(const struct ring_reader *reader, int64_t capacity,
                                 struct record *record)
 {
     const char *content = ring_peek(reader, record);
-    if (content || capacity > SHM_WHOLE_PAYLOAD || job.crowded || !outbox_is_empty())
+    if (content || !may_watch(capacity))
         return content;
     for (int loads = RING_WATCH_LOADS; !content && loads; loads--)
         content = ring_peek(reader, record);
@@ -83,14 +54,35 @@ static NEVER_INLINE void copy_long_payload(char *buffer, struct peer *from, stru
     shm_payload_read(from, record);
 }
 
+/* Moves past a message's record, which has been read. */
+ALWAYS_INLINE void consume(struct ring_reader *reader, size_t record_length, int64_t bytes,
+                           uint8_t turn, const struct team *team)
+{
+    bool must_report = ring_advance(reader, record_length);
+    hotline_hear(reader, team->context, turn, (size_t)bytes);
+    int owed = solo_count_add(&reader->peer->credit_owed, (int)bytes + CREDIT_PER_MESSAGE);
+    if (UNLIKELY(must_report || owed >= credit_batch))
+        settle_with_sender(reader);
+}
+
 /* Takes the ring's next record if it is a whole message that fits. The caller knows that no other
  * receive comes before this one, and that no message waits for it. */
-ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capacity, int tag,
-                        const struct team *team, struct status *status)
+ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capacity, int rank,
+                        int tag, const struct team *team, struct status *status)
 {
     if (UNLIKELY(++receives_since_poll == RECEIVES_PER_POLL)) {
         receives_since_poll = 0;
         return false;
+    }
+    struct brief brief;
+    if (hotline_will_bring(reader, team->context) && may_watch(capacity) &&
+        hotline_read(reader, &brief)) {
+        if (UNLIKELY(brief.length > capacity || (brief.tag != tag && tag != MPI_ANY_TAG)))
+            return false;
+        status_set(status, rank, brief.tag, brief.length);
+        copy_tiny(buffer, brief.payload, brief.length);
+        consume(reader, CACHE_LINE, brief.length, brief.turn, team);
+        return true;
     }
     struct record record;
     const struct envelope *envelope = (const struct envelope *)watch(reader, capacity, &record);
@@ -101,15 +93,12 @@ ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capaci
         return false;
     status_set(status, envelope->source, envelope->tag, bytes);
     bool is_inline = record.stowage == IN_RECORD;
-    bool must_report =
-        ring_advance(reader, record_bytes(sizeof *envelope + (is_inline ? bytes : 0)));
-    int owed = solo_count_add(&reader->peer->credit_owed, (int)bytes + CREDIT_PER_MESSAGE);
     if (LIKELY(is_inline))
         copy_bytes(buffer, envelope + 1, bytes);
     else
         copy_long_payload(buffer, reader->peer, record);
-    if (UNLIKELY(must_report || owed >= credit_batch))
-        settle_with_sender(reader);
+    consume(reader, record_bytes(sizeof *envelope + (is_inline ? bytes : 0)), bytes, record.turn,
+            team);
     return true;
 }
 
@@ -119,9 +108,10 @@ int message_receive(void *buffer, int64_t count, struct datatype *type, int rank
     if (LIKELY(type->contiguous && solo_try())) {
         const struct matcher *matcher = team->matcher;
         struct ring_reader *reader = ring_from(rank, team);
-        bool received =
-            reader && !queue_first(&matcher->receives) && !queue_first(&matcher->messages) &&
-            take(reader, datatype_first_byte(type, buffer), count * type->size, tag, team, status);
+        bool received = reader && !queue_first(&matcher->receives) &&
+                        !queue_first(&matcher->messages) &&
+                        take(reader, datatype_first_byte(type, buffer), count * type->size, rank,
+                             tag, team, status);
         solo_end();
         if (LIKELY(received))
             return MPI_SUCCESS;
@@ -129,7 +119,14 @@ int message_receive(void *buffer, int64_t count, struct datatype *type, int rank
     return receive_slowly(buffer, count, type, rank, tag, team, status);
 }
 
-ALWAYS_INLINE bool finish(struct receive *receive, struct status *status)
+ALWAYS_INLINE void retire(struct receive *receive)
+{
+    receive->request.object.kind = OBJECT_FREED;
+    pool_give_back_solo(receive, sizeof *receive);
+}
+
+/* Sets `from` if the message came straight from a ring. */
+ALWAYS_INLINE bool finish(struct receive *receive, struct status *status, struct ring_reader **from)
 {
     struct request *request = &receive->request;
     struct object *owner = request->owner;
@@ -139,9 +136,9 @@ ALWAYS_INLINE bool finish(struct receive *receive, struct status *status)
         return false;
 
     if (receive->is_queued && !receive->entry.order.previous) {
-        struct ring_reader *reader = ring_from(receive->entry.source, receive->team);
-        if (!reader || !take(reader, receive->data.base, receive->data.bytes, receive->entry.tag,
-                             receive->team, status))
+        struct ring_reader *reader = *from = ring_from(receive->entry.source, receive->team);
+        if (!reader || !take(reader, receive->data.base, receive->data.bytes, receive->entry.source,
+                             receive->entry.tag, receive->team, status))
             return false;
         queue_remove(&receive->team->matcher->receives, &receive->entry);
     } else if (request_is_complete(request) && !request->status.error &&
@@ -152,9 +149,60 @@ ALWAYS_INLINE bool finish(struct receive *receive, struct status *status)
     }
     if (is_counted(owner))
         solo_count_add(&owner->references, -1);
-    request->object.kind = OBJECT_FREED;
-    pool_give_back_solo(receive, sizeof *receive);
+    retire(receive);
     return true;
+}
+
+/* Whether the record is a one-line message that the receive, which is plain, takes whole. */
+ALWAYS_INLINE bool fits_in_run(const struct receive *receive, struct record record,
+                               const struct envelope *envelope, uint64_t context)
+{
+    return record.stowage == IN_RECORD && record.handler == HANDLER_EAGER &&
+           record.length <= ONE_LINE_PAYLOAD && record.length <= receive->data.bytes &&
+           envelope->context == context && envelope->source == receive->entry.source &&
+           envelope->tag == receive->entry.tag;
+}
+
+/* Finishes requests for as long as they are the team's next receives, and the ring has a one-line
+ * message for each. The queue, the credit and the owner are brought up to date once, at the end. */
+static NEVER_INLINE int finish_run(struct ring_reader *reader, const struct team *team, int most,
+                                   struct request **requests, struct status *statuses)
+{
+    struct queue *queue = &team->matcher->receives;
+    struct entry *entry = queue_first(queue);
+    struct object *owner = is_counted(team->owner) ? team->owner : NULL;
+    if (!entry || entry->sequence < queue->hashed_until)
+        return 0;
+    if (owner) /* the last reference goes the general way */
+        most = (int)smaller(most, atomic_load(&owner->references) - 1);
+    struct ring_reader at = *reader;
+    uint64_t context = team->context;
+    int done = 0, bytes = 0;
+    for (; done < most && entry; done++, entry = (struct entry *)entry->order.next) {
+        struct receive *receive = CONTAINER_OF(entry, struct receive, entry);
+        struct record record;
+        const struct envelope *envelope = (const struct envelope *)ring_peek(&at, &record);
+        if (UNLIKELY(requests[done] != &receive->request ||
+                     receive->request.kind != &receive_kind || receive->data.type ||
+                     !fits_in_run(receive, record, envelope, context)))
+            break;
+        copy_tiny(receive->data.base, envelope + 1, record.length);
+        status_set(statuses ? &statuses[done] : NULL, entry->source, entry->tag, record.length);
+        at.position += CACHE_LINE;
+        bytes += record.length;
+        requests[done] = NULL;
+        retire(receive);
+    }
+    if (!done)
+        return 0;
+    queue_remove_until(queue, entry, done);
+    if (owner)
+        solo_count_add(&owner->references, -done);
+    reader->position = at.position;
+    hotline_hear_stream(reader->peer);
+    solo_count_add(&reader->peer->credit_owed, bytes + done * CREDIT_PER_MESSAGE);
+    settle_with_sender(reader);
+    return done;
 }
 
 int receives_finish_directly(int count, struct request **requests, struct status *statuses)
@@ -162,9 +210,16 @@ int receives_finish_directly(int count, struct request **requests, struct status
     if (!solo_try())
         return 0;
     int done = 0;
-    while (done < count && requests[done] && requests[done]->kind == &receive_kind &&
-           finish((struct receive *)requests[done], statuses ? &statuses[done] : NULL))
+    while (done < count && requests[done] && requests[done]->kind == &receive_kind) {
+        struct receive *receive = (struct receive *)requests[done];
+        struct ring_reader *reader = NULL;
+        if (!finish(receive, statuses ? &statuses[done] : NULL, &reader))
+            break;
         requests[done++] = NULL;
+        if (reader && count - done >= SHORTEST_RUN)
+            done += finish_run(reader, receive->team, (int)smaller(count - done, LONGEST_RUN),
+                               &requests[done], statuses ? &statuses[done] : NULL);
+    }
     solo_end();
     return done;
 }

@@ -66,7 +66,7 @@ static struct queue_index *current_index(struct queue *queue, enum queue_key by)
         list_append(bucket_of(index, key_of(by, entry->source, entry->tag)), &entry->chains[by]);
         index->wildcards += has_wildcard(entry);
     }
-    index->hashed_until = queue->appended;
+    queue->hashed_until = index->hashed_until = queue->appended;
     return index;
 }
 

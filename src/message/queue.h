@@ -21,6 +21,7 @@ struct entry {
 struct queue {
     struct list entries;
     uint64_t appended, removed;
+    uint64_t hashed_until;       /* no entry with this sequence or a higher one is in an index */
     struct queue_index *indices; /* by enum queue_key; NULL until the queue has been long */
 };
 
@@ -48,10 +49,18 @@ ALWAYS_INLINE void queue_append(struct queue *queue, struct entry *entry)
 
 ALWAYS_INLINE void queue_remove(struct queue *queue, struct entry *entry)
 {
-    if (UNLIKELY(queue->indices))
+    if (UNLIKELY(entry->sequence < queue->hashed_until))
         queue_unhash(queue, entry);
     queue->removed++;
     list_remove(&queue->entries, &entry->order);
+}
+
+/* Removes the `count` entries before `rest`, none of which is hashed. */
+ALWAYS_INLINE void queue_remove_until(struct queue *queue, struct entry *rest, int count)
+{
+    queue->removed += (uint64_t)count;
+    queue->entries.first = (struct link *)rest;
+    *(rest ? &rest->order.previous : &queue->entries.last) = NULL;
 }
 
 /* The earliest receive that accepts a message from `source` with `tag`. */

@@ -24,5 +24,5 @@ int rank_map_find(const struct rank_map *map, int index);
 
 ALWAYS_INLINE int rank_map_index(const struct rank_map *map, int rank)
 {
-    return map->list ? map->list->indices[rank] : map->first + rank * map->stride;
+    return UNLIKELY(map->list) ? map->list->indices[rank] : map->first + rank * map->stride;
 }

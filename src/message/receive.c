@@ -133,12 +133,11 @@ int receive_await(struct receive *receive, struct status *status)
     return error;
 }
 
-int receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
-                         struct team *team, struct request **request)
+struct request *receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
+                                     int tag, struct team *team)
 {
     struct data data = data_of(buffer, count, type);
-    *request = &receive_start(&data, rank, tag, team, false)->request;
-    return MPI_SUCCESS;
+    return &receive_start(&data, rank, tag, team, false)->request;
 }
 
 int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,

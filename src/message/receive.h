@@ -60,8 +60,8 @@ struct receive *receive_start(const struct data *data, int rank, int tag, struct
 int receive_await(struct receive *receive, struct status *status);
 
 /* message_start_receive() and message_receive() for any arguments. */
-int receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
-                         struct team *team, struct request **request);
+struct request *receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
+                                     int tag, struct team *team);
 int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                    struct team *team, struct status *status);
 

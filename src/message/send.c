@@ -1,50 +1,23 @@
-/* The calls that send, and the path that most short messages take. */
+/* Sends of every kind. The commonest have a shorter way in direct.h. */
 #include "message/send.h"
 
 #include "base/settings.h"
-#include "message/matcher.h"
+#include "message/direct.h"
 #include "transport/shm/shm.h"
 
 struct pool send_pool;
 
-/* The longest payload whose record is one cache line. */
-enum { ONE_LINE_PAYLOAD = CACHE_LINE - RECORD_WORD_BYTES - sizeof(struct envelope) };
-
-ALWAYS_INLINE bool may_send_eagerly(const struct peer *peer, int64_t bytes)
+void publish_in_turn(struct peer *peer, char *content, int64_t bytes)
 {
-    return peer->credit >= bytes + CREDIT_PER_MESSAGE && !peer->backlog[LANE_ORDERED].first;
-}
-
-ALWAYS_INLINE void publish_eager(char *content, int64_t bytes, int tag, const struct team *team)
-{
-    *(struct envelope *)content = (struct envelope){team->context, team->rank, tag};
-    record_publish(content, (struct record){.stowage = IN_RECORD,
-                                            .handler = HANDLER_EAGER,
-                                            .header_length = sizeof(struct envelope),
-                                            .length = bytes});
-}
-
-/* The peer, if the message is one line that its ring takes with no more ado. The caller is solo. */
-ALWAYS_INLINE struct peer *peer_for_one_line(int64_t bytes, const struct datatype *type, int rank,
-                                             const struct team *team)
-{
-    if (UNLIKELY(bytes > ONE_LINE_PAYLOAD || rank < 0 || !type->contiguous))
-        return NULL;
-    struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
-    return LIKELY(peer && peer->ring.position + CACHE_LINE < peer->ring.easy_limit &&
-                  may_send_eagerly(peer, bytes))
-               ? peer
-               : NULL;
-}
-
-ALWAYS_INLINE void send_one_line(struct peer *peer, const char *payload, int64_t bytes, int tag,
-                                 const struct team *team)
-{
-    char *content = ring_content(&peer->ring);
-    peer->ring.position += CACHE_LINE;
-    peer->credit -= bytes + CREDIT_PER_MESSAGE;
-    copy_tiny(content + sizeof(struct envelope), payload, bytes);
-    publish_eager(content, bytes, tag, team);
+    if (bytes > HOTLINE_PAYLOAD) {
+        publish_eager(content, bytes, peer->turns.number);
+        hotline_fall_silent(peer);
+        return;
+    }
+    const struct envelope *envelope = (const struct envelope *)content;
+    uint8_t turn = hotline_take_turn(peer);
+    publish_eager(content, bytes, turn);
+    hotline_pass(peer, envelope->context, envelope->tag, turn, envelope + 1, bytes);
 }
 
 static bool send_inline(struct peer *peer, const struct data *data, int tag,
@@ -58,7 +31,8 @@ static bool send_inline(struct peer *peer, const struct data *data, int tag,
         datatype_pack(data->type, data->base, 0, content + sizeof(struct envelope), data->bytes);
     else
         copy_bytes(content + sizeof(struct envelope), data->base, data->bytes);
-    publish_eager(content, data->bytes, tag, team);
+    write_envelope(content, tag, team);
+    publish_in_turn(peer, content, data->bytes);
     ring_move_on(&peer->ring, length);
     peer->credit -= data->bytes + CREDIT_PER_MESSAGE;
     sleeper_wake(peer->ring.reader);
@@ -145,57 +119,24 @@ static int send_and_wait(const struct data *data, int rank, int tag, const struc
     return free_send(request);
 }
 
-static NEVER_INLINE int rouse(struct sleeper *reader)
-{
-    sleeper_rouse(reader);
-    return MPI_SUCCESS;
-}
-
-/* The slow paths have the fast ones' parameters, so that those need no stack frame. */
-
-static NEVER_INLINE int send_slowly(const void *buffer, int64_t count, struct datatype *type,
-                                    int rank, int tag, struct team *team)
+int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                struct team *team)
 {
     struct data data = data_of(buffer, count, type);
     return send_and_wait(&data, rank, tag, team, 0);
 }
 
-static NEVER_INLINE int start_send_slowly(const void *buffer, int64_t count, struct datatype *type,
-                                          int rank, int tag, struct team *team,
-                                          struct request **request)
+struct request *send_start_slowly(const void *buffer, int64_t count, struct datatype *type,
+                                  int rank, int tag, struct team *team)
 {
     struct data data = data_of(buffer, count, type);
-    *request = start_send(&data, rank, tag, team, 0);
-    return MPI_SUCCESS;
-}
-
-/* Returns the reader to wake, or NULL if nothing was sent. */
-ALWAYS_INLINE struct sleeper *try_one_line(const void *buffer, int64_t count,
-                                           const struct datatype *type, int rank, int tag,
-                                           const struct team *team)
-{
-    if (UNLIKELY(!solo_try()))
-        return NULL;
-    int64_t bytes = count * type->size;
-    struct peer *peer = peer_for_one_line(bytes, type, rank, team);
-    if (UNLIKELY(!peer)) {
-        solo_end();
-        return NULL;
-    }
-    send_one_line(peer, datatype_first_byte(type, buffer), bytes, tag, team);
-    solo_end();
-    if (!peer->ring.reader)
-        __builtin_unreachable();
-    return peer->ring.reader;
+    return start_send(&data, rank, tag, team, 0);
 }
 
 int message_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                  struct team *team)
 {
-    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
-    if (UNLIKELY(!reader))
-        return send_slowly(buffer, count, type, rank, tag, team);
-    return UNLIKELY(sleeper_is_asleep(reader)) ? rouse(reader) : MPI_SUCCESS;
+    return direct_send(buffer, count, type, rank, tag, team);
 }
 
 int message_synchronous_send(const void *buffer, int64_t count, struct datatype *type, int rank,
@@ -208,11 +149,7 @@ int message_synchronous_send(const void *buffer, int64_t count, struct datatype 
 int message_start_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                        struct team *team, struct request **request)
 {
-    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
-    if (UNLIKELY(!reader))
-        return start_send_slowly(buffer, count, type, rank, tag, team, request);
-    *request = &request_born_complete;
-    return UNLIKELY(sleeper_is_asleep(reader)) ? rouse(reader) : MPI_SUCCESS;
+    return direct_start_send(buffer, count, type, rank, tag, team, request);
 }
 
 int message_start_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
@@ -227,13 +164,10 @@ struct request *message_start_attended_send(const void *buffer, int64_t count,
                                             struct datatype *type, int rank, int tag,
                                             struct team *team)
 {
-    struct sleeper *reader = try_one_line(buffer, count, type, rank, tag, team);
-    if (!reader) {
-        struct data data = data_of(buffer, count, type);
-        return start_send(&data, rank, tag, team, SEND_ATTENDED);
-    }
-    sleeper_wake(reader);
-    return &request_born_complete;
+    if (sent_in_one_line(buffer, count, type, rank, tag, team))
+        return &request_born_complete;
+    struct data data = data_of(buffer, count, type);
+    return start_send(&data, rank, tag, team, SEND_ATTENDED);
 }
 
 struct request *message_start_refusable_send(const void *buffer, int64_t count,

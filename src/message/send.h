@@ -59,5 +59,11 @@ INTERNAL struct pool send_pool;
 void send_launch(struct send *send);
 int send_cancel(struct request *request);
 
+/* message_send() and message_start_send() for any arguments. */
+int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                struct team *team);
+struct request *send_start_slowly(const void *buffer, int64_t count, struct datatype *type,
+                                  int rank, int tag, struct team *team);
+
 /* Sends a short message through shared memory if that can be done on the spot. */
 bool send_at_once(const struct data *data, int rank, int tag, const struct team *team);

@@ -49,6 +49,8 @@ static struct peer *new_peer(int index, struct peer_name name)
     struct peer *peer = allocate_aligned(sizeof *peer);
     peer->index = index;
     peer->name = name;
+    peer->turns.is_senior = name.job == job.id ? name.rank > job.rank : name.job > job.id;
+    peer->turns.promised = UINT64_MAX;
     peer->credit = peer_full_credit;
     return peer;
 }

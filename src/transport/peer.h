@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "base/lock.h"
+#include "base/polling.h"
 #include "job/job.h"
 #include "transport/selection.h"
 #include "transport/shm/ring.h"
@@ -12,6 +13,16 @@
 struct peer_name {
     uint64_t job;
     int32_t rank;
+};
+
+/* What a process knows of the turns that it takes with a peer. See shm/hotline.h. */
+struct turns {
+    uint8_t in_turn; /* a bit for each of its latest records, and the lowest for the next */
+    uint8_t number;  /* of its next record */
+    bool is_senior;  /* its name comes before the peer's */
+    struct holdoff holdoff;
+    uint64_t sent_subject, heard_subject; /* of the latest promise each way */
+    uint64_t promised; /* the position of the record that the peer last promised */
 };
 
 struct peer {
@@ -22,6 +33,7 @@ struct peer {
     struct lock lock;
     struct transport *_Atomic transport; /* NULL until connected */
     void *link;                          /* that transport's own */
+    struct turns turns;                  /* receives touch it only when solo */
 
     /* Receiving, under the polling lock. */
     struct ring_reader *incoming; /* its ring in this process's segment, if it has one */

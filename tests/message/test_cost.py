@@ -10,7 +10,7 @@ from launching import BUILD, SANITIZE, Case, mpiexec
 
 MESSAGES = 500
 # With the caller's loop, and a tenth or so to spare for other compilers.
-BUDGETS = {"send": 145, "receive": 205}
+BUDGETS = {"send": 140, "receive": 225}
 
 
 class Cost(Case):

@@ -1,4 +1,4 @@
-/* A ring (src/transport/shm/ring.h, and the one-line path of src/message/send.c): records of any
+/* A ring (src/transport/shm/ring.h, and the one-line path of src/message/direct.h): records of any
  * lengths arrive whole and in order, and the writer is never stuck, for LAPS laps.
  *
  * check: SIZE=8 LONGEST=2 LAPS=3
@@ -41,7 +41,7 @@ inline wipe_until(end) {
 active proctype writer() {
     byte position, easy_limit, wiped = SIZE, limit = SIZE, lines, line;
     do
-    :: position < LAPS * SIZE && position + 1 < easy_limit -> /* send_one_line() */
+    :: position < LAPS * SIZE && position + 1 < easy_limit -> /* sent_in_one_line() */
         write_record(position, 1, position + 1);
         position++
     :: position < LAPS * SIZE ->

@@ -14,7 +14,10 @@ typedef int partition_count;
 
 ALWAYS_INLINE void *handle_in(uintptr_t handle, enum object_kind kind)
 {
-    return object_if_kind(handle < PREDEFINED_NUMBERS ? first_numbered[handle] : (void *)handle,
+    bool is_mostly_predefined = kind == OBJECT_COMM || kind == OBJECT_DATATYPE || kind == OBJECT_OP;
+    return object_if_kind(__builtin_expect(handle < PREDEFINED_NUMBERS, is_mostly_predefined)
+                              ? first_numbered[handle]
+                              : (void *)handle,
                           kind);
 }
 

@@ -20,7 +20,8 @@ enum {
 };
 
 struct ring {
-    _Alignas(APART) _Atomic uint64_t consumed; /* the reader's position, told in batches */
+    _Alignas(APART) _Atomic uint64_t consumed;      /* the reader's position, told in batches */
+    _Alignas(APART) _Atomic uint64_t hotline[2][4]; /* see hotline.h */
     _Alignas(APART) char records[];
 };
 
@@ -28,7 +29,8 @@ struct ring {
 enum stowage { IN_RECORD = 1, IN_SPOOL, IN_SENDERS_SHUTTLE, IN_READERS_SHUTTLE };
 
 struct record {
-    uint16_t stowage; /* never 0, which marks a record still to come */
+    uint8_t stowage; /* never 0, which marks a record still to come */
+    uint8_t turn;    /* see hotline.h; 0 says nothing */
     uint8_t handler;
     uint8_t header_length;
     uint16_t length;

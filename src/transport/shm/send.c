@@ -1,4 +1,5 @@
 /* Writing parcels: a short payload inside its record, a long one in a shuttle or the spool. */
+#include "transport/shm/hotline.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -28,9 +29,13 @@ static char *reserve(struct peer *peer, struct shm_link *link, size_t content)
 
 static void publish(struct peer *peer, struct shm_link *link, struct record record, size_t content)
 {
-    record_publish(ring_content(peer->ring.ring ? &peer->ring : &link->inbox), record);
-    if (peer->ring.ring)
+    if (peer->ring.ring) {
+        record_publish(ring_content(&peer->ring), record);
+        hotline_fall_silent(peer);
         ring_move_on(&peer->ring, record_bytes(content));
+    } else {
+        record_publish(ring_content(&link->inbox), record);
+    }
     sleeper_wake(link->inbox.reader);
 }
 
@@ -54,6 +59,7 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
                             .header_length = sizeof queue},
             sizeof queue);
     peer->ring = ring_writer_of(queue_at(header, queue), header->queue_bytes, &header->sleeper);
+    peer->turns.in_turn = 0;
 }
 
 static NEVER_INLINE void stream_payload(struct parcel *parcel, size_t length, char *destination)
@@ -71,7 +77,11 @@ static enum outcome seal(struct peer *peer, struct shm_link *link, const struct 
 {
     copy_bytes(header, parcel->header, parcel->header_length);
     publish(peer, link,
-            (struct record){stowage, parcel->handler, parcel->header_length, parcel->length, place},
+            (struct record){.stowage = stowage,
+                            .handler = parcel->handler,
+                            .header_length = parcel->header_length,
+                            .length = parcel->length,
+                            .place = place},
             parcel->header_length + (stowage == IN_RECORD ? parcel->length : 0));
     return OUTCOME_DONE;
 }

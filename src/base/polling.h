@@ -1,0 +1,37 @@
+/* Polling a cache line that two processes write in turn. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdatomic.h>
+
+enum { OWNING_POLLS = 40 }; /* with a pause after each, about a microsecond */
+
+/* A load that takes the line whole, where a plain one would share it, so that the caller's next
+ * store to it costs nothing. Acquire: pairs with the other process's release. */
+ALWAYS_INLINE uint64_t load_and_own(_Atomic uint64_t *word)
+{
+    uint64_t nothing = 0;
+    __asm__("" : "+r"(nothing)); /* or clang makes it a load */
+    return atomic_fetch_add_explicit(word, nothing, memory_order_acquire);
+}
+
+/* A poll that comes early takes the line from a process that is about to write it. So the first
+ * poll is held back, by a number of cycles that settles where one in five is early. */
+struct holdoff {
+    uint16_t cycles;
+};
+
+enum { HOLDOFF_STEP = 4, LONGEST_HOLDOFF = 600 };
+
+ALWAYS_INLINE void holdoff_wait(struct holdoff holdoff)
+{
+    for (unsigned i = 0; i < holdoff.cycles; i++)
+        __asm__ volatile("");
+}
+
+ALWAYS_INLINE void holdoff_learn(struct holdoff *holdoff, bool was_early)
+{
+    int cycles = holdoff->cycles + (was_early ? HOLDOFF_STEP : -1);
+    holdoff->cycles = (uint16_t)smaller(larger(cycles, 0), LONGEST_HOLDOFF);
+}

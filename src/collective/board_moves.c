@@ -3,11 +3,9 @@
 #include "base/copy.h"
 #include "collective/board.h"
 #include "memory/shareable.h"
+#include "transport/shm/shm.h"
 
 enum { SHORTEST_PIECE = 8 << 10, LONGEST_PIECE = 32 << 10, PIECES_WANTED = 4 };
-
-/* From here on, one copy from the writer's own memory beats two through the board. */
-enum { SINGLE_COPY_BYTES = 32 << 10 };
 
 /* How blocks of `total` bytes are cut: a post holds `part` bytes of each of `parts` blocks. */
 struct cutting {
@@ -220,7 +218,7 @@ static int move(struct board *board, const struct operation *operation)
     default:
         if (board->meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
             return swap_at_meeting(board, operation);
-        if (board->meeting && data_bytes(operation->receive.data) >= SINGLE_COPY_BYTES &&
+        if (board->meeting && data_bytes(operation->receive.data) >= SHM_SINGLE_COPY_BYTES &&
             both_send_shareable_memory(board, operation))
             return swap_by_messages(board, operation);
         return read_and_write(board, operation, parts, true);

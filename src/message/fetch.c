@@ -110,7 +110,9 @@ void fetch_begin(struct arrival *arrival)
 {
     const struct transport *transport = peer_transport(arrival->from);
     bool key_fits = transport->get && transport->number == arrival->start.transport;
-    if (key_fits && arrival->start.offer == OFFER_FIRST_CHOICE && !arrival->receive->data.type) {
+    if (key_fits && arrival->start.offer == OFFER_FIRST_CHOICE && !arrival->receive->data.type &&
+        (!transport->get_pays ||
+         transport->get_pays(&arrival->start.key, arrival->start.key_length))) {
         get_piece(arrival, &arrival->start.key, arrival->start.key_length);
         return;
     }

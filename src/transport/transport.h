@@ -164,6 +164,8 @@ struct transport {
     /* `access` is a set of enum access. False if refused. */
     bool (*register_memory)(void *base, size_t length, unsigned access, struct region *region);
     void (*deregister_memory)(struct region *region);
+    /* The receiver's word on a region that beats parcels in its owner's view. Without it, yes. */
+    bool (*get_pays)(const struct remote_key *key, size_t length);
     enum outcome (*put)(struct transfer *transfer);
     enum outcome (*get)(struct transfer *transfer);
     enum outcome (*atomic)(struct transfer *transfer);

@@ -120,4 +120,5 @@ bool shm_poll(void);
 bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);
 void shm_deregister(struct region *region);
+bool shm_get_pays(const struct remote_key *remote, size_t length);
 enum outcome shm_get(struct transfer *transfer);

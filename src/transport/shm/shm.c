@@ -191,7 +191,7 @@ struct transport shm_transport = {
     .exclusivity = 1000,
     .latency_nanoseconds = 100,
     .megabytes_per_second = 20000,
-    .get_threshold = 32 * KIB,
+    .get_threshold = SHM_SINGLE_COPY_BYTES,
     .gets_at_once = true,
     .registration_step = INT64_MAX,
     .open = shm_open_segment,
@@ -204,5 +204,6 @@ struct transport shm_transport = {
     .room = spool_room,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,
+    .get_pays = shm_get_pays,
     .get = shm_get,
 };

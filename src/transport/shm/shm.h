@@ -9,6 +9,9 @@ INTERNAL struct transport shm_transport;
  * but may then answer RETRY for as long as other peers compute. */
 enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 16 << 10 };
 
+/* From here on, one copy from the writer's own memory beats two through shared buffers. */
+enum { SHM_SINGLE_COPY_BYTES = 32 << 10 };
+
 bool shm_is_open(void);
 
 /* Connects to a peer that has sent to this process, which takes no address. False otherwise. */

@@ -6,6 +6,7 @@
 #include "base/counters.h"
 #include "base/settings.h"
 #include "memory/shareable.h"
+#include "transport/shm/distance.h"
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -86,6 +87,26 @@ static bool read_attached(const struct transfer *transfer, struct shareable_plac
     shareable_release(attachment);
     counter_add(&counters.bytes_attached, (int64_t)transfer->length);
     return true;
+}
+
+/* Lines that are read from a distant cache are slow for their owner to write again, which costs
+ * more than a second copy does. */
+bool shm_get_pays(const struct remote_key *remote, size_t length)
+{
+    struct shm_key key;
+    memcpy(&key, remote->words, sizeof key);
+    if (!key.is_shareable || length < 2 * (size_t)PAGE_BYTES || length >= UNCACHED_BYTES ||
+        !distance_matters() || settings.single_copy == SETTING_ON)
+        return true;
+    struct attachment *attachment = NULL;
+    const char *source = shareable_attach(&key.place, length, &attachment);
+    if (!source)
+        return true;
+    const char *last_page =
+        source + length - (uintptr_t)(source + length) % PAGE_BYTES - PAGE_BYTES;
+    bool is_near = load_latency(last_page, last_page + PAGE_BYTES / 2) <= SHARED_CACHE_LATENCY;
+    shareable_release(attachment);
+    return is_near;
 }
 
 enum outcome shm_get(struct transfer *transfer)

@@ -1,16 +1,12 @@
 #include "transport/shm/spool.h"
 
-#include "base/clock.h"
-#include "base/copy.h"
+#include "transport/shm/distance.h"
 
 #include <unistd.h>
 
 enum {
     CROWDED_CHUNK_COUNT = 8, /* ranks that share a core share its cache too */
     CHUNKS_PER_SAMPLE = 4,
-    /* Nanoseconds to load a line from this core, and from any cache that it shares with others. */
-    OWN_CACHE_LATENCY = 8,
-    SHARED_CACHE_LATENCY = 75,
 };
 
 static struct {
@@ -39,17 +35,12 @@ static unsigned chunk_after(unsigned steps)
     return (spool.current + steps) % spool.chunk_count;
 }
 
-/* The time to load a count that the peer wrote last says whether the two share a cache. It is
- * measured because a virtual machine hides the layout, and moves its cores about. */
+/* The time to load a count that the peer wrote last says whether the two share a cache. */
 static void sample_distance(unsigned chunk)
 {
     struct shm_link *link = spool.sole_borrower[chunk];
-    (void)is_free(chunk ^ 8); /* its neighbour brings the page's translation in */
-    int64_t first = clock_nanoseconds();
-    int64_t start = clock_nanoseconds();
-    bool was_given_back = is_free(chunk);
-    int64_t latency = clock_nanoseconds() - start - (start - first);
-    if (!was_given_back || latency < OWN_CACHE_LATENCY)
+    int64_t latency = load_latency(&own_header()->chunks[chunk], &own_header()->chunks[chunk ^ 8]);
+    if (!is_free(chunk) || latency < OWN_CACHE_LATENCY)
         return;
     int remoteness = atomic_load_explicit(&link->remoteness, memory_order_relaxed) +
                      (latency > SHARED_CACHE_LATENCY ? 1 : -1);
@@ -78,7 +69,7 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
     lock_acquire(&spool.lock);
     if (spool.used + length <= CHUNK_BYTES || move_to_free_chunk(link, &loan.soon)) {
         unsigned chunk = spool.current;
-        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && !job.crowded && copy_can_stream() &&
+        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && distance_matters() &&
             spool.sole_borrower[chunk_after(spool.chunk_count / 2)])
             sample_distance(chunk_after(spool.chunk_count / 2));
         spool.sole_borrower[chunk] =

@@ -1,84 +1,89 @@
-/* Broadcast, by a tree, in pieces or in a pipeline. */
+/* Broadcast, by a tree or in a pipeline. */
 #include "base/settings.h"
 #include "collective/plan.h"
 
 enum {
-    SPLIT_BYTES = 64 * KIB,
-    PIPELINE_BYTES_PER_LEVEL = 256 * KIB,
-    LEAST_SEGMENT_BYTES = 32 * KIB,
+    PIPELINE_BYTES = 64 * KIB,
     MESSAGE_COST_BYTES = 8 * KIB, /* what could be moved in the time that a message costs */
 };
 
-/* The pipeline has two binary trees, which each carry half of the data. Their nodes are numbered in
- * order, from 1, so that the odd ones are leaves; 0 is the broadcast's root, above both. A rank's
- * number in the second is one more than in the first, so it sends in only one of them. */
-struct node {
-    int depth;
-    int parent, children[2]; /* ranks, or -1 */
+/* The pipeline runs on a hypercube whose corner 0 is the root. In round t, each corner swaps with
+ * its neighbour along dimension t, modulo their number. Segment t leaves the root then, and doubles
+ * its holders in each round until that dimension comes again. So m segments take m - 1 + log p
+ * rounds, which is the fewest possible.
+ *
+ * Ranks beyond a power of two double up at corners from 1 on. One of a pair sends for the corner.
+ * The other receives for it, and hands the sender the latest segment that is done everywhere. */
+struct cube {
+    const struct party *party;
+    struct pieces segments;
+    int root, dimensions;
 };
 
-static int levels_below(int size)
+/* Negative while the corner has nothing yet. */
+static int segment_sent(const struct cube *cube, int corner, int round)
 {
-    return 32 - __builtin_clz((unsigned)size - 1);
+    int age = cube->dimensions;
+    while (age && !(corner >> (round + cube->dimensions - age) % cube->dimensions & 1))
+        age--;
+    return (int)smaller(round - age, cube->segments.count - 1);
 }
 
-/* 0 if there is none. */
-static int child_of(int number, bool right, int size)
+static int twin_of(const struct cube *cube, int corner)
 {
-    if (!number)
-        return right ? 1 << (levels_below(size) - 1) : 0;
-    for (int step = (number & -number) / 2; step; step /= 2)
-        if (!right || step < size - number)
-            return right ? number + step : number - step;
-    return 0;
+    int64_t twin = corner - 1 + (INT64_C(1) << cube->dimensions);
+    return corner && twin < cube->party->size ? (int)twin : corner;
 }
 
-static int rank_of(int number, int tree, int size, int root)
+/* Its distance from the root. A pair changes roles whenever it receives what it must pass on, which
+ * is in the rounds of the corner's own bits. */
+static int member_at(const struct cube *cube, int corner, int round, bool sending)
 {
-    int64_t distance = !tree || !number ? number : number == 1 ? size - 1 : number - 1;
-    return (int)((root + distance) % size);
+    int earlier = corner & ((1 << round % cube->dimensions) - 1);
+    int changes =
+        __builtin_popcount(corner) * (round / cube->dimensions) + __builtin_popcount(earlier);
+    return changes % 2 == sending ? twin_of(cube, corner) : corner;
 }
 
-static struct node node_in(int tree, const struct party *party, int root)
+static void move_segment(struct schedule *schedule, const struct cube *cube, bool sending,
+                         int distance, int segment)
 {
-    int size = party->size, own = party->rank - root + (party->rank < root ? size : 0);
-    if (tree && own)
-        own = own % (size - 1) + 1;
-    struct node node = {.parent = -1};
-    for (int number = 0; number != own; number = child_of(number, own > number, size)) {
-        node.parent = rank_of(number, tree, size, root);
-        node.depth++;
-    }
-    for (int side = 0; side < 2; side++) {
-        int child = child_of(own, side, size);
-        node.children[side] = child ? rank_of(child, tree, size, root) : -1;
-    }
-    return node;
+    if (segment >= 0)
+        (sending ? schedule_send : schedule_receive)(
+            schedule, cube->party, (int)(((int64_t)cube->root + distance) % cube->party->size),
+            pieces_range(&cube->segments, segment, segment + 1));
 }
 
-/* All ranks count the same rounds: a segment goes down one level in each. */
+static int segment_count(int64_t bytes, int size)
+{
+    int64_t later_rounds = 31 - __builtin_clz((unsigned)size - 1), count = 2;
+    while (count * count * MESSAGE_COST_BYTES / later_rounds < bytes)
+        count += 1 + count / 8;
+    return (int)count;
+}
+
 static void bcast_in_pipeline(struct schedule *schedule, const struct party *party,
                               struct data bytes, int root)
 {
-    int levels = levels_below(party->size);
-    int64_t segment = LEAST_SEGMENT_BYTES;
-    while (2 * segment * levels / MESSAGE_COST_BYTES < bytes.count / segment / 2)
-        segment *= 2;
-    int count = (int)(bytes.count / segment / 2);
-    struct pieces segments = {bytes, 2 * count, NULL};
-    struct node nodes[] = {node_in(0, party, root), node_in(1, party, root)};
-    for (int round = 0; round < count + levels; round++) {
-        for (int tree = 0; tree < 2; tree++) {
-            const struct node *node = &nodes[tree];
-            int out = 2 * (round - node->depth) + tree, in = out + 2;
-            if (node->parent >= 0 && in >= 0 && in < segments.count)
-                schedule_receive(schedule, party, node->parent,
-                                 pieces_range(&segments, in, in + 1));
-            for (int side = 0; side < 2; side++)
-                if (node->children[side] >= 0 && out >= 0 && out < segments.count)
-                    schedule_send(schedule, party, node->children[side],
-                                  pieces_range(&segments, out, out + 1));
-        }
+    int size = party->size, count = segment_count(bytes.count, size);
+    struct cube cube = {party, {bytes, count, NULL}, root, 31 - __builtin_clz((unsigned)size)};
+    int own = party->rank - root + (party->rank < root ? size : 0);
+    int corner = own >> cube.dimensions ? own - (1 << cube.dimensions) + 1 : own;
+    int mate = own == corner ? twin_of(&cube, corner) : corner;
+    int rounds = count - 1 + cube.dimensions;
+    for (int round = 0; round <= rounds; round++) {
+        int neighbor = corner ^ 1 << round % cube.dimensions;
+        bool sends = member_at(&cube, corner, round, true) == own;
+        if (round < rounds && corner && (!sends || mate == own))
+            move_segment(schedule, &cube, false, member_at(&cube, neighbor, round, true),
+                         segment_sent(&cube, neighbor, round));
+        if (round < rounds && neighbor && sends)
+            move_segment(schedule, &cube, true, member_at(&cube, neighbor, round, false),
+                         segment_sent(&cube, corner, round));
+        if (mate != own)
+            move_segment(schedule, &cube, !sends, mate, round - cube.dimensions - 1);
+        if (mate != own && round == rounds)
+            move_segment(schedule, &cube, sends, mate, count - 1);
         schedule_fence(schedule);
     }
 }
@@ -92,20 +97,14 @@ static void bcast_in_parts(struct schedule *schedule, const struct party *party,
               : data_of_bytes(datatype_first_byte(data.type, data.buffer), data_bytes(data));
     if (packs && party->rank == root)
         schedule_copy(schedule, bytes, data);
-    if (bytes.count / levels_below(party->size) >= PIPELINE_BYTES_PER_LEVEL) {
-        bcast_in_pipeline(schedule, party, bytes, root);
-    } else {
-        struct pieces pieces = {bytes, party->size, NULL};
-        plan_scatter_pieces(schedule, party, &pieces, root);
-        plan_allgather_pieces(schedule, party, &pieces, root);
-    }
+    bcast_in_pipeline(schedule, party, bytes, root);
     if (packs && party->rank != root)
         schedule_copy(schedule, data, bytes);
 }
 
 void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root)
 {
-    if (party->size > 2 && data_bytes(data) >= SPLIT_BYTES) {
+    if (party->size > 2 && data_bytes(data) >= PIPELINE_BYTES) {
         bcast_in_parts(schedule, party, data, root);
         return;
     }

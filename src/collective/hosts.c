@@ -202,7 +202,7 @@ static void allgather(struct schedule *schedule, const struct hosts *hosts, stru
             offsets[i] = i < leaders->size ? rank_map_index(&leaders->ranks, i) * block.count
                                            : pieces.vector.count;
         pieces.offsets = offsets;
-        plan_allgather_pieces(schedule, leaders, &pieces, -1);
+        plan_allgather_pieces(schedule, leaders, &pieces);
     }
     bcast_locally(schedule, hosts, pieces.vector, 0);
 }

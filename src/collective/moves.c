@@ -60,14 +60,6 @@ void plan_gather_pieces(struct schedule *schedule, const struct party *party,
     gather_in_family(schedule, party, pieces, &family);
 }
 
-void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
-                         const struct pieces *pieces, int root)
-{
-    struct family family;
-    tree_family(party->rank, party->size, root, &family);
-    scatter_in_family(schedule, party, pieces, &family);
-}
-
 /* Pieces [first, first + count) round the circle: two messages if they pass its end. */
 static void move_arc(struct schedule *schedule, enum step_kind direction, const struct party *party,
                      int peer, const struct pieces *pieces, int first, int count)
@@ -113,20 +105,18 @@ static void allgather_rotated(struct schedule *schedule, const struct party *par
 /* Each round doubles the arc of pieces that a rank holds, so both the rounds and the bytes are the
  * fewest possible, for any number of ranks. */
 void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
-                           const struct pieces *pieces, int holder)
+                           const struct pieces *pieces)
 {
     int rank = party->rank, size = party->size;
-    if (size > 3 && holder < 0 && data_bytes(pieces_range(pieces, 0, size)) <= ROTATED_BYTES) {
+    if (size > 3 && data_bytes(pieces_range(pieces, 0, size)) <= ROTATED_BYTES) {
         allgather_rotated(schedule, party, pieces);
         return;
     }
     for (int64_t held = 1; held < size; held *= 2) {
         int count = (int)smaller(held, size - held);
         int to = wrap(rank - held, size), from = wrap(rank + held, size);
-        if (to != holder)
-            move_arc(schedule, STEP_SEND, party, to, pieces, rank, count);
-        if (rank != holder)
-            move_arc(schedule, STEP_RECEIVE, party, from, pieces, from, count);
+        move_arc(schedule, STEP_SEND, party, to, pieces, rank, count);
+        move_arc(schedule, STEP_RECEIVE, party, from, pieces, from, count);
         schedule_fence(schedule);
     }
 }
@@ -280,6 +270,6 @@ void plan_allgather(struct schedule *schedule, const struct party *party, struct
 {
     struct pieces pieces = plan_packed_blocks(schedule, all, party->size);
     schedule_copy(schedule, pieces_range(&pieces, party->rank, party->rank + 1), mine);
-    plan_allgather_pieces(schedule, party, &pieces, -1);
+    plan_allgather_pieces(schedule, party, &pieces);
     plan_unpack_blocks(schedule, all, &pieces);
 }

@@ -66,14 +66,11 @@ void plan_scatter_directly(struct schedule *schedule, const struct party *party,
 void plan_each(struct schedule *schedule, enum step_kind direction, const struct party *party,
                const struct blocks *all, int skipped);
 
-/* In place in the vector. For a gather or scatter, only the pieces of a rank's family need exist.
- * `holder`, unless it is -1, has all the pieces already and is sent none. */
+/* In place in the vector. For a gather, only the pieces of a rank's family need exist. */
 void plan_gather_pieces(struct schedule *schedule, const struct party *party,
                         const struct pieces *pieces, int root);
-void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
-                         const struct pieces *pieces, int root);
 void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
-                           const struct pieces *pieces, int holder);
+                           const struct pieces *pieces);
 
 /* Whether regular blocks of a gather or scatter should be joined on the way, not sent singly. */
 bool plan_joins_blocks(int64_t block_bytes, int size);

@@ -197,7 +197,7 @@ void plan_allreduce(struct schedule *schedule, const struct party *party, struct
     struct pieces pieces = {in, party->size, NULL};
     divide(schedule, party, &pieces, &out);
     struct party places = interleaved(party);
-    plan_allgather_pieces(schedule, &places, &pieces, -1);
+    plan_allgather_pieces(schedule, &places, &pieces);
 }
 
 void plan_reduce_scatter(struct schedule *schedule, const struct party *party, struct data in,

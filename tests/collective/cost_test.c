@@ -29,8 +29,9 @@ static const struct collective_case {
 } cases[] = {
     {"barrier", OPERATION_BARRIER, 0, 1, 0, ANY_SIZE, 1, false},
     {"bcast", OPERATION_BCAST, SMALL, 1, 0, ANY_SIZE, 1, false},
-    {"bcast", OPERATION_BCAST, 1 << 20, -1, 2.1, ANY_SIZE, 1, false},
-    {"bcast", OPERATION_BCAST, VECTOR, -1, 1.4, ANY_SIZE, 1, false},
+    {"bcast", OPERATION_BCAST, 128 << 10, -1, 2, ANY_SIZE, 1, false},
+    {"bcast", OPERATION_BCAST, 1 << 20, -1, 1.4, ANY_SIZE, 1, false},
+    {"bcast", OPERATION_BCAST, VECTOR, -1, 1.05, ANY_SIZE, 1, false},
     {"gather", OPERATION_GATHER, SMALL, 1.5, 1.5, ANY_SIZE, 1, false},
     {"gather", OPERATION_GATHER, BLOCK, 0, 1, ANY_SIZE, 1, false},
     {"gatherv", OPERATION_GATHER, SMALL, 1.5, 0, ANY_SIZE, 1, true},

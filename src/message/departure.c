@@ -234,9 +234,12 @@ void handle_ask(struct peer *from, const void *header, const void *payload, size
     send->rest = (struct outgoing){.push = push_rest, .sent = rest_sent, .position = ask->offset};
     send->rest_end = ask->end;
     send->unfinished++;
-    if (!send->offer)
+    if (send->offer) { /* this very poll may bring word that the receiver has got it all */
+        outbox_enqueue_locked(from, LANE_BULK, &send->rest);
+    } else {
         take_answer(send);
-    outbox_submit_locked(from, LANE_BULK, &send->rest);
+        outbox_submit_locked(from, LANE_BULK, &send->rest);
+    }
     lock_release(&from->lock);
 }
 

@@ -26,7 +26,7 @@ static void set_backlogged(struct peer *peer, bool is_backlogged)
     lock_release(&backlogged_lock);
 }
 
-static void enqueue(struct peer *peer, enum lane lane, struct outgoing *outgoing)
+void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing)
 {
     list_append(&peer->backlog[lane], &outgoing->link);
     set_backlogged(peer, true);
@@ -42,7 +42,7 @@ void outbox_submit_locked(struct peer *peer, enum lane lane, struct outgoing *ou
     if (!peer->backlog[lane].first && outgoing->push(outgoing, peer, transport))
         outgoing->sent(outgoing);
     else
-        enqueue(peer, lane, outgoing);
+        outbox_enqueue_locked(peer, lane, outgoing);
 }
 
 void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing)
@@ -94,7 +94,7 @@ void outbox_send(struct peer *peer, enum handler_number handler, const void *hea
     lock_acquire(&peer->lock);
     if (peer->backlog[LANE_ORDERED].first ||
         peer_transport_locked(peer)->send(peer, &parcel) != OUTCOME_DONE)
-        enqueue(peer, LANE_ORDERED, copy_of(&parcel));
+        outbox_enqueue_locked(peer, LANE_ORDERED, copy_of(&parcel));
     lock_release(&peer->lock);
 }
 

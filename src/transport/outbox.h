@@ -24,6 +24,9 @@ void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing)
 /* For a caller that holds the peer's lock. */
 void outbox_submit_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing);
 
+/* The same, but nothing is pushed until the transports have been polled. */
+void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing);
+
 /* Sends one parcel in the ordered lane, copying it if it must wait. The payload is at most
  * PARCEL_SURE_PAYLOAD bytes. */
 void outbox_send(struct peer *peer, enum handler_number handler, const void *header,

@@ -173,11 +173,8 @@ static int inspect(struct comm *comm, const struct operation *operation, bool em
     const char *call = current_call;
     if (!form.request || form.persistent)
         agree(call, comm, operation, NULL);
-    if (!form.request)
-        return empty ? MPI_SUCCESS : collective_run(&comm->collective, operation);
-    int error = collective_start(&comm->collective, empty ? NULL : operation, form.persistent,
-                                 form.request);
-    if (!error && !form.persistent)
+    int error = comm_perform(comm, operation, empty, form);
+    if (!error && form.request && !form.persistent)
         agree(call, comm, operation, form.request);
     return error;
 }

@@ -22,14 +22,6 @@ static void destroy_scope(struct object *object)
     free(scope);
 }
 
-static bool is_within_job(const struct rank_map *map)
-{
-    for (int rank = 0; rank < map->size; rank++)
-        if (rank_map_index(map, rank) >= job.size)
-            return false;
-    return true;
-}
-
 /* The group whose leader has the lower rank in the job comes first. */
 static struct rank_map join_groups(struct check_scope *scope, const struct comm *comm)
 {
@@ -52,7 +44,8 @@ static struct check_scope *create_scope(struct comm *comm)
 {
     struct check_scope *scope = allocate(1, sizeof *scope);
     object_init(&scope->object, OBJECT_COMM, destroy_scope);
-    scope->is_covered = is_within_job(&comm->members) && is_within_job(&comm->team.map);
+    scope->is_covered =
+        rank_map_is_within_job(&comm->members) && rank_map_is_within_job(&comm->team.map);
     if (scope->is_covered) {
         struct rank_map all =
             comm->inter ? join_groups(scope, comm) : rank_map_copy(&comm->members);

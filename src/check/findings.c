@@ -2,8 +2,8 @@
 
 #include "base/allocate.h"
 #include "base/place.h"
+#include "base/search_tree.h"
 #include "check/handles.h"
-#include "check/tree.h"
 #include "object/name.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "check/handles.h"
 
 #include "base/allocate.h"
+#include "base/search_tree.h"
 #include "check/check.h"
-#include "check/tree.h"
 
 #include <string.h>
 

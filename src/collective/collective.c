@@ -55,20 +55,11 @@ static int next_tag(struct collective *collective, bool persistent)
 }
 
 /* Only the launcher's map of one job is known to all members alike. */
-static bool is_one_job(const struct team *team)
-{
-    const struct rank_map *map = &team->map;
-    for (int rank = 0; rank < map->size; rank += map->list ? 1 : (int)larger(1, map->size - 1))
-        if (rank_map_index(map, rank) >= job.size)
-            return false;
-    return true;
-}
-
 static const struct hosts *hosts_of(struct collective *collective)
 {
     if (job.host_count > 1 && !collective->knows_hosts) {
         collective->knows_hosts = true;
-        if (is_one_job(&collective->team))
+        if (rank_map_is_within_job(&collective->team.map))
             collective->hosts = hosts_create(&collective->team, job_host_of, job.host_count);
     }
     return collective->hosts;
@@ -79,7 +70,7 @@ static NEVER_INLINE void open_board(struct collective *collective)
     struct team *team = &collective->team;
     const struct hosts *hosts = hosts_of(collective);
     struct party party = hosts ? hosts->local : party_of(team);
-    if (party.size == 1 || !is_one_job(team))
+    if (party.size == 1 || !rank_map_is_within_job(&team->map))
         return;
     int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
     if (peer_is_local(rank_map_index(&team->map, other)))

@@ -118,6 +118,20 @@ static bool is_the_root(int root, const struct comm *comm)
     return root == (comm->inter ? MPI_ROOT : comm->team.rank);
 }
 
+ALWAYS_INLINE int perform(struct comm *comm, const struct operation *operation, bool empty,
+                          struct form form)
+{
+    if (form.request)
+        return collective_start(&comm->collective, empty ? NULL : operation, form.persistent,
+                                form.request);
+    return empty ? MPI_SUCCESS : collective_run(&comm->collective, operation);
+}
+
+int comm_perform(struct comm *comm, const struct operation *operation, bool empty, struct form form)
+{
+    return perform(comm, operation, empty, form);
+}
+
 /* `empty` says that no rank has anything to send. All must know it, which in an intercommunicator
  * they may not. */
 ALWAYS_INLINE int launch(struct comm *comm, struct operation *operation, bool empty,
@@ -126,10 +140,7 @@ ALWAYS_INLINE int launch(struct comm *comm, struct operation *operation, bool em
     operation->across = comm->inter;
     if (UNLIKELY(form.inspected))
         return comm_inspector(comm, operation, empty, form);
-    if (form.request)
-        return collective_start(&comm->collective, empty ? NULL : operation, form.persistent,
-                                form.request);
-    return empty ? MPI_SUCCESS : collective_run(&comm->collective, operation);
+    return perform(comm, operation, empty, form);
 }
 
 int comm_barrier(struct comm *comm, struct form form)

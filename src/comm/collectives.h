@@ -21,6 +21,10 @@ struct operation;
 INTERNAL int (*comm_inspector)(struct comm *comm, const struct operation *operation, bool empty,
                                struct form form);
 
+/* Runs or starts it, for the inspector. */
+int comm_perform(struct comm *comm, const struct operation *operation, bool empty,
+                 struct form form);
+
 int comm_barrier(struct comm *comm, struct form form);
 int comm_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
                struct form form);

@@ -1,6 +1,7 @@
 #include "message/rank_map.h"
 
 #include "base/allocate.h"
+#include "job/job.h"
 #include "standard.h"
 
 #include <stdlib.h>
@@ -51,4 +52,13 @@ int rank_map_find(const struct rank_map *map, int index)
         if (map->list->indices[rank] == index)
             return rank;
     return MPI_UNDEFINED;
+}
+
+bool rank_map_is_within_job(const struct rank_map *map)
+{
+    int step = map->list ? 1 : (int)larger(1, map->size - 1); /* a stride's ends speak for it */
+    for (int rank = 0; rank < map->size; rank += step)
+        if (rank_map_index(map, rank) >= job.size)
+            return false;
+    return true;
 }

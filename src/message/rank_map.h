@@ -22,6 +22,9 @@ void rank_map_release(struct rank_map *map);
 /* The rank of the peer with `index`, or MPI_UNDEFINED. Searches, unless the map is a stride. */
 int rank_map_find(const struct rank_map *map, int index);
 
+/* Whether every process is one of this job's. */
+bool rank_map_is_within_job(const struct rank_map *map);
+
 ALWAYS_INLINE int rank_map_index(const struct rank_map *map, int rank)
 {
     return UNLIKELY(map->list) ? map->list->indices[rank] : map->first + rank * map->stride;

@@ -2,12 +2,11 @@
 #include "profile/state.h"
 
 #include "base/allocate.h"
-#include "base/report.h"
+#include "base/search_tree.h"
 #include "comm/topology.h"
 #include "datatype/datatype.h"
 #include "window/window.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 enum { NO_PEER = -1 };
@@ -56,8 +55,7 @@ static void keep(const struct request *request, struct movement movement)
     if (!routine) {
         routine = allocate(1, sizeof *routine);
         routine->request = request;
-        if (!tsearch(routine, &routines, compare_routines))
-            report_fatal("there is no memory left for the profile");
+        tree_insert(routine, &routines, compare_routines);
     }
     routine->movements = reallocate(routine->movements, routine->count + 1, sizeof movement);
     routine->movements[routine->count++] = movement;
@@ -172,6 +170,8 @@ void profile_starts(struct profiled *profiled, int count, struct request *const 
 
 void profile_forget(struct request *request)
 {
+    if (!own_ledger)
+        return;
     lock_acquire(&ledger_lock);
     struct routine *routine = routine_of(request);
     if (routine) {

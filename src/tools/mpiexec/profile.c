@@ -13,8 +13,8 @@
 
 enum { CALLS_SHOWN = 5 };
 
-static struct account *accounts;
-static int account_count;
+static struct profiled_run *runs;
+static int run_count;
 
 /* A copy, to be freed, that a terminal only prints. */
 static char *harmless(const char *text)
@@ -58,9 +58,9 @@ void profile_take_ledger(struct connection *connection, const char *request)
                                 (uint64_t)wire_number(request, "inode", 0)};
     const struct ledger *ledger = segment_attach(&name, 0, sizeof *ledger);
     if (ledger) {
-        accounts = reallocate(accounts, (size_t)account_count + 1, sizeof *accounts);
-        accounts[account_count++] = (struct account){connection->rank, ledger, 0};
-        connection->account = account_count;
+        runs = reallocate(runs, (size_t)run_count + 1, sizeof *runs);
+        runs[run_count++] = (struct profiled_run){connection->rank, ledger, 0};
+        connection->run = run_count;
     } else {
         output_note("the profile will lack %s, whose memory cannot be mapped: %s",
                     connection->rank->name, strerror(errno));
@@ -70,8 +70,8 @@ void profile_take_ledger(struct connection *connection, const char *request)
 
 void profile_see_hangup(struct connection *connection)
 {
-    if (connection->account && accounts)
-        accounts[connection->account - 1].ended = clock_nanoseconds();
+    if (connection->run && runs)
+        runs[connection->run - 1].ended = clock_nanoseconds();
 }
 
 static double percent(double part, double whole)
@@ -134,10 +134,10 @@ static bool write_page(const struct sums *sums, const struct plan *plan)
 
 static void report(const struct plan *plan, const char *shown_path)
 {
-    for (int i = 0; i < account_count; i++)
-        if (!accounts[i].ended)
-            accounts[i].ended = clock_nanoseconds();
-    struct sums *sums = sums_add_up(accounts, account_count);
+    for (int i = 0; i < run_count; i++)
+        if (!runs[i].ended)
+            runs[i].ended = clock_nanoseconds();
+    struct sums *sums = sums_add_up(runs, run_count);
     int error = write_page(sums, plan) ? 0 : errno;
     print_shares(sums);
     print_calls(sums);
@@ -153,11 +153,11 @@ static void report(const struct plan *plan, const char *shown_path)
 void profile_report(const struct plan *plan)
 {
     char *shown_path = harmless(plan->profile_path);
-    if (account_count)
+    if (run_count)
         report(plan, shown_path);
     else
         output_note("%s is not written, because no rank started MPI", shown_path);
     free(shown_path);
-    free(accounts);
-    accounts = NULL;
+    free(runs);
+    runs = NULL;
 }

@@ -8,10 +8,10 @@ struct adder {
     bool called[LEDGER_CALLS];
 };
 
-static int compare_accounts(const void *first, const void *second)
+static int compare_runs(const void *first, const void *second)
 {
-    const struct rank *one = ((const struct account *)first)->rank;
-    const struct rank *other = ((const struct account *)second)->rank;
+    const struct rank *one = ((const struct profiled_run *)first)->rank;
+    const struct rank *other = ((const struct profiled_run *)second)->rank;
     return one->world == other->world ? one->number - other->number
                                       : one->world->number - other->world->number;
 }
@@ -37,9 +37,9 @@ static int call_named(struct sums *sums, const char *name)
 }
 
 /* Returns the share of the calls' time that was waiting. */
-static double add_calls(struct adder *adder, struct row *row, const struct account *account)
+static double add_calls(struct adder *adder, struct row *row, const struct profiled_run *run)
 {
-    const struct ledger *ledger = account->ledger;
+    const struct ledger *ledger = run->ledger;
     double all_time = 0;
     double all_waiting = 0;
     for (int i = 0; i < within(ledger->call_count, LEDGER_CALLS); i++) {
@@ -50,8 +50,8 @@ static double add_calls(struct adder *adder, struct row *row, const struct accou
              visit++) {
             if (!visit->since || visit->call != i)
                 continue;
-            time += between(visit->since, account->ended);
-            waiting += (double)visit->waiting + between(visit->idle_at, account->ended);
+            time += between(visit->since, run->ended);
+            waiting += (double)visit->waiting + between(visit->idle_at, run->ended);
             row->stopped_in = number;
         }
         struct call_sum *call = &adder->sums->calls[number];
@@ -67,18 +67,18 @@ static double add_calls(struct adder *adder, struct row *row, const struct accou
     return all_time > 0 ? all_waiting / all_time : 0;
 }
 
-static void add_times(struct adder *adder, struct row *row, const struct account *account)
+static void add_times(struct adder *adder, struct row *row, const struct profiled_run *run)
 {
-    const struct ledger *ledger = account->ledger;
+    const struct ledger *ledger = run->ledger;
     bool is_unfinished = ledger->is_in_use || ledger->threads_inside;
     double inside = (double)ledger->inside +
-                    (ledger->threads_inside ? between(ledger->inside_since, account->ended) : 0);
+                    (ledger->threads_inside ? between(ledger->inside_since, run->ended) : 0);
     row->is_profiled = true;
     row->is_unfinished |= is_unfinished;
-    row->elapsed += between(ledger->began, is_unfinished ? account->ended : ledger->latest_return);
+    row->elapsed += between(ledger->began, is_unfinished ? run->ended : ledger->latest_return);
     row->inside += inside;
     /* Threads' calls overlap, so their waiting is scaled to the time that any was inside. */
-    row->waiting += inside * add_calls(adder, row, account);
+    row->waiting += inside * add_calls(adder, row, run);
     memcpy(row->program, ledger->program, LEDGER_NAME_BYTES - 1);
 }
 
@@ -158,16 +158,16 @@ static void lay_out_rows(struct adder *adder)
     sums->side = (sums->row_count + sums->rows_per_cell - 1) / sums->rows_per_cell;
 }
 
-struct sums *sums_add_up(struct account *accounts, int count)
+struct sums *sums_add_up(struct profiled_run *runs, int count)
 {
     struct sums *sums = allocate(1, sizeof *sums);
     struct adder adder = {.sums = sums, .first_rows = allocate((size_t)world_count, sizeof(int))};
     lay_out_rows(&adder);
-    qsort(accounts, (size_t)count, sizeof *accounts, compare_accounts);
+    qsort(runs, (size_t)count, sizeof *runs, compare_runs);
     for (int row = 0, i = 0; row < sums->row_count; row++) {
-        for (; i < count && accounts[i].rank == sums->rows[row].rank; i++) {
-            add_times(&adder, &sums->rows[row], &accounts[i]);
-            add_traffic(&adder, row, accounts[i].ledger);
+        for (; i < count && runs[i].rank == sums->rows[row].rank; i++) {
+            add_times(&adder, &sums->rows[row], &runs[i]);
+            add_traffic(&adder, row, runs[i].ledger);
         }
         finish_row(&adder, row);
     }

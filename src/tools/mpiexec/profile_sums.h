@@ -11,7 +11,7 @@
 enum { MAP_SIDE = 256 };
 
 /* One MPI program that a rank ran. */
-struct account {
+struct profiled_run {
     const struct rank *rank;
     const struct ledger *ledger;
     int64_t ended; /* 0 until it hangs up */
@@ -48,8 +48,8 @@ struct sums {
     struct volume_sum map[TRAFFIC_KINDS][MAP_SIDE * MAP_SIDE]; /* at sender * side + receiver */
 };
 
-/* Sorts `accounts`. Release the result with sums_free(). */
-struct sums *sums_add_up(struct account *accounts, int count);
+/* Sorts `runs`. Release the result with sums_free(). */
+struct sums *sums_add_up(struct profiled_run *runs, int count);
 void sums_free(struct sums *sums);
 
 void sums_write_page(const struct sums *sums, const struct plan *plan, FILE *file);

@@ -13,7 +13,7 @@ struct connection {
     struct rank *awaited; /* whose address it waits for */
     struct link fetching;
     struct list waiters;
-    int account; /* in the profile, from 1; or 0 */
+    int run; /* in the profile, from 1; or 0 */
 };
 
 /* Call before any rank starts. */

@@ -20,6 +20,18 @@ void publish_in_turn(struct peer *peer, char *content, int64_t bytes)
     hotline_pass(peer, envelope->context, envelope->tag, turn, envelope + 1, bytes);
 }
 
+/* The reader polls the first line, and would take it back between two visits: it is written last.
+ */
+ALWAYS_INLINE void write_inline(char *payload, const char *source, int64_t bytes)
+{
+    if (bytes > ONE_LINE_PAYLOAD) {
+        copy_bytes(payload + ONE_LINE_PAYLOAD, source + ONE_LINE_PAYLOAD, bytes - ONE_LINE_PAYLOAD);
+        memcpy(payload, source, ONE_LINE_PAYLOAD);
+    } else {
+        copy_tiny(payload, source, bytes);
+    }
+}
+
 static bool send_inline(struct peer *peer, const struct data *data, int tag,
                         const struct team *team)
 {
@@ -27,10 +39,10 @@ static bool send_inline(struct peer *peer, const struct data *data, int tag,
     char *content = ring_reserve(&peer->ring, length);
     if (!content)
         return false;
+    char packed[SHM_INLINE_PAYLOAD];
     if (data->type)
-        datatype_pack(data->type, data->base, 0, content + sizeof(struct envelope), data->bytes);
-    else
-        copy_bytes(content + sizeof(struct envelope), data->base, data->bytes);
+        datatype_pack(data->type, data->base, 0, packed, data->bytes);
+    write_inline(content + sizeof(struct envelope), data->type ? packed : data->base, data->bytes);
     write_envelope(content, tag, team);
     publish_in_turn(peer, content, data->bytes);
     ring_move_on(&peer->ring, length);

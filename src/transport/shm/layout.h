@@ -13,7 +13,7 @@ enum {
     PAGE_BYTES = 4096,
     CHUNK_COUNT = 32,
     CHUNK_BYTES = 64 << 10,
-    SHUTTLE_COUNT = 128,
+    SHUTTLE_COUNT = 64,
     RING_LIMIT = 64
 };
 

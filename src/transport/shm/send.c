@@ -5,12 +5,7 @@
 
 #include "base/copy.h"
 
-enum {
-    /* Fewer, longer pieces cost less, once the time to fill the pipeline no longer matters. */
-    LONG_STREAM = 256 << 10,
-    STREAM_PIECE = 32 << 10,
-    RECORDS_BEFORE_RING = 12, /* more than start-up and a few collectives send */
-};
+enum { RECORDS_BEFORE_RING = 12 }; /* more than start-up and a few collectives send */
 
 /* Reserves a record in the peer's ring if it has one, else in its inbox. Returns where the parcel's
  * header goes, or NULL. */
@@ -65,7 +60,7 @@ static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
 static NEVER_INLINE void stream_payload(struct parcel *parcel, size_t length, char *destination)
 {
     parcel->length = length;
-    _Alignas(CACHE_LINE) char packed[STREAM_PIECE];
+    _Alignas(CACHE_LINE) char packed[SHM_WHOLE_PAYLOAD];
     if (parcel->fill)
         parcel->fill(parcel, packed);
     copy_streaming(destination, parcel->fill ? packed : parcel->payload, parcel->length);
@@ -149,7 +144,7 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel)
     if (length <= SHM_INLINE_PAYLOAD)
         return send_inline(peer, link, parcel, length);
 
-    struct loan loan = spool_borrow(link, parcel->length >= LONG_STREAM ? STREAM_PIECE : length);
+    struct loan loan = spool_borrow(link, length);
     if (loan.length)
         return send_in_spool(peer, link, parcel, loan);
     /* When other peers hold the whole spool, go on without: they may be computing for long. */

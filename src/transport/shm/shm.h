@@ -7,10 +7,10 @@ INTERNAL struct transport shm_transport;
 
 /* Short payloads travel inside their records. Send accepts a `least` of up to SHM_WHOLE_PAYLOAD,
  * but may then answer RETRY for as long as other peers compute. */
-enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 16 << 10 };
+enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 32 << 10 };
 
 /* From here on, one copy from the writer's own memory beats two through shared buffers. */
-enum { SHM_SINGLE_COPY_BYTES = 32 << 10 };
+enum { SHM_SINGLE_COPY_BYTES = SHM_WHOLE_PAYLOAD + 1 };
 
 bool shm_is_open(void);
 

@@ -39,10 +39,6 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 /* For thousands of bytes that another core has just written or will soon read. */
 void copy_bulk(void *destination, const void *source, size_t length);
 
-/* A buffer this long will not stay in a cache anyway, and writing past them spares reading each of
- * its lines first. */
-enum { UNCACHED_BYTES = 16 << 20 };
-
 /* The same past the caches. Only where copy_can_stream(). */
 void copy_streaming(void *destination, const void *source, size_t length);
 
@@ -56,6 +52,10 @@ ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t leng
     else
         copy_bulk(destination, source, length);
 }
+
+/* A buffer this long will not stay in a cache anyway, and writing past the caches spares reading
+ * each of its lines first. */
+enum { UNCACHED_BYTES = 16 << 20 };
 
 /* For part of a buffer of `total` bytes. */
 static inline void copy_into_buffer(void *destination, const void *source, size_t length,

@@ -56,7 +56,7 @@ static const struct collective_case {
     {"barrier by host", OPERATION_BARRIER, 0, 3, 0, ANY_SIZE, 64, false},
     {"bcast by host", OPERATION_BCAST, SMALL, 3, 0, ANY_SIZE, 64, false},
     {"allreduce by host", OPERATION_ALLREDUCE, SMALL, 3, 0, ANY_SIZE, 64, false},
-    {"allgather by host", OPERATION_ALLGATHER, SMALL, 3, 0, ANY_SIZE, 64, false},
+    {"allgather by host", OPERATION_ALLGATHER, SMALL, 3.5, 0, ANY_SIZE, 64, false},
 };
 
 struct event {

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench sweep conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps slurm rdma package aarch64 clean
 
 all:
 	@scripts/need build
@@ -59,6 +59,10 @@ collectives: all
 bench: all
 	@scripts/need bench
 	bench/compare.py $(BUILD) $(ARGS)
+
+placement: all
+	@scripts/need bench
+	bench/placement.py $(BUILD) $(ARGS)
 
 sweep: all
 	@scripts/need bench gnuplot-nox

@@ -6,6 +6,8 @@
  * gives the job's name as argument. */
 #pragma once
 
+#include "placement.h"
+
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -76,11 +78,15 @@ static inline void measure(const char *name, void (*step)(int), int argument, in
     gap = LINE_WORDS;
     while (time_batch(step, argument, steps) < BATCH_SECONDS)
         steps *= 2;
+    double before = hand_over_nanoseconds(rank, size);
     for (int i = 0; i < BATCHES; i++)
         seconds[i] = time_batch(step, argument, steps);
+    double after = hand_over_nanoseconds(rank, size);
     qsort(seconds, BATCHES, sizeof *seconds, ascending);
     if (rank == 0)
         printf("%s %.4f\n", name, seconds[BATCHES / 2] * 1e6 / (double)steps / operations);
+    if (rank == 0 && before)
+        printf("%s.before %.0f\n%s.after %.0f\n", name, before, name, after);
 }
 
 static inline void begin(const char *job, int thread_level)

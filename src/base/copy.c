@@ -7,6 +7,8 @@ enum {
     VECTOR = sizeof(__m256i),
     LANES = 3,
     SHORTEST_IN_LANES = 2048,
+    PAGE = 4096,
+    LOOK_AHEAD = 16 * PAGE,
 };
 
 /* On AMD's processors memcpy()'s string instruction is up to four times slower than a vector loop
@@ -64,6 +66,32 @@ void copy_bulk(void *destination, const void *source, size_t length)
         memcpy(destination, source, length);
 }
 
+WITH_AVX2 static void copy_in_one_lane(char *to, const char *from, size_t length)
+{
+    copy_lines(to, from, length, 1, false);
+}
+
+void copy_into_long_buffer(void *destination, const void *source, size_t length)
+{
+    if (length >= CACHE_LINE && copy_can_stream())
+        copy_in_one_lane(destination, source, length);
+    else
+        memcpy(destination, source, length);
+}
+
+/* One line of each later page is fetched for the sake of its translation, which takes long in a
+ * virtual machine. A prefetch past the buffer's end does not fault. */
+void copy_from_long_buffer(void *destination, const void *source, size_t length)
+{
+    char *to = destination;
+    const char *from = source;
+    for (; length > PAGE && copy_can_stream(); length -= PAGE, to += PAGE, from += PAGE) {
+        __builtin_prefetch((const void *)((uintptr_t)from + LOOK_AHEAD));
+        copy_in_one_lane(to, from, PAGE);
+    }
+    copy_into_long_buffer(to, from, length);
+}
+
 WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t length)
 {
     if (length < CACHE_LINE) {
@@ -82,6 +110,16 @@ bool copy_can_stream(void)
 }
 
 void copy_bulk(void *destination, const void *source, size_t length)
+{
+    memcpy(destination, source, length);
+}
+
+void copy_into_long_buffer(void *destination, const void *source, size_t length)
+{
+    memcpy(destination, source, length);
+}
+
+void copy_from_long_buffer(void *destination, const void *source, size_t length)
 {
     memcpy(destination, source, length);
 }

@@ -39,6 +39,11 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 /* For thousands of bytes that another core has just written or will soon read. */
 void copy_bulk(void *destination, const void *source, size_t length);
 
+/* The same for one piece after another of a buffer that is too long for a core's own cache. The
+ * processor then follows one unbroken run of lines best. */
+void copy_into_long_buffer(void *destination, const void *source, size_t length);
+void copy_from_long_buffer(void *destination, const void *source, size_t length);
+
 /* The same past the caches. Only where copy_can_stream(). */
 void copy_streaming(void *destination, const void *source, size_t length);
 
@@ -53,16 +58,30 @@ ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t leng
         copy_bulk(destination, source, length);
 }
 
-/* A buffer this long will not stay in a cache anyway, and writing past the caches spares reading
- * each of its lines first. */
-enum { UNCACHED_BYTES = 16 << 20 };
+enum {
+    LONG_BUFFER_BYTES = 1 << 20,
+    /* This will not stay in a cache anyway, and writing past the caches spares reading each of its
+     * lines first. */
+    UNCACHED_BYTES = 16 << 20,
+};
 
 /* For part of a buffer of `total` bytes. */
-static inline void copy_into_buffer(void *destination, const void *source, size_t length,
+ALWAYS_INLINE void copy_into_buffer(void *destination, const void *source, size_t length,
                                     size_t total)
 {
     if (total >= UNCACHED_BYTES && copy_can_stream())
         copy_streaming(destination, source, length);
+    else if (total >= LONG_BUFFER_BYTES)
+        copy_into_long_buffer(destination, source, length);
+    else
+        copy_bytes(destination, source, length);
+}
+
+ALWAYS_INLINE void copy_from_buffer(void *destination, const void *source, size_t length,
+                                    size_t total)
+{
+    if (total >= LONG_BUFFER_BYTES)
+        copy_from_long_buffer(destination, source, length);
     else
         copy_bytes(destination, source, length);
 }

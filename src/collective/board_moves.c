@@ -25,8 +25,8 @@ ALWAYS_INLINE struct cutting cut(int64_t total, int parts)
 ALWAYS_INLINE void pack(struct data data, int64_t offset, void *packed, int64_t bytes)
 {
     if (LIKELY(data.type->contiguous))
-        copy_bytes(packed, displace(data.buffer, data.type->true_lower_bound + offset),
-                   (size_t)bytes);
+        copy_from_buffer(packed, displace(data.buffer, data.type->true_lower_bound + offset),
+                         (size_t)bytes, (size_t)data_bytes(data));
     else
         datatype_pack(data.type, data.buffer, offset, packed, bytes);
 }
@@ -34,8 +34,8 @@ ALWAYS_INLINE void pack(struct data data, int64_t offset, void *packed, int64_t 
 ALWAYS_INLINE void unpack(struct data data, int64_t offset, const void *packed, int64_t bytes)
 {
     if (LIKELY(data.type->contiguous))
-        copy_bytes(displace(data.buffer, data.type->true_lower_bound + offset), packed,
-                   (size_t)bytes);
+        copy_into_buffer(displace(data.buffer, data.type->true_lower_bound + offset), packed,
+                         (size_t)bytes, (size_t)data_bytes(data));
     else
         datatype_unpack(data.type, data.buffer, offset, packed, bytes);
 }

@@ -48,7 +48,8 @@ static inline struct piece piece_of(const struct data *data, int64_t offset, int
                            .length = length,
                            .least = smaller(length, PARCEL_SURE_PAYLOAD),
                            .payload = length && !data->type ? data->base + offset : NULL,
-                           .fill = length && data->type ? piece_pack : NULL},
+                           .fill = length && data->type ? piece_pack : NULL,
+                           .total = data->bytes},
                           data,
                           offset};
 }

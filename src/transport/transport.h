@@ -63,6 +63,7 @@ struct parcel {
      * straight into the transport's buffer. It is called at most once, and only before DONE. */
     const void *payload;
     void (*fill)(const struct parcel *parcel, void *destination);
+    size_t total;         /* of the buffer that the payload is a piece of, or 0 */
     bool more_may_follow; /* the sender is not about to wait, so gathering may pay */
 };
 

@@ -35,6 +35,16 @@ static void copy_uncached(void *to, const void *from, size_t length)
     copy_into_buffer(to, from, length, UNCACHED_BYTES);
 }
 
+static void copy_into_long(void *to, const void *from, size_t length)
+{
+    copy_into_buffer(to, from, length, LONG_BUFFER_BYTES);
+}
+
+static void copy_from_long(void *to, const void *from, size_t length)
+{
+    copy_from_buffer(to, from, length, LONG_BUFFER_BYTES);
+}
+
 static void cached_copies_move_exactly_their_bytes(void **state)
 {
     (void)state;
@@ -47,11 +57,19 @@ static void uncached_copies_move_exactly_their_bytes(void **state)
     check_lengths(copy_uncached);
 }
 
+static void pieces_of_long_buffers_move_exactly_their_bytes(void **state)
+{
+    (void)state;
+    check_lengths(copy_into_long);
+    check_lengths(copy_from_long);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cached_copies_move_exactly_their_bytes),
         cmocka_unit_test(uncached_copies_move_exactly_their_bytes),
+        cmocka_unit_test(pieces_of_long_buffers_move_exactly_their_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

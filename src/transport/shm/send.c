@@ -87,7 +87,7 @@ static void write_payload(struct parcel *parcel, size_t length, char *destinatio
     if (parcel->fill)
         parcel->fill(parcel, destination);
     else
-        copy_bytes(destination, parcel->payload, length);
+        copy_from_buffer(destination, parcel->payload, length, parcel->total);
 }
 
 static enum outcome send_inline(struct peer *peer, struct shm_link *link, struct parcel *parcel,
@@ -139,7 +139,7 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel)
         move_to_ring_if_busy(peer, link);
     size_t length = smaller((int64_t)parcel->length, SHM_WHOLE_PAYLOAD);
     if (length > SHM_INLINE_PAYLOAD && link->shuttles && peer->ring.ring &&
-        sent_in_shuttle(peer, link, parcel, length))
+        parcel->total <= LONGEST_BY_SHUTTLES && sent_in_shuttle(peer, link, parcel, length))
         return OUTCOME_DONE;
     if (length <= SHM_INLINE_PAYLOAD)
         return send_inline(peer, link, parcel, length);

@@ -10,6 +10,9 @@
 
 #include "transport/shm/layout.h"
 
+/* While a longer message passes, the shuttles drop out of the caches. */
+enum { LONGEST_BY_SHUTTLES = 2 * SHUTTLE_COUNT * SHM_WHOLE_PAYLOAD };
+
 struct shuttle {
     uint8_t number;
     bool is_own;   /* lies in this process's segment, not in the peer's */

@@ -28,8 +28,9 @@ static inline void spool_give_back(struct shm_header *lender, size_t offset)
                               memory_order_release);
 }
 
-/* Each sample of a peer's distance moves its remoteness one step within these. */
-enum { SURELY_NEAR = 0, FAR_FROM = 2, SURELY_FAR = 3 };
+/* Each sample of a peer's distance moves its remoteness, at first 0, one step within these. Up to a
+ * third of the samples are wrong, so it takes several to cross over. */
+enum { SURELY_NEAR = -4, FAR_FROM = 2, SURELY_FAR = 7 };
 
 static inline bool link_is_far(const struct shm_link *link)
 {

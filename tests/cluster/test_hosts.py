@@ -19,7 +19,8 @@ NETWORKS = ["tcp", "ofi"] if has_libfabric() else ["tcp"]
 # The launcher talks on eth0, so eth1 can be cut without its knowing.
 SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1"}
 COUNT_BYTES = "; on h2 cat /sys/class/net/eth[01]/statistics/rx_bytes"
-MIB = 1 << 20
+# A rail with more than this has carried data. Its share depends on how the cores are shared.
+IDLE_RAIL_BYTES = 256 << 10
 
 
 def pair(scene):
@@ -65,7 +66,7 @@ class Hosts(Jobs):
     def test_a_large_transfer_uses_both_rails(self):
         def check(_, job):
             self.assert_passed(job, "passed")
-            self.assertGreater(min(bytes_by_rail(job)), 2 * MIB)
+            self.assertGreater(min(bytes_by_rail(job)), IDLE_RAIL_BYTES)
 
         self.each(
             NETWORKS,
@@ -86,7 +87,7 @@ class Hosts(Jobs):
 
         def check(case, job):
             self.assert_passed(job, "passed")
-            self.assertLess(bytes_by_rail(job)[1 - case[2]], MIB)
+            self.assertLess(bytes_by_rail(job)[1 - case[2]], IDLE_RAIL_BYTES)
 
         cases = [
             ("WEFT_TCP_INCLUDE", "2001:db8::/64", 0),

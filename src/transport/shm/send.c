@@ -132,12 +132,23 @@ static enum outcome send_in_spool(struct peer *peer, struct shm_link *link, stru
     return seal(peer, link, parcel, header, IN_SPOOL, loan.offset / CACHE_LINE);
 }
 
+/* Two halves overlap the two copies better than a whole piece and a short rest. */
+static size_t length_to_take(const struct parcel *parcel)
+{
+    if (parcel->length <= SHM_WHOLE_PAYLOAD)
+        return parcel->length;
+    bool is_first_of_two =
+        parcel->length == parcel->total && parcel->length < 2 * (size_t)SHM_WHOLE_PAYLOAD;
+    return is_first_of_two ? round_up(parcel->length - parcel->length / 2, CACHE_LINE)
+                           : SHM_WHOLE_PAYLOAD;
+}
+
 enum outcome shm_send(struct peer *peer, struct parcel *parcel)
 {
     struct shm_link *link = shm_link_of(peer);
     if (!peer->ring.ring)
         move_to_ring_if_busy(peer, link);
-    size_t length = smaller((int64_t)parcel->length, SHM_WHOLE_PAYLOAD);
+    size_t length = length_to_take(parcel);
     if (length > SHM_INLINE_PAYLOAD && link->shuttles && peer->ring.ring &&
         parcel->total <= LONGEST_BY_SHUTTLES && sent_in_shuttle(peer, link, parcel, length))
         return OUTCOME_DONE;

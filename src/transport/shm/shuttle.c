@@ -43,19 +43,21 @@ static bool launch(struct shuttles *shuttles, struct shuttle *shuttle)
 }
 
 /* Moves a warm enough shuttle to the top. The last part of a message is often shorter than the
- * rest, so that there is one under a short one. */
+ * rest, and its shuttle must be kept for the last part of the answer: lines that are used only
+ * every other time stay with the other core. */
 static bool find_warm(struct shuttles *shuttles, size_t length)
 {
-    struct shuttle *top = &shuttles->held[shuttles->held_count];
-    for (unsigned depth = 1; depth <= 2 && depth <= shuttles->held_count; depth++) {
-        struct shuttle found = *(top - depth);
-        if (found.warm >= length - length / 4) {
-            *(top - depth) = top[-1];
-            top[-1] = found;
-            return true;
-        }
+    if (!shuttles->held_count)
+        return false;
+    struct shuttle *top = &shuttles->held[shuttles->held_count - 1];
+    size_t enough = length - length / 4;
+    if (top->warm < length && top > shuttles->held && top[-1].warm > top->warm &&
+        top[-1].warm >= enough) {
+        struct shuttle warmer = top[-1];
+        top[-1] = *top;
+        *top = warmer;
     }
-    return false;
+    return top->warm >= enough;
 }
 
 bool shuttles_take(struct shm_link *link, size_t length, struct shuttle *shuttle)

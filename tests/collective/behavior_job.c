@@ -268,26 +268,26 @@ static void many_communicators_live_and_die(void)
     }
 }
 
-/* Memory from MPI_Alloc_mem takes another way if both ranks of a pair send from it. */
+/* Memory from MPI_Alloc_mem takes another way if both ranks of a pair send over 512 KiB from it. */
 static void blocks_come_from_any_kind_of_memory(MPI_Comm comm)
 {
-    enum { BLOCK = 20000 };
-    int *shareable, *plain = malloc(2 * sizeof(int[BLOCK]) * (size_t)size);
-    MPI_Alloc_mem(size * (MPI_Aint)sizeof(int[BLOCK]), MPI_INFO_NULL, &shareable);
-    int *in = plain + (size_t)size * BLOCK;
+    int block = size == 2 ? 140000 : 20000;
+    int *shareable, *plain = malloc(2 * sizeof(int) * (size_t)block * (size_t)size);
+    MPI_Alloc_mem((MPI_Aint)sizeof(int) * block * size, MPI_INFO_NULL, &shareable);
+    int *in = plain + (size_t)size * block;
     for (int sharers = 0; sharers <= size; sharers++) {
         int *out = rank < sharers ? shareable : plain;
-        for (int i = 0; i < size * BLOCK; i++)
+        for (int i = 0; i < size * block; i++)
             out[i] = i * size + rank + sharers;
-        MPI_Alltoall(out, BLOCK, MPI_INT, in, BLOCK, MPI_INT, comm);
-        for (int i = 0; i < size * BLOCK; i++)
-            CHECK_EQUAL(in[i], (rank * BLOCK + i % BLOCK) * size + i / BLOCK + sharers);
-        MPI_Allgather(out, BLOCK, MPI_INT, in, BLOCK, MPI_INT, comm);
-        for (int i = 0; i < size * BLOCK; i++)
-            CHECK_EQUAL(in[i], i % BLOCK * size + i / BLOCK + sharers);
-        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, BLOCK, MPI_INT, comm);
-        for (int i = 0; i < size * BLOCK; i++)
-            CHECK_EQUAL(out[i], (rank * BLOCK + i % BLOCK) * size + i / BLOCK + sharers);
+        MPI_Alltoall(out, block, MPI_INT, in, block, MPI_INT, comm);
+        for (int i = 0; i < size * block; i++)
+            CHECK_EQUAL(in[i], (rank * block + i % block) * size + i / block + sharers);
+        MPI_Allgather(out, block, MPI_INT, in, block, MPI_INT, comm);
+        for (int i = 0; i < size * block; i++)
+            CHECK_EQUAL(in[i], i % block * size + i / block + sharers);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, block, MPI_INT, comm);
+        for (int i = 0; i < size * block; i++)
+            CHECK_EQUAL(out[i], (rank * block + i % block) * size + i / block + sharers);
     }
     MPI_Free_mem(shareable);
     free(plain);

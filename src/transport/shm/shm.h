@@ -9,8 +9,9 @@ INTERNAL struct transport shm_transport;
  * but may then answer RETRY for as long as other peers compute. */
 enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 32 << 10 };
 
-/* From here on, one copy from the writer's own memory beats two through shared buffers. */
-enum { SHM_SINGLE_COPY_BYTES = SHM_WHOLE_PAYLOAD + 1 };
+/* From here on, one copy from the writer's own memory beats two through shared buffers. A shorter
+ * buffer stays in its reader's cache, from where the writer has to take each line back. */
+enum { SHM_SINGLE_COPY_BYTES = (512 << 10) + 1 };
 
 bool shm_is_open(void);
 

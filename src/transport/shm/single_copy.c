@@ -64,7 +64,8 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_parcels = key.is_shareable || settings.single_copy == SETTING_ON,
+        .beats_parcels = (key.is_shareable && length >= SHM_SINGLE_COPY_BYTES) ||
+                         settings.single_copy == SETTING_ON,
         .reachable_unattended = true,
     };
     memcpy(region->key.words, &key, sizeof key);

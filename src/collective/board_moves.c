@@ -173,15 +173,16 @@ static int swap_at_meeting(struct board *board, const struct operation *operatio
     return error;
 }
 
-static bool both_send_shareable_memory(struct board *board, const struct operation *operation)
+static bool both_prefer_single_copy(struct board *board, const struct operation *operation)
 {
     struct data block = block_for(operation, !board->party.rank);
+    const char *first = datatype_first_byte(block.type, block.buffer);
+    size_t bytes = (size_t)data_bytes(block);
     struct shareable_place place;
-    uint64_t is_shareable = !operation->in_place && block.type->contiguous &&
-                            shareable_locate(datatype_first_byte(block.type, block.buffer),
-                                             (size_t)data_bytes(block), &place);
-    uint64_t theirs = is_shareable;
-    return board_meet(board, &theirs, 1) == 1 && is_shareable && theirs;
+    bool pays = !operation->in_place && block.type->contiguous &&
+                shareable_locate(first, bytes, &place) && shm_single_copy_pays(first, bytes);
+    uint64_t theirs = pays;
+    return board_meet(board, &theirs, 1) == 1 && pays && theirs;
 }
 
 static int swap_by_messages(struct board *board, const struct operation *operation)
@@ -218,8 +219,8 @@ static int move(struct board *board, const struct operation *operation)
     default:
         if (board->meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
             return swap_at_meeting(board, operation);
-        if (board->meeting && data_bytes(operation->receive.data) >= SHM_SINGLE_COPY_BYTES &&
-            both_send_shareable_memory(board, operation))
+        if (board->meeting && data_bytes(operation->receive.data) > SHM_WHOLE_PAYLOAD &&
+            both_prefer_single_copy(board, operation))
             return swap_by_messages(board, operation);
         return read_and_write(board, operation, parts, true);
     }

@@ -9,9 +9,9 @@ INTERNAL struct transport shm_transport;
  * but may then answer RETRY for as long as other peers compute. */
 enum { SHM_INLINE_PAYLOAD = PARCEL_SURE_PAYLOAD, SHM_WHOLE_PAYLOAD = 32 << 10 };
 
-/* From here on, one copy from the writer's own memory beats two through shared buffers. A shorter
- * buffer stays in its reader's cache, from where the writer has to take each line back. */
-enum { SHM_SINGLE_COPY_BYTES = (512 << 10) + 1 };
+/* Whether one copy from this shareable memory, about to be sent, beats two through shared buffers.
+ */
+bool shm_single_copy_pays(const void *base, size_t length);
 
 bool shm_is_open(void);
 

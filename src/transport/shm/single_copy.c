@@ -4,12 +4,15 @@
 
 #include "base/copy.h"
 #include "base/counters.h"
+#include "base/hash.h"
 #include "base/settings.h"
 #include "memory/shareable.h"
 #include "transport/shm/distance.h"
 
 #include <errno.h>
 #include <sys/uio.h>
+
+enum { LONGEST_KEPT_BY_READER = 512 << 10, FINGERPRINT_COUNT = 256, WORDS_PER_FINGERPRINT = 8 };
 
 struct shm_key {
     uint64_t is_shareable;
@@ -54,6 +57,29 @@ bool shm_probe_reading(struct shm_header *header)
     return readable;
 }
 
+/* A guess from a few words, which only ever chooses between two correct ways. */
+static bool looks_as_when_last_sent(const char *base, size_t length)
+{
+    static _Atomic uint64_t fingerprints[FINGERPRINT_COUNT];
+    uint64_t fingerprint = hash_mix((uintptr_t)base, length);
+    _Atomic uint64_t *last = &fingerprints[fingerprint % FINGERPRINT_COUNT];
+    size_t stride = length / WORDS_PER_FINGERPRINT / CACHE_LINE * CACHE_LINE;
+    for (size_t i = 0; i < WORDS_PER_FINGERPRINT; i++) {
+        uint64_t word = 0;
+        memcpy(&word, base + i * stride, sizeof word);
+        fingerprint = hash_mix(fingerprint, word);
+    }
+    return atomic_exchange_explicit(last, fingerprint, memory_order_relaxed) == fingerprint;
+}
+
+/* A middling buffer stays in its reader's cache. That is a gain if it is sent again as it is, but
+ * an owner who writes it has to take each line back, which costs more than a second copy. */
+bool shm_single_copy_pays(const void *base, size_t length)
+{
+    return length > LONGEST_KEPT_BY_READER ||
+           (length > SHM_WHOLE_PAYLOAD && looks_as_when_last_sent(base, length));
+}
+
 bool shm_register(void *base, size_t length, unsigned access, struct region *region)
 {
     if (access == ACCESS_LOCAL)
@@ -64,7 +90,7 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_parcels = (key.is_shareable && length >= SHM_SINGLE_COPY_BYTES) ||
+        .beats_parcels = (key.is_shareable && shm_single_copy_pays(base, length)) ||
                          settings.single_copy == SETTING_ON,
         .reachable_unattended = true,
     };

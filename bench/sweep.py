@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
 """Sweep Intel's IMB-MPI1 over message sizes on Weft, Intel MPI and Debian's MPICH.
 
-Prints the median microseconds at each size, which go up in half powers of two, with the best peer's
-figure divided by Weft's. --plot draws ping-pong's latency and bandwidth, with gnuplot.
+Prints microseconds at each size, which go up in half powers of two, with the best peer's figure
+divided by Weft's. Each figure is the best of the rounds, so that on a host that moves its cores
+about, all libraries are seen with them at their nearest. --plot draws ping-pong's latency and
+bandwidth, with gnuplot.
 """
 
 import argparse
@@ -61,8 +63,8 @@ def measure(library: Library, benchmarks: list[str], sizes: str, times: Times) -
             by_size.setdefault(int(row[0]), defaultdict(list))[library.name] += [float(row[column])]
 
 
-def medians(by_library: dict[str, list[float]]) -> list[float]:
-    return [statistics.median(by_library[name]) for name in TITLES]
+def fastest(by_library: dict[str, list[float]]) -> list[float]:
+    return [min(by_library[name]) for name in TITLES]
 
 
 def report(times: Times) -> None:
@@ -70,7 +72,7 @@ def report(times: Times) -> None:
         print(f"\n{benchmark:12}" + "".join(f"{name:>10}" for name in [*TITLES, "ahead"]))
         ratios = []
         for size, by_library in by_size.items():
-            own, *rivals = row = medians(by_library)
+            own, *rivals = row = fastest(by_library)
             ratios.append(min(rivals) / own)
             print(f"{size:12}" + "".join(f"{value:10.2f}" for value in [*row, ratios[-1]]))
         print(f"geomean {statistics.geometric_mean(ratios):.2f} worst {min(ratios):.2f}")
@@ -78,7 +80,7 @@ def report(times: Times) -> None:
 
 def plot(by_size: dict[int, dict[str, list[float]]], target: Path) -> None:
     rows = [" ".join(f'"{title}"' for title in ["bytes", *TITLES.values()])]
-    rows += [" ".join(map(str, [size, *medians(each)])) for size, each in by_size.items()]
+    rows += [" ".join(map(str, [size, *fastest(each)])) for size, each in by_size.items()]
     script = "\n".join(["$times << END", *rows, "END", PLOT])
     target.write_bytes(subprocess.check_output(["gnuplot"], input=script.encode()))
 
@@ -87,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="folder with Weft's bin/")
     parser.add_argument("--benchmarks", nargs="+", default=[], help="IMB's, besides PingPong")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--plot", type=Path, metavar="FILE.svg")
     options = parser.parse_args()
     install_peers()

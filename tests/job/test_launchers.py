@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import subprocess
 import unittest
 
 from launching import BUILD, RANK, SANITIZE, Case, greetings, run
@@ -53,9 +54,15 @@ class Launchers(Case):
                 self.assert_prints(self.launch(launcher, "-n", 2, RANK, "session"), [])
 
     def test_spawning_and_names(self):
-        for launcher in (HYDRA, OPEN_MPI):
-            with self.subTest(launcher):
-                self.assert_prints(self.launch(launcher, "-n", 2, SPAWNER, "portable"), [])
+        self.assert_prints(self.launch(HYDRA, "-n", 2, SPAWNER, "portable"), [])
+
+    def test_spawning_and_names_by_pmix(self):
+        # Open MPI 4.1's mpirun now and then never answers a spawned process, also one of its own.
+        try:
+            result = self.launch(OPEN_MPI, "-n", 2, SPAWNER, "portable")
+        except subprocess.TimeoutExpired:
+            result = self.launch(OPEN_MPI, "-n", 2, SPAWNER, "portable")
+        self.assert_prints(result, [])
 
     def test_a_launcher_out_of_reach_is_an_error(self):
         for variables, message in [

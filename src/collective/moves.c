@@ -265,9 +265,24 @@ void plan_unpack_blocks(struct schedule *schedule, const struct blocks *blocks,
         schedule_copy(schedule, blocks_at(blocks, i), pieces_range(packed, i, i + 1));
 }
 
+/* The block leaves from where it is, so that its own copy is made while it travels. */
+static void allgather_in_pair(struct schedule *schedule, const struct party *party,
+                              struct data mine, const struct blocks *all)
+{
+    int other = !party->rank;
+    plan_send_any(schedule, party, other, mine);
+    plan_receive_any(schedule, party, other, blocks_at(all, other));
+    schedule_copy(schedule, blocks_at(all, party->rank), mine);
+    schedule_fence(schedule);
+}
+
 void plan_allgather(struct schedule *schedule, const struct party *party, struct data mine,
                     const struct blocks *all)
 {
+    if (party->size == 2) {
+        allgather_in_pair(schedule, party, mine, all);
+        return;
+    }
     struct pieces pieces = plan_packed_blocks(schedule, all, party->size);
     schedule_copy(schedule, pieces_range(&pieces, party->rank, party->rank + 1), mine);
     plan_allgather_pieces(schedule, party, &pieces);

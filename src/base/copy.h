@@ -69,19 +69,19 @@ enum {
 ALWAYS_INLINE void copy_into_buffer(void *destination, const void *source, size_t length,
                                     size_t total)
 {
-    if (total >= UNCACHED_BYTES && copy_can_stream())
-        copy_streaming(destination, source, length);
-    else if (total >= LONG_BUFFER_BYTES)
-        copy_into_long_buffer(destination, source, length);
-    else
+    if (length <= TINY_COPY_LIMIT || total < LONG_BUFFER_BYTES)
         copy_bytes(destination, source, length);
+    else if (total >= UNCACHED_BYTES && copy_can_stream())
+        copy_streaming(destination, source, length);
+    else
+        copy_into_long_buffer(destination, source, length);
 }
 
 ALWAYS_INLINE void copy_from_buffer(void *destination, const void *source, size_t length,
                                     size_t total)
 {
-    if (total >= LONG_BUFFER_BYTES)
-        copy_from_long_buffer(destination, source, length);
-    else
+    if (length <= TINY_COPY_LIMIT || total < LONG_BUFFER_BYTES)
         copy_bytes(destination, source, length);
+    else
+        copy_from_long_buffer(destination, source, length);
 }

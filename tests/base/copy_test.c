@@ -19,6 +19,7 @@ static void check(void (*copy)(void *, const void *, size_t), size_t length, uin
 static void check_lengths(void (*copy)(void *, const void *, size_t))
 {
     uint64_t seed = 1;
+    copy(NULL, NULL, 0); /* as for an empty parcel; the sanitizer checks this one */
     for (size_t length = 0; length < 4 * CACHE_LINE; length++)
         check(copy, length, &seed);
     for (int i = 0; i < 2000; i++)

@@ -8,6 +8,7 @@
 #include "transport/sleeper.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 enum {
     EAGER_STEPS = 32, /* these do not pause, which would add its own length to the latency */
@@ -15,7 +16,8 @@ enum {
     STEPS_PER_CLOCK_READING = 16,
     STEPS_AFTER_ANNOUNCING = 16,
     LONG_WAIT = 20 * MICROSECOND, /* from then on, another thread or job may have the core */
-    CROWDED_SPIN = 200 * MICROSECOND,
+    /* Longer than a wake-up takes, or a rank that has woken its peer would fall asleep in turn. */
+    SHARED_CORE_SPIN = 200 * MICROSECOND,
     SLOW_YIELD = 500 * MICROSECOND,
     CONTENTION_MEMORY = 100 * MILLISECOND,
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
@@ -28,14 +30,25 @@ void (*idle_observer)(enum idleness idleness);
  * as it is woken. So after two slow yields, long waits are slept through for a while. */
 static FAST_THREAD_LOCAL int64_t last_slow_yield, contended_until;
 
+/* Linux counts a yield here if another thread then ran. */
+static long times_displaced(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+/* A yield is slow too if a virtual machine's host takes the core, and sleep only invites that. */
 static NEVER_INLINE void yield_and_judge(void)
 {
     int64_t before = clock_nanoseconds();
+    bool is_second = before - larger(last_slow_yield, contended_until) < CONTENTION_MEMORY / 10;
+    long displaced = is_second ? times_displaced() : 0;
     sched_yield();
     int64_t now = clock_nanoseconds();
     if (now - before < SLOW_YIELD)
         return;
-    if (before - larger(last_slow_yield, contended_until) < CONTENTION_MEMORY / 10)
+    if (is_second && times_displaced() != displaced)
         contended_until = now + CONTENTION_MEMORY;
     last_slow_yield = now;
 }
@@ -69,10 +82,10 @@ static void announce_if_idle_for_long(struct wait *wait)
     if (wait->idle_steps == STEPS_PER_CLOCK_READING)
         wait->idle_since = now;
     int64_t idle = now - wait->idle_since;
-    bool gives_way = idle >= LONG_WAIT && now < contended_until;
-    wait->is_long = idle >= LONG_WAIT && !gives_way;
-    if (gives_way || idle >= settings.spin_microseconds * MICROSECOND ||
-        (job.crowded && idle >= CROWDED_SPIN)) {
+    bool is_contended = now < contended_until;
+    wait->is_long = idle >= LONG_WAIT && !is_contended;
+    if (idle >= settings.spin_microseconds * MICROSECOND ||
+        ((job.crowded || is_contended) && idle >= SHARED_CORE_SPIN)) {
         wait->announcement = sleeper_announce();
         wait->idle_steps = 0;
     }

@@ -7,6 +7,7 @@ enum {
     VECTOR = sizeof(__m256i),
     LANES = 3,
     SHORTEST_IN_LANES = 2048,
+    LANES_ALWAYS_PAY = 16 << 10,
     PAGE = 4096,
     LOOK_AHEAD = 16 * PAGE,
 };
@@ -66,6 +67,15 @@ void copy_bulk(void *destination, const void *source, size_t length)
         memcpy(destination, source, length);
 }
 
+/* On Intel's the string instruction is best where this core owns the lines at both ends. */
+void copy_across_cores(void *destination, const void *source, size_t length)
+{
+    if (length >= LANES_ALWAYS_PAY && __builtin_cpu_supports("avx2"))
+        copy_by_vectors(destination, source, length);
+    else
+        copy_bulk(destination, source, length);
+}
+
 WITH_AVX2 static void copy_in_one_lane(char *to, const char *from, size_t length)
 {
     copy_lines(to, from, length, 1, false);
@@ -76,7 +86,7 @@ void copy_into_long_buffer(void *destination, const void *source, size_t length)
     if (length >= CACHE_LINE && copy_can_stream())
         copy_in_one_lane(destination, source, length);
     else
-        memcpy(destination, source, length);
+        copy_across_cores(destination, source, length);
 }
 
 /* One line of each later page is fetched for the sake of its translation, which takes long in a
@@ -85,7 +95,11 @@ void copy_from_long_buffer(void *destination, const void *source, size_t length)
 {
     char *to = destination;
     const char *from = source;
-    for (; length > PAGE && copy_can_stream(); length -= PAGE, to += PAGE, from += PAGE) {
+    if (!copy_can_stream()) {
+        memcpy(to, from, length);
+        return;
+    }
+    for (; length > PAGE; length -= PAGE, to += PAGE, from += PAGE) {
         __builtin_prefetch((const void *)((uintptr_t)from + LOOK_AHEAD));
         copy_in_one_lane(to, from, PAGE);
     }
@@ -110,6 +124,11 @@ bool copy_can_stream(void)
 }
 
 void copy_bulk(void *destination, const void *source, size_t length)
+{
+    memcpy(destination, source, length);
+}
+
+void copy_across_cores(void *destination, const void *source, size_t length)
 {
     memcpy(destination, source, length);
 }

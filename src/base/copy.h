@@ -39,6 +39,9 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 /* For thousands of bytes that another core has just written or will soon read. */
 void copy_bulk(void *destination, const void *source, size_t length);
 
+/* The same where the lines at one end are surely in another core's cache. */
+void copy_across_cores(void *destination, const void *source, size_t length);
+
 /* The same for one piece after another of a buffer that is too long for a core's own cache. The
  * processor then follows one unbroken run of lines best. */
 void copy_into_long_buffer(void *destination, const void *source, size_t length);
@@ -69,8 +72,10 @@ enum {
 ALWAYS_INLINE void copy_into_buffer(void *destination, const void *source, size_t length,
                                     size_t total)
 {
-    if (length <= TINY_COPY_LIMIT || total < LONG_BUFFER_BYTES)
-        copy_bytes(destination, source, length);
+    if (length <= TINY_COPY_LIMIT)
+        copy_tiny(destination, source, length);
+    else if (total < LONG_BUFFER_BYTES)
+        copy_across_cores(destination, source, length);
     else if (total >= UNCACHED_BYTES && copy_can_stream())
         copy_streaming(destination, source, length);
     else

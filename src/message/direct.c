@@ -5,7 +5,7 @@
 
 enum {
     RING_WATCH_LOADS = 1500, /* about a microsecond, during which nothing else is polled */
-    RECEIVES_PER_POLL = 128, /* a run of direct receives must not starve everything else */
+    RECEIVES_PER_POLL = 512, /* a run of direct receives must not starve everything else */
     SHORTEST_RUN = 4,
     LONGEST_RUN = 256,
 };
@@ -50,7 +50,7 @@ static NEVER_INLINE void settle_with_sender(struct ring_reader *reader)
 
 static NEVER_INLINE void copy_long_payload(char *buffer, struct peer *from, struct record record)
 {
-    copy_bulk(buffer, shm_payload(from, record), record.length);
+    copy_across_cores(buffer, shm_payload(from, record), record.length);
     shm_payload_read(from, record);
 }
 

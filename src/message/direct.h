@@ -29,7 +29,8 @@ ALWAYS_INLINE void publish_eager(char *content, int64_t bytes, uint8_t turn)
                                             .length = bytes});
 }
 
-/* Publishes the message at the ring's position, on the hotline too if that is due. */
+/* Publishes the message at the ring's position, on the hotline too if that is due, and moves on.
+ * The ring is wiped now, while an answer is awaited, so that the next send need not do it. */
 void publish_in_turn(struct peer *peer, char *content, int64_t bytes);
 
 /* The peer, if the message is one line that its ring takes with no more ado. */
@@ -60,11 +61,12 @@ ALWAYS_INLINE bool sent_in_one_line(const void *buffer, int64_t count, const str
     copy_tiny(content + sizeof(struct envelope), datatype_first_byte(type, buffer), bytes);
     write_envelope(content, tag, team);
     peer->credit -= bytes + CREDIT_PER_MESSAGE;
-    if (LIKELY(hotline_is_quiet(peer)))
+    if (LIKELY(hotline_is_quiet(peer))) {
         publish_eager(content, bytes, peer->turns.number);
-    else
+        peer->ring.position += CACHE_LINE;
+    } else {
         publish_in_turn(peer, content, bytes);
-    peer->ring.position += CACHE_LINE;
+    }
     solo_end();
     sleeper_wake(peer->ring.reader);
     return true;

@@ -28,7 +28,7 @@ ALWAYS_INLINE void data_write(const struct data *data, int64_t offset, const voi
     if (bytes <= 0)
         return;
     if (LIKELY(!data->type))
-        copy_bytes(data->base + offset, packed, bytes);
+        copy_into_buffer(data->base + offset, packed, bytes, bytes);
     else
         datatype_unpack(data->type, data->base, offset, packed, bytes);
 }

@@ -12,12 +12,13 @@ void publish_in_turn(struct peer *peer, char *content, int64_t bytes)
     if (bytes > HOTLINE_PAYLOAD) {
         publish_eager(content, bytes, peer->turns.number);
         hotline_fall_silent(peer);
-        return;
+    } else {
+        const struct envelope *envelope = (const struct envelope *)content;
+        uint8_t turn = hotline_take_turn(peer);
+        publish_eager(content, bytes, turn);
+        hotline_pass(peer, envelope->context, envelope->tag, turn, envelope + 1, bytes);
     }
-    const struct envelope *envelope = (const struct envelope *)content;
-    uint8_t turn = hotline_take_turn(peer);
-    publish_eager(content, bytes, turn);
-    hotline_pass(peer, envelope->context, envelope->tag, turn, envelope + 1, bytes);
+    ring_move_on(&peer->ring, record_bytes(sizeof(struct envelope) + bytes));
 }
 
 /* The reader polls the first line, and would take it back between two visits: it is written last.
@@ -35,8 +36,7 @@ ALWAYS_INLINE void write_inline(char *payload, const char *source, int64_t bytes
 static bool send_inline(struct peer *peer, const struct data *data, int tag,
                         const struct team *team)
 {
-    size_t length = record_bytes(sizeof(struct envelope) + data->bytes);
-    char *content = ring_reserve(&peer->ring, length);
+    char *content = ring_reserve(&peer->ring, record_bytes(sizeof(struct envelope) + data->bytes));
     if (!content)
         return false;
     char packed[SHM_INLINE_PAYLOAD];
@@ -45,7 +45,6 @@ static bool send_inline(struct peer *peer, const struct data *data, int tag,
     write_inline(content + sizeof(struct envelope), data->type ? packed : data->base, data->bytes);
     write_envelope(content, tag, team);
     publish_in_turn(peer, content, data->bytes);
-    ring_move_on(&peer->ring, length);
     peer->credit -= data->bytes + CREDIT_PER_MESSAGE;
     sleeper_wake(peer->ring.reader);
     return true;

@@ -3,7 +3,7 @@
 #include "random.h"
 #include "unit.h"
 
-enum { LONGEST = 9000, MARGIN = 2 * CACHE_LINE, ROOM = LONGEST + 2 * MARGIN };
+enum { LONGEST = 24000, MARGIN = 2 * CACHE_LINE, ROOM = LONGEST + 2 * MARGIN };
 
 static void check(void (*copy)(void *, const void *, size_t), size_t length, uint64_t *seed)
 {
@@ -22,13 +22,18 @@ static void check_lengths(void (*copy)(void *, const void *, size_t))
     copy(NULL, NULL, 0); /* as for an empty parcel; the sanitizer checks this one */
     for (size_t length = 0; length < 4 * CACHE_LINE; length++)
         check(copy, length, &seed);
-    for (int i = 0; i < 2000; i++)
+    for (int i = 0; i < 1000; i++)
         check(copy, (size_t)random_below(&seed, LONGEST), &seed);
 }
 
 static void copy_cached(void *to, const void *from, size_t length)
 {
     copy_bytes(to, from, length);
+}
+
+static void copy_into_short(void *to, const void *from, size_t length)
+{
+    copy_into_buffer(to, from, length, length);
 }
 
 static void copy_uncached(void *to, const void *from, size_t length)
@@ -50,6 +55,7 @@ static void cached_copies_move_exactly_their_bytes(void **state)
 {
     (void)state;
     check_lengths(copy_cached);
+    check_lengths(copy_into_short);
 }
 
 static void uncached_copies_move_exactly_their_bytes(void **state)

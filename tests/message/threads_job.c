@@ -154,7 +154,7 @@ static void *wait_or_end_the_wait(void *number)
         CHECK_EQUAL(was_cancelled(&status), thread == 0);
         return NULL;
     }
-    nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL); /* so that the waiter sleeps */
+    nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL); /* so that the waiter sleeps */
     OK(thread % 2 ? MPI_Grequest_complete(request) : MPI_Cancel(&request));
     return NULL;
 }

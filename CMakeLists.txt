@@ -25,6 +25,11 @@ if(WEFT_SANITIZE)
   set(CMAKE_C_FLAGS_RELEASE "-O1") # builds in half the time
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
+# Intel's Skylake to Cascade Lake decode a jump anew each time if it touches a 32-byte boundary.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wa,-mbranches-within-32B-boundaries>
+                      $<$<COMPILE_LANG_AND_ID:C,Clang>:-mbranches-within-32B-boundaries>)
+endif()
 add_compile_definitions(_GNU_SOURCE)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

@@ -32,7 +32,9 @@ lint:
 
 sanitize:
 	$(MAKE) test BUILD=build-address OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=address,undefined"
-	$(MAKE) test BUILD=build-thread OPTIONS="$(OPTIONS) -DWEFT_SANITIZE=thread" ARGS="-R 'thread|stress'"
+	cmake -S . -B build-thread -G Ninja $(OPTIONS) -DWEFT_SANITIZE=thread
+	cmake --build build-thread -j $(CORES) --target mpiexec tests
+	ctest --test-dir build-thread -j $(CORES) --output-on-failure --no-tests=error -R 'thread|stress'
 
 fuzz:
 	@scripts/need build test clang libclang-rt-dev

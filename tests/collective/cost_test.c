@@ -288,12 +288,18 @@ static bool report(const struct collective_case *chosen, int size, bool always)
     return within;
 }
 
+#if defined(__SANITIZE_ADDRESS__) /* under which 200 ranks take a minute */
+enum { MOST_RANKS_IN_TEST = 50 };
+#else
+enum { MOST_RANKS_IN_TEST = 200 };
+#endif
+
 static void schedules_match_and_stay_within_bounds(void **state)
 {
     (void)state;
     int over = 0;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        for (int size = 2; size <= 200; size += size < 20 ? 1 : size / 2 + 1)
+        for (int size = 2; size <= MOST_RANKS_IN_TEST; size += size < 20 ? 1 : size / 2 + 1)
             over += !report(&cases[i], size, false);
     assert_int_equal(over, 0);
 }

@@ -22,7 +22,7 @@ static void check_lengths(void (*copy)(void *, const void *, size_t))
     copy(NULL, NULL, 0); /* as for an empty parcel; the sanitizer checks this one */
     for (size_t length = 0; length < 4 * CACHE_LINE; length++)
         check(copy, length, &seed);
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 2000; i++)
         check(copy, (size_t)random_below(&seed, LONGEST), &seed);
 }
 

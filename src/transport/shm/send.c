@@ -125,12 +125,14 @@ static enum outcome send_in_spool(struct peer *peer, struct shm_link *link, stru
         return OUTCOME_RETRY;
     }
     char *payload = spool_of(own_header()) + loan.offset;
-    if (link_is_far(link))
+    if (link_is_far(link)) {
         stream_payload(parcel, loan.length, payload);
-    else if (parcel->fill || parcel->total >= LONG_BUFFER_BYTES)
+    } else if (parcel->fill || parcel->total >= LONG_BUFFER_BYTES) {
         write_payload(parcel, loan.length, payload);
-    else
-        copy_across_cores(payload, parcel->payload, parcel->length = loan.length);
+    } else { /* unlike a shuttle's, these lines are still their last reader's */
+        parcel->length = loan.length;
+        copy_across_cores(payload, parcel->payload, loan.length);
+    }
     return seal(peer, link, parcel, header, IN_SPOOL, loan.offset / CACHE_LINE);
 }
 

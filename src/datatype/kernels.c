@@ -13,11 +13,9 @@
 
 #define TARGET_baseline
 #define TARGET_avx2 __attribute__((target("avx2")))
-#define TARGET_avx512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
 #define TARGET_scalar
 #define LOOP_baseline INDEPENDENT
 #define LOOP_avx2 INDEPENDENT
-#define LOOP_avx512 INDEPENDENT
 #define LOOP_scalar
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
@@ -146,15 +144,11 @@ SCALAR_KERNELS(DEFINE)
 VECTOR_KERNELS(DEFINE, baseline)
 #ifdef __x86_64__
 VECTOR_KERNELS(DEFINE, avx2)
-VECTOR_KERNELS(DEFINE, avx512)
 #endif
 
 enum instruction_set kernels_best_instruction_set(void)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
-        return INSTRUCTIONS_AVX512;
     if (__builtin_cpu_supports("avx2"))
         return INSTRUCTIONS_AVX2;
 #endif
@@ -182,9 +176,6 @@ void kernels_choose(op_kernel *table[REDUCTIONS][ELEMENTS], enum instruction_set
     SCALAR_KERNELS(ENTER)
     switch (set) {
 #ifdef __x86_64__
-    case INSTRUCTIONS_AVX512:
-        VECTOR_KERNELS(ENTER, avx512)
-        break;
     case INSTRUCTIONS_AVX2:
         VECTOR_KERNELS(ENTER, avx2)
         break;

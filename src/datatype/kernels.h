@@ -12,8 +12,9 @@ enum reduction {
 };
 // clang-format on
 
-/* Each includes those before it. The baseline is SSE2 on x86-64 and NEON on aarch64. */
-enum instruction_set { INSTRUCTIONS_BASELINE, INSTRUCTIONS_AVX2, INSTRUCTIONS_AVX512 };
+/* Each includes those before it. The baseline is SSE2 on x86-64 and NEON on aarch64. AVX-512 is
+ * left out since it lowers a Xeon's clock, and so slows the program that called. */
+enum instruction_set { INSTRUCTIONS_BASELINE, INSTRUCTIONS_AVX2 };
 
 enum instruction_set kernels_best_instruction_set(void);
 

@@ -8,6 +8,7 @@ enum {
     LANES = 3,
     SHORTEST_IN_LANES = 2048,
     LANES_ALWAYS_PAY = 16 << 10,
+    OWNED_AHEAD = 6 * CACHE_LINE, /* in each lane */
     PAGE = 4096,
     LOOK_AHEAD = 16 * PAGE,
 };
@@ -19,13 +20,20 @@ bool copy_can_stream(void)
     return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
 }
 
-#define WITH_AVX2 __attribute__((target("avx2")))
+bool cores_share_read_lines(void)
+{
+    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2");
+}
 
-WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool streams)
+#define WITH_AVX2 __attribute__((target("avx2,prfchw"))) /* Haswell ignores the second */
+
+enum manner { PLAIN, STREAMING, OWNING };
+
+WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, enum manner manner)
 {
     __m256i low = _mm256_loadu_si256((const __m256i *)from);
     __m256i high = _mm256_loadu_si256((const __m256i *)(from + VECTOR));
-    if (streams) {
+    if (manner == STREAMING) {
         _mm256_stream_si256((__m256i *)to, low);
         _mm256_stream_si256((__m256i *)(to + VECTOR), high);
     } else {
@@ -34,29 +42,44 @@ WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool streams)
     }
 }
 
+/* Fetches them as if to write them. */
+WITH_AVX2 ALWAYS_INLINE void own_lines(const char *first, size_t length)
+{
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+        __builtin_prefetch(first + at, 1);
+}
+
 /* The processor fetches ahead only so far in one run of lines, so several advance side by side. The
  * first and last lines overlap the aligned stores between them. */
 WITH_AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t length, size_t lanes,
-                                        bool streams)
+                                        enum manner manner)
 {
     size_t at = -(uintptr_t)to % CACHE_LINE;
-    if (at)
-        copy_line(to, from, false);
     size_t lane = length < SHORTEST_IN_LANES ? 0 : (length - at) / CACHE_LINE / lanes * CACHE_LINE;
-    for (size_t end = at + lane; at < end; at += CACHE_LINE) {
-#pragma GCC unroll 4
+    if (manner == OWNING) {
         for (size_t i = 0; i < lanes; i++)
-            copy_line(to + at + i * lane, from + at + i * lane, streams);
+            own_lines(from + i * lane, smaller(lane, OWNED_AHEAD));
+        own_lines(from + lanes * lane, length - lanes * lane);
     }
-    for (at += (lanes - 1) * lane; at + CACHE_LINE <= length; at += CACHE_LINE)
-        copy_line(to + at, from + at, streams);
+    if (at)
+        copy_line(to, from, PLAIN);
+    for (size_t done = 0; done < lane; done += CACHE_LINE) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < lanes; i++) {
+            if (manner == OWNING && done + OWNED_AHEAD < lane)
+                own_lines(from + i * lane + done + OWNED_AHEAD, CACHE_LINE);
+            copy_line(to + at + i * lane + done, from + at + i * lane + done, manner);
+        }
+    }
+    for (at += lanes * lane; at + CACHE_LINE <= length; at += CACHE_LINE)
+        copy_line(to + at, from + at, manner);
     if (at < length)
-        copy_line(to + length - CACHE_LINE, from + length - CACHE_LINE, false);
+        copy_line(to + length - CACHE_LINE, from + length - CACHE_LINE, PLAIN);
 }
 
 WITH_AVX2 static void copy_by_vectors(char *to, const char *from, size_t length)
 {
-    copy_lines(to, from, length, LANES, false);
+    copy_lines(to, from, length, LANES, PLAIN);
 }
 
 void copy_bulk(void *destination, const void *source, size_t length)
@@ -76,9 +99,22 @@ void copy_across_cores(void *destination, const void *source, size_t length)
         copy_bulk(destination, source, length);
 }
 
+WITH_AVX2 static void copy_owning(char *to, const char *from, size_t length)
+{
+    copy_lines(to, from, length, LANES, OWNING);
+}
+
+void copy_to_reuse(void *destination, const void *source, size_t length)
+{
+    if (length >= CACHE_LINE && cores_share_read_lines())
+        copy_owning(destination, source, length);
+    else
+        copy_across_cores(destination, source, length);
+}
+
 WITH_AVX2 static void copy_in_one_lane(char *to, const char *from, size_t length)
 {
-    copy_lines(to, from, length, 1, false);
+    copy_lines(to, from, length, 1, PLAIN);
 }
 
 void copy_into_long_buffer(void *destination, const void *source, size_t length)
@@ -112,7 +148,7 @@ WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t leng
         memcpy(destination, source, length);
         return;
     }
-    copy_lines(destination, source, length, 1, true);
+    copy_lines(destination, source, length, 1, STREAMING);
     _mm_sfence(); /* a release does not order these stores */
 }
 
@@ -121,6 +157,16 @@ WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t leng
 bool copy_can_stream(void)
 {
     return false;
+}
+
+bool cores_share_read_lines(void)
+{
+    return false;
+}
+
+void copy_to_reuse(void *destination, const void *source, size_t length)
+{
+    memcpy(destination, source, length);
 }
 
 void copy_bulk(void *destination, const void *source, size_t length)

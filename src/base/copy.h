@@ -42,6 +42,9 @@ void copy_bulk(void *destination, const void *source, size_t length);
 /* The same where the lines at one end are surely in another core's cache. */
 void copy_across_cores(void *destination, const void *source, size_t length);
 
+/* The same where this core will write the source's lines next. */
+void copy_to_reuse(void *destination, const void *source, size_t length);
+
 /* The same for one piece after another of a buffer that is too long for a core's own cache. The
  * processor then follows one unbroken run of lines best. */
 void copy_into_long_buffer(void *destination, const void *source, size_t length);
@@ -52,6 +55,10 @@ void copy_streaming(void *destination, const void *source, size_t length);
 
 /* True on processors where going through memory is known to beat a distant core's cache. */
 bool copy_can_stream(void);
+
+/* True on processors where a line that is read from another core stays there too, so that writing
+ * it costs a second round trip. On others it moves to the reader. */
+bool cores_share_read_lines(void);
 
 ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t length)
 {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/polling.h"
+#include "base/spill.h"
 #include "collective/schedule.h"
 
 enum {
@@ -154,6 +155,8 @@ ALWAYS_INLINE void board_publish(struct board *board, struct draft draft, int64_
     slot->total = total;
     slot->chunk = draft.chunk;
     board_tell(board, &slot->stamp, stamp);
+    if (total >= SHORTEST_SPILLED)
+        spill_when_idle();
 }
 
 /* Waits for a post and returns its total, or -1 if the member ended the call without it. Call it

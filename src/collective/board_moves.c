@@ -7,6 +7,9 @@
 
 enum { SHORTEST_PIECE = 8 << 10, LONGEST_PIECE = 32 << 10, PIECES_WANTED = 4 };
 
+/* A longer block is written while it is read, which hides the cost of taking its lines. */
+enum { LONGEST_OWNED = 64 << 10 };
+
 /* How blocks of `total` bytes are cut: a post holds `part` bytes of each of `parts` blocks. */
 struct cutting {
     int64_t total, part;
@@ -81,9 +84,13 @@ ALWAYS_INLINE void read_piece(const struct board *board, const struct cutting *c
 {
     const char *post = board_post(board, member, piece, cutting->part * cutting->parts);
     int rank = board->party.rank, part = cutting->parts > 1 ? rank - (rank > member) : 0;
-    int64_t offset = piece * cutting->part;
-    unpack(block, offset, post + part * cutting->part,
-           smaller(cutting->part, cutting->total - offset));
+    int64_t offset = piece * cutting->part, bytes = smaller(cutting->part, cutting->total - offset);
+    bool keeps_chunk = board_slot(board, member, piece)->chunk < 0;
+    if (keeps_chunk && cutting->total <= LONGEST_OWNED && block.type->contiguous)
+        copy_to_reuse(displace(block.buffer, block.type->true_lower_bound + offset), post,
+                      (size_t)bytes);
+    else
+        unpack(block, offset, post + part * cutting->part, bytes);
 }
 
 static int only_write(struct board *board, const struct operation *operation, int parts)

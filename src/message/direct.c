@@ -3,6 +3,8 @@
  * way. */
 #include "message/direct.h"
 
+#include "base/spill.h"
+
 enum {
     RING_WATCH_LOADS = 1500, /* about a microsecond, during which nothing else is polled */
     RECEIVES_PER_POLL = 512, /* a run of direct receives must not starve everything else */
@@ -35,6 +37,8 @@ ALWAYS_INLINE const char *watch(const struct ring_reader *reader, int64_t capaci
     const char *content = ring_peek(reader, record);
     if (content || !may_watch(capacity))
         return content;
+    for (; !content && spill_steps_left; content = ring_peek(reader, record))
+        spill_step();
     for (int loads = RING_WATCH_LOADS; !content && loads; loads--)
         content = ring_peek(reader, record);
     return content;
@@ -50,7 +54,7 @@ static NEVER_INLINE void settle_with_sender(struct ring_reader *reader)
 
 static NEVER_INLINE void copy_long_payload(char *buffer, struct peer *from, struct record record)
 {
-    copy_across_cores(buffer, shm_payload(from, record), record.length);
+    shm_copy_whole(from, buffer, shm_payload(from, record), record.length);
     shm_payload_read(from, record);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "transport/engine.h"
+#include "transport/shm/shm.h"
 
 #include <inttypes.h>
 
@@ -20,7 +21,10 @@ void handle_eager(struct peer *from, const void *header, const void *payload, si
     lock_release(&matcher->lock);
     if (!receive)
         return;
-    data_write(&receive->data, 0, payload, bytes);
+    if (bytes > SHM_INLINE_PAYLOAD && bytes <= receive->data.bytes && !receive->data.type)
+        shm_copy_whole(from, receive->data.base, payload, length);
+    else
+        data_write(&receive->data, 0, payload, bytes);
     receive_note_match(receive, envelope->source, envelope->tag, bytes);
     engine.caller_is_served |= receive->is_blocking;
     pooled_request_complete(&receive->request);

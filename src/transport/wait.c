@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/counters.h"
 #include "base/settings.h"
+#include "base/spill.h"
 #include "job/job.h"
 #include "transport/sleeper.h"
 
@@ -57,6 +58,10 @@ static void linger(const struct wait *wait)
 {
     if (job.crowded) {
         sched_yield();
+        return;
+    }
+    if (spill_steps_left) {
+        spill_step();
         return;
     }
     if (wait->is_long) {

@@ -36,6 +36,12 @@ static void copy_into_short(void *to, const void *from, size_t length)
     copy_into_buffer(to, from, length, length);
 }
 
+static void copy_reused(void *to, const void *from, size_t length)
+{
+    if (length) /* an empty parcel is in no shuttle */
+        copy_to_reuse(to, from, length);
+}
+
 static void copy_uncached(void *to, const void *from, size_t length)
 {
     copy_into_buffer(to, from, length, UNCACHED_BYTES);
@@ -56,6 +62,7 @@ static void cached_copies_move_exactly_their_bytes(void **state)
     (void)state;
     check_lengths(copy_cached);
     check_lengths(copy_into_short);
+    check_lengths(copy_reused);
 }
 
 static void uncached_copies_move_exactly_their_bytes(void **state)

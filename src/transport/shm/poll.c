@@ -2,6 +2,7 @@
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
+#include "base/copy.h"
 #include "base/report.h"
 #include "transport/engine.h"
 
@@ -48,6 +49,22 @@ const char *shm_payload(struct peer *from, struct record record)
         return spool_of(sender) + (size_t)record.place * CACHE_LINE;
     return (char *)(record.stowage == IN_SENDERS_SHUTTLE ? sender : own_header()) +
            shuttle_offset(record.place);
+}
+
+static bool is_among_shuttles(const struct shm_header *header, const void *payload)
+{
+    uintptr_t offset = (uintptr_t)payload - (uintptr_t)header;
+    return header && offset >= shuttle_offset(0) && offset < shuttle_offset(SHUTTLE_COUNT);
+}
+
+void shm_copy_whole(struct peer *from, void *destination, const void *payload, size_t length)
+{
+    struct shm_link *link = shm_link_of(from);
+    if (link &&
+        (is_among_shuttles(own_header(), payload) || is_among_shuttles(link->header, payload)))
+        copy_to_reuse(destination, payload, length);
+    else
+        copy_into_buffer(destination, payload, length, length);
 }
 
 void shm_payload_read(struct peer *from, struct record record)

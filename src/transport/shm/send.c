@@ -4,6 +4,7 @@
 #include "transport/shm/spool.h"
 
 #include "base/copy.h"
+#include "base/spill.h"
 
 enum { RECORDS_BEFORE_RING = 12 }; /* more than start-up and a few collectives send */
 
@@ -78,6 +79,8 @@ static enum outcome seal(struct peer *peer, struct shm_link *link, const struct 
                             .length = parcel->length,
                             .place = place},
             parcel->header_length + (stowage == IN_RECORD ? parcel->length : 0));
+    if (parcel->length >= SHORTEST_SPILLED)
+        spill_when_idle();
     return OUTCOME_DONE;
 }
 

@@ -22,5 +22,10 @@ bool shm_connect_back(struct peer *peer);
 const char *shm_payload(struct peer *from, struct record record);
 void shm_payload_read(struct peer *from, struct record record);
 
+/* Copies out a message that came in one parcel, by any transport. If that lies in a shuttle, an
+ * answer is then quick to write there. Longer answers are written while they are read, and would
+ * gain nothing. */
+void shm_copy_whole(struct peer *from, void *destination, const void *payload, size_t length);
+
 /* Tells a ring's writer how far it has been read. */
 void shm_report(struct ring_reader *reader);

@@ -5,7 +5,18 @@
 
 #include <stdatomic.h>
 
-enum { OWNING_POLLS = 40 }; /* with a pause after each, about a microsecond */
+/* About a microsecond in all. cpu_relax() would rest twice as long on some processors. */
+enum { OWNING_POLLS = 40, CYCLES_BETWEEN_POLLS = 60 };
+
+/* A chain of multiplications takes three cycles a link, whatever the core's other thread does. */
+ALWAYS_INLINE void wait_cycles(unsigned cycles)
+{
+    uint64_t chain = 1;
+    for (unsigned passed = 0; passed < cycles; passed += 3) {
+        __asm__ volatile("" : "+r"(chain));
+        chain *= chain;
+    }
+}
 
 /* A load that takes the line whole, where a plain one would share it, so that the caller's next
  * store to it costs nothing. Acquire: pairs with the other process's release. */
@@ -26,8 +37,7 @@ enum { HOLDOFF_STEP = 4, LONGEST_HOLDOFF = 600 };
 
 ALWAYS_INLINE void holdoff_wait(struct holdoff holdoff)
 {
-    for (unsigned i = 0; i < holdoff.cycles; i++)
-        __asm__ volatile("");
+    wait_cycles(holdoff.cycles);
 }
 
 ALWAYS_INLINE void holdoff_learn(struct holdoff *holdoff, bool was_early)

@@ -2,6 +2,7 @@
 #include "collective/board.h"
 
 #include "base/allocate.h"
+#include "base/copy.h"
 #include "base/report.h"
 #include "collective/plan.h"
 #include "memory/shareable.h"
@@ -25,7 +26,7 @@ struct board_header {
 /* What member 0 tells the others. */
 struct invitation {
     struct shareable_place place;
-    bool made, chunked, crowded;
+    bool made, chunked, crowded, swaps_at_meeting;
 };
 
 static struct lock lock;
@@ -88,6 +89,8 @@ static struct board_header *make_memory(int size, struct invitation *invitation)
     invitation->made =
         shareable_locate(header, board_bytes(size, invitation->chunked), &invitation->place);
     invitation->crowded = job.crowded;
+    /* Members work in turn at a meeting. On Intel's processors that costs more than it saves. */
+    invitation->swaps_at_meeting = size == 2 && !cores_share_read_lines();
     return header;
 }
 
@@ -149,6 +152,7 @@ struct board *board_open(const struct party *party, bool willing)
     for (int i = 1; board->meeting && board->chunks && i <= BOARD_ROVING_CHUNKS / 2; i++)
         board->held[board->held_count++] = (int16_t)(party->rank - 2 * i);
     board->crowded = invitation.crowded;
+    board->swaps_at_meeting = invitation.swaps_at_meeting;
     /* On crowded cores a stage costs a turn of the scheduler, and reading every post costs less. */
     board->stages = 1;
     for (int64_t reach = BOARD_RADIX; !board->crowded && reach < party->size; reach *= BOARD_RADIX)

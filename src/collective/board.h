@@ -62,10 +62,11 @@ struct board {
     char
         *chunks; /* one for each slot, after the roving ones; NULL on a board for small data only */
     int stages;  /* of a small allreduce */
-    bool crowded;  /* the same for all members */
-    uint64_t call; /* the stamp of this call's first piece */
-    unsigned turn; /* and its slot */
-    uint64_t safe; /* all others are known to have finished with posts up to this stamp */
+    bool crowded;          /* the same for all members */
+    bool swaps_at_meeting; /* likewise: whether a word of data goes there, and not in a post */
+    uint64_t call;         /* the stamp of this call's first piece */
+    unsigned turn;         /* and its slot */
+    uint64_t safe;         /* all others are known to have finished with posts up to this stamp */
     uint64_t posted[BOARD_SLOTS];
     unsigned meetings;
     struct holdoff holdoff;
@@ -214,7 +215,7 @@ ALWAYS_INLINE uint64_t board_watch_seat(struct board *board, struct seat *seat, 
             holdoff_learn(&board->holdoff, polls);
             break;
         }
-        cpu_relax();
+        wait_cycles(CYCLES_BETWEEN_POLLS);
     }
     return stamp;
 }

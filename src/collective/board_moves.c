@@ -224,7 +224,7 @@ static int move(struct board *board, const struct operation *operation)
         error = read_from_one(board, operation, parts, !root);
         return error ? error : own_error;
     default:
-        if (board->meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
+        if (board->swaps_at_meeting && data_bytes(operation->receive.data) <= BOARD_SEAT_BYTES)
             return swap_at_meeting(board, operation);
         if (board->meeting && data_bytes(operation->receive.data) > SHM_WHOLE_PAYLOAD &&
             both_prefer_single_copy(board, operation))

@@ -396,7 +396,7 @@ int board_reduce(struct board *board, const struct operation *operation)
     bool staged = to_all && board->stages > 1;
     int64_t read_bytes = total * (staged ? BOARD_RADIX : board->party.size);
     int error = MPI_SUCCESS;
-    if (to_all && board->meeting && total <= BOARD_SEAT_BYTES) {
+    if (to_all && board->swaps_at_meeting && total <= BOARD_SEAT_BYTES) {
         error = combine_at_meeting(&reduction);
     } else if (board->party.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES) {
         error = combine_in_slices(&reduction, to_all ? -1 : operation->root);

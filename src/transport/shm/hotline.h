@@ -161,7 +161,7 @@ ALWAYS_INLINE bool hotline_read(const struct ring_reader *reader, struct brief *
             brief->length = stamp & STAMP_NOT_COPIED;
             return is_whole && !ahead && brief->length != STAMP_NOT_COPIED;
         }
-        cpu_relax();
+        wait_cycles(CYCLES_BETWEEN_POLLS);
     }
     return false;
 }

@@ -1,5 +1,7 @@
 #include "base/copy.h"
 
+#include "base/processor.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -20,12 +22,7 @@ bool copy_can_stream(void)
     return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
 }
 
-bool cores_share_read_lines(void)
-{
-    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2");
-}
-
-#define WITH_AVX2 __attribute__((target("avx2,prfchw"))) /* Haswell ignores the second */
+#define WITH_AVX2 __attribute__((target("avx2")))
 
 enum manner { PLAIN, STREAMING, OWNING };
 
@@ -42,11 +39,10 @@ WITH_AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, enum manner m
     }
 }
 
-/* Fetches them as if to write them. */
-WITH_AVX2 ALWAYS_INLINE void own_lines(const char *first, size_t length)
+ALWAYS_INLINE void own_lines(const char *first, size_t length)
 {
     for (size_t at = 0; at < length; at += CACHE_LINE)
-        __builtin_prefetch(first + at, 1);
+        prefetch_to_own(first + at);
 }
 
 /* The processor fetches ahead only so far in one run of lines, so several advance side by side. The
@@ -67,7 +63,7 @@ WITH_AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t lengt
 #pragma GCC unroll 4
         for (size_t i = 0; i < lanes; i++) {
             if (manner == OWNING && done + OWNED_AHEAD < lane)
-                own_lines(from + i * lane + done + OWNED_AHEAD, CACHE_LINE);
+                prefetch_to_own(from + i * lane + done + OWNED_AHEAD);
             copy_line(to + at + i * lane + done, from + at + i * lane + done, manner);
         }
     }
@@ -155,11 +151,6 @@ WITH_AVX2 void copy_streaming(void *destination, const void *source, size_t leng
 #else
 
 bool copy_can_stream(void)
-{
-    return false;
-}
-
-bool cores_share_read_lines(void)
 {
     return false;
 }

@@ -56,10 +56,6 @@ void copy_streaming(void *destination, const void *source, size_t length);
 /* True on processors where going through memory is known to beat a distant core's cache. */
 bool copy_can_stream(void);
 
-/* True on processors where a line that is read from another core stays there too, so that writing
- * it costs a second round trip. On others it moves to the reader. */
-bool cores_share_read_lines(void);
-
 ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t length)
 {
     if (length <= TINY_COPY_LIMIT)

@@ -1,6 +1,6 @@
 #include "base/spill.h"
 
-#include "base/copy.h"
+#include "base/processor.h"
 
 /* A page has one line in each set of the first cache, which has up to twelve ways. */
 enum { PAGE = 4096, WAYS = 12 };

@@ -2,7 +2,7 @@
 #include "collective/board.h"
 
 #include "base/allocate.h"
-#include "base/copy.h"
+#include "base/processor.h"
 #include "base/report.h"
 #include "collective/plan.h"
 #include "memory/shareable.h"

@@ -207,7 +207,7 @@ ALWAYS_INLINE uint64_t board_watch_seat(struct board *board, struct seat *seat, 
     *word = atomic_load_explicit(&seat->word, memory_order_relaxed);
     if (stamp >= board->call || board->crowded)
         return stamp;
-    holdoff_wait(board->holdoff);
+    seat += holdoff_wait(board->holdoff);
     for (int polls = 0; polls < OWNING_POLLS; polls++) {
         stamp = load_and_own(&seat->stamp);
         *word = atomic_load_explicit(&seat->word, memory_order_relaxed);
@@ -215,7 +215,7 @@ ALWAYS_INLINE uint64_t board_watch_seat(struct board *board, struct seat *seat, 
             holdoff_learn(&board->holdoff, polls);
             break;
         }
-        wait_cycles(CYCLES_BETWEEN_POLLS);
+        seat += wait_cycles(CYCLES_BETWEEN_POLLS);
     }
     return stamp;
 }

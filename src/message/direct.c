@@ -60,13 +60,28 @@ static NEVER_INLINE void copy_long_payload(char *buffer, struct peer *from, stru
 
 /* Moves past a message's record, which has been read. */
 ALWAYS_INLINE void consume(struct ring_reader *reader, size_t record_length, int64_t bytes,
-                           uint8_t turn, const struct team *team)
+                           uint8_t turn, uint64_t context)
 {
     bool must_report = ring_advance(reader, record_length);
-    hotline_hear(reader, team->context, turn, (size_t)bytes);
+    hotline_hear(reader, context, turn, (size_t)bytes);
     int owed = solo_count_add(&reader->peer->credit_owed, (int)bytes + CREDIT_PER_MESSAGE);
     if (UNLIKELY(must_report || owed >= credit_batch))
         settle_with_sender(reader);
+}
+
+/* Kept short and apart from take(): the core can run only so far ahead while the line is under way.
+ */
+static NEVER_INLINE bool take_brief(struct ring_reader *reader, char *buffer, int64_t capacity,
+                                    int rank, int tag, struct status *status)
+{
+    struct brief brief;
+    if (UNLIKELY(!hotline_read(reader, &brief) || brief.length > capacity ||
+                 (brief.tag != tag && tag != MPI_ANY_TAG)))
+        return false;
+    status_set(status, rank, brief.tag, brief.length);
+    copy_tiny(buffer, brief.payload, brief.length);
+    consume(reader, CACHE_LINE, brief.length, brief.turn, reader->peer->turns.heard_subject);
+    return true;
 }
 
 /* Takes the ring's next record if it is a whole message that fits. The caller knows that no other
@@ -78,16 +93,9 @@ ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capaci
         receives_since_poll = 0;
         return false;
     }
-    struct brief brief;
     if (hotline_will_bring(reader, team->context) && may_watch(capacity) &&
-        hotline_read(reader, &brief)) {
-        if (UNLIKELY(brief.length > capacity || (brief.tag != tag && tag != MPI_ANY_TAG)))
-            return false;
-        status_set(status, rank, brief.tag, brief.length);
-        copy_tiny(buffer, brief.payload, brief.length);
-        consume(reader, CACHE_LINE, brief.length, brief.turn, team);
+        LIKELY(take_brief(reader, buffer, capacity, rank, tag, status)))
         return true;
-    }
     struct record record;
     const struct envelope *envelope = (const struct envelope *)watch(reader, capacity, &record);
     int64_t bytes = record.length;
@@ -102,7 +110,7 @@ ALWAYS_INLINE bool take(struct ring_reader *reader, char *buffer, int64_t capaci
     else
         copy_long_payload(buffer, reader->peer, record);
     consume(reader, record_bytes(sizeof *envelope + (is_inline ? bytes : 0)), bytes, record.turn,
-            team);
+            team->context);
     return true;
 }
 

@@ -29,7 +29,7 @@ ALWAYS_INLINE void publish_eager(char *content, int64_t bytes, uint8_t turn)
                                             .length = bytes});
 }
 
-/* Publishes the message at the ring's position, on the hotline too if that is due, and moves on.
+/* Publishes the message on the hotline if that is due, and at the ring's position, and moves on.
  * The ring is wiped now, while an answer is awaited, so that the next send need not do it. */
 void publish_in_turn(struct peer *peer, char *content, int64_t bytes);
 

@@ -15,8 +15,8 @@ void publish_in_turn(struct peer *peer, char *content, int64_t bytes)
     } else {
         const struct envelope *envelope = (const struct envelope *)content;
         uint8_t turn = hotline_take_turn(peer);
-        publish_eager(content, bytes, turn);
         hotline_pass(peer, envelope->context, envelope->tag, turn, envelope + 1, bytes);
+        publish_eager(content, bytes, turn);
     }
     ring_move_on(&peer->ring, record_bytes(sizeof(struct envelope) + bytes));
 }

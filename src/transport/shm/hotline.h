@@ -72,7 +72,7 @@ ALWAYS_INLINE void hotline_fall_silent(struct peer *peer)
     peer->turns.in_turn = 0;
 }
 
-/* Precedes the publishing of a brief record, and returns its turn. A first promise replaces the old
+/* Starts a brief record, and returns its turn. A first promise replaces the old
  * stamp, whose line might come round again. */
 ALWAYS_INLINE uint8_t hotline_take_turn(const struct peer *peer)
 {
@@ -89,7 +89,8 @@ ALWAYS_INLINE uint64_t word_at(const char *bytes, size_t index)
     return word;
 }
 
-/* Follows it. Releases: pair with the acquires in hotline_read(). */
+/* Comes next, and then the record is published. Releases: pair with the acquires in hotline_read().
+ */
 ALWAYS_INLINE void hotline_pass(struct peer *peer, uint64_t subject, int32_t tag, uint8_t turn,
                                 const void *payload, size_t length)
 {
@@ -145,7 +146,7 @@ ALWAYS_INLINE bool hotline_read(const struct ring_reader *reader, struct brief *
     struct peer *peer = reader->peer;
     _Atomic uint64_t *half = hotline_half(peer, false);
     uint32_t line = stamp_line(reader->position);
-    holdoff_wait(peer->turns.holdoff);
+    half += holdoff_wait(peer->turns.holdoff);
     for (int polls = 0; polls < OWNING_POLLS; polls++) {
         /* The loads come before any branch, since the peer may take the line back at once. */
         uint64_t stamp = load_and_own(&half[0]);
@@ -154,14 +155,14 @@ ALWAYS_INLINE bool hotline_read(const struct ring_reader *reader, struct brief *
         brief->payload[2] = atomic_load_explicit(&half[3], memory_order_acquire);
         bool is_whole = atomic_load_explicit(&half[0], memory_order_relaxed) == stamp;
         int32_t ahead = (int32_t)((uint32_t)stamp - line) >> STAMP_LINE_SHIFT;
-        if (stamp && ahead >= 0) {
+        if (LIKELY(stamp) && LIKELY(ahead >= 0)) {
             holdoff_learn(&peer->turns.holdoff, polls);
             brief->tag = (int32_t)(stamp >> STAMP_TAG_SHIFT);
             brief->turn = (uint8_t)stamp >> STAMP_TURN_SHIFT;
             brief->length = stamp & STAMP_NOT_COPIED;
-            return is_whole && !ahead && brief->length != STAMP_NOT_COPIED;
+            return LIKELY(is_whole) && LIKELY(!ahead) && LIKELY(brief->length != STAMP_NOT_COPIED);
         }
-        wait_cycles(CYCLES_BETWEEN_POLLS);
+        half += wait_cycles(CYCLES_BETWEEN_POLLS);
     }
     return false;
 }

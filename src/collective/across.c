@@ -117,7 +117,9 @@ static void reduce_scatter(struct schedule *schedule, const struct party *local,
         theirs.spread = &spread;
     }
     if (!schedule->error)
-        (out->spread ? plan_scatterv : plan_scatter)(schedule, local, &theirs, out->data, 0);
+        plan_flat(schedule, local,
+                  &(struct operation){OPERATION_SCATTER, .irregular = out->spread, .send = theirs,
+                                      .receive.data = out->data});
 }
 
 void plan_across(struct schedule *schedule, const struct party *local, const struct party *remote,

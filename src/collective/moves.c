@@ -60,6 +60,14 @@ void plan_gather_pieces(struct schedule *schedule, const struct party *party,
     gather_in_family(schedule, party, pieces, &family);
 }
 
+void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
+                         const struct pieces *pieces, int root)
+{
+    struct family family;
+    tree_family(party->rank, party->size, root, &family);
+    scatter_in_family(schedule, party, pieces, &family);
+}
+
 /* Pieces [first, first + count) round the circle: two messages if they pass its end. */
 static void move_arc(struct schedule *schedule, enum step_kind direction, const struct party *party,
                      int peer, const struct pieces *pieces, int first, int count)

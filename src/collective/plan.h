@@ -42,7 +42,15 @@ void plan_swap_across(struct schedule *schedule, const struct party *local,
 /* broadcast.c */
 void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root);
 
-/* pockets.c */
+/* pockets.c. Their schedule must end with them. */
+enum { POCKET_BYTES = 120 };
+
+/* A block's length, and the block itself if it fits. */
+struct pocket {
+    int64_t length;
+    char bytes[POCKET_BYTES];
+};
+
 void plan_gatherv(struct schedule *schedule, const struct party *party, struct data mine,
                   const struct blocks *all, int root);
 void plan_scatterv(struct schedule *schedule, const struct party *party, const struct blocks *all,
@@ -66,9 +74,12 @@ void plan_scatter_directly(struct schedule *schedule, const struct party *party,
 void plan_each(struct schedule *schedule, enum step_kind direction, const struct party *party,
                const struct blocks *all, int skipped);
 
-/* In place in the vector. For a gather, only the pieces of a rank's family need exist. */
+/* In place in the vector. For a gather or scatter, only the pieces of a rank's family need exist.
+ */
 void plan_gather_pieces(struct schedule *schedule, const struct party *party,
                         const struct pieces *pieces, int root);
+void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
+                         const struct pieces *pieces, int root);
 void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
                            const struct pieces *pieces);
 

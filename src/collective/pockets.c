@@ -1,83 +1,194 @@
 /* MPI_Gatherv and MPI_Scatterv. Only the root knows all the sizes, so blocks cannot be joined on a
  * tree as they are. Among many ranks each has a pocket of one size instead, and the pockets take
- * the tree. A block that does not fit its pocket follows as a message of its own. */
+ * the tree. They tell each rank the sizes in its family, from which it plans the rest: longer
+ * blocks take the tree too, joined in a bundle, and the longest follow as messages of their own. */
 #include "collective/plan.h"
 
 enum { POCKETED_RANKS = 64 };
 
-static struct data data_of_pocket(struct pocket *pocket)
+/* One rank's part in a call. */
+struct relay {
+    struct party party;
+    int root, first, end;   /* its family is [first, end) */
+    struct pocket *pockets; /* the family's */
+    struct data mine;
+    struct data *blocks; /* at the root of a gather */
+};
+
+static struct pocket *pocket_of(const struct relay *relay, int member)
 {
-    return data_of_bytes(pocket, sizeof *pocket);
+    return &relay->pockets[member - relay->first];
 }
 
-/* The root has all the pockets, and another rank its own. NULL if there is no memory. */
-static struct pocket *make_pockets(struct schedule *schedule, const struct party *party, int root)
+static bool is_bundled(const struct relay *relay, int member)
 {
-    size_t bytes = sizeof(struct pocket) * (party->rank == root ? (size_t)party->size : 1);
-    struct pocket *pockets = schedule_bytes(schedule, (int64_t)bytes).buffer;
-    return pockets ? memset(pockets, 0, bytes) : NULL;
+    int64_t length = pocket_of(relay, member)->length;
+    return length > POCKET_BYTES && plan_joins_blocks(length, relay->party.size);
 }
 
-static void fill(struct schedule *schedule, struct pocket *pocket, struct data block)
+/* NULL if there is no memory. */
+static struct relay *make_relay(struct schedule *schedule, const struct party *party,
+                                struct data mine, int root)
+{
+    struct family family;
+    tree_family(party->rank, party->size, root, &family);
+    int64_t bytes = (family.end - family.first) * (int64_t)sizeof(struct pocket);
+    struct relay *relay = schedule_bytes(schedule, sizeof *relay).buffer;
+    struct pocket *pockets = schedule_bytes(schedule, bytes).buffer;
+    if (!relay || !pockets)
+        return NULL;
+    memset(pockets, 0, (size_t)bytes);
+    *relay = (struct relay){*party, root, family.first, family.end, pockets, mine, NULL};
+    return relay;
+}
+
+static struct pieces all_pockets(const struct relay *relay)
+{
+    int64_t each = sizeof(struct pocket);
+    int size = relay->party.size;
+    return (struct pieces){
+        data_of_bytes(displace(relay->pockets, -relay->first * each), size * each), size, NULL};
+}
+
+/* Room for the family's bundled blocks. False if there is no memory. */
+static bool make_bundle(struct schedule *schedule, const struct relay *relay, struct pieces *bundle)
+{
+    int count = relay->end - relay->first;
+    int64_t *offsets = schedule_bytes(schedule, (count + 1) * (int64_t)sizeof *offsets).buffer;
+    if (!offsets)
+        return false;
+    offsets[0] = 0;
+    for (int i = 0; i < count; i++)
+        offsets[i + 1] =
+            offsets[i] + (is_bundled(relay, relay->first + i) ? relay->pockets[i].length : 0);
+    *bundle = (struct pieces){schedule_bytes(schedule, offsets[count]), relay->party.size,
+                              displace(offsets, -relay->first * (int64_t)sizeof *offsets)};
+    return bundle->vector.buffer;
+}
+
+static void fill_pocket(struct schedule *schedule, struct pocket *pocket, struct data block)
 {
     pocket->length = data_bytes(block);
     if (pocket->length <= POCKET_BYTES)
         schedule_copy(schedule, data_of_bytes(pocket->bytes, pocket->length), block);
 }
 
+static void fill_bundle(struct schedule *schedule, const struct relay *relay,
+                        const struct pieces *bundle, int member, struct data block)
+{
+    if (is_bundled(relay, member))
+        schedule_copy(schedule, pieces_range(bundle, member, member + 1), block);
+}
+
+static void send_if_left(struct schedule *schedule, const struct relay *relay, int member, int to,
+                         struct data block)
+{
+    if (data_bytes(block) > POCKET_BYTES && !is_bundled(relay, member))
+        schedule_send(schedule, &relay->party, to, block);
+}
+
+/* Takes a member's block from wherever its length has put it. */
+static void take(struct schedule *schedule, const struct relay *relay, const struct pieces *bundle,
+                 int member, int from, struct data block)
+{
+    struct pocket *pocket = pocket_of(relay, member);
+    if (pocket->length <= POCKET_BYTES)
+        schedule_copy(schedule, block, data_of_bytes(pocket->bytes, pocket->length));
+    else if (is_bundled(relay, member))
+        schedule_copy(schedule, block, pieces_range(bundle, member, member + 1));
+    else
+        schedule_receive(schedule, &relay->party, from, block);
+}
+
+static void gather_the_rest(struct schedule *schedule, const void *context)
+{
+    const struct relay *relay = context;
+    const struct party *party = &relay->party;
+    struct pieces bundle;
+    if (!make_bundle(schedule, relay, &bundle))
+        return;
+    fill_bundle(schedule, relay, &bundle, party->rank, relay->mine);
+    plan_gather_pieces(schedule, party, &bundle, relay->root);
+    if (party->rank != relay->root) {
+        send_if_left(schedule, relay, party->rank, relay->root, relay->mine);
+        return;
+    }
+    for (int member = 0; member < party->size; member++) {
+        take(schedule, relay, &bundle, member, member, relay->blocks[member]);
+        if (member % PLAN_WINDOW == PLAN_WINDOW - 1)
+            schedule_fence(schedule);
+    }
+}
+
 void plan_gatherv(struct schedule *schedule, const struct party *party, struct data mine,
                   const struct blocks *all, int root)
 {
-    struct pocket *pockets =
-        party->size < POCKETED_RANKS ? NULL : make_pockets(schedule, party, root);
-    if (!pockets) {
+    struct relay *relay =
+        party->size < POCKETED_RANKS ? NULL : make_relay(schedule, party, mine, root);
+    if (!relay) {
         plan_gather_directly(schedule, party, mine, all, root);
         return;
     }
-    if (party->rank != root) {
-        fill(schedule, pockets, mine);
-        plan_gather(schedule, party, data_of_pocket(pockets), NULL, root);
-        if (data_bytes(mine) > POCKET_BYTES)
-            schedule_send(schedule, party, root, mine);
-    } else {
-        plan_gather(schedule, party, data_of_pocket(&pockets[root]),
-                    &(struct blocks){data_of_pocket(pockets), NULL}, root);
+    if (party->rank == root) { /* its own pocket stays empty */
+        relay->blocks = schedule_bytes(schedule, party->size * (int64_t)sizeof mine).buffer;
+        for (int member = 0; relay->blocks && member < party->size; member++)
+            relay->blocks[member] = blocks_at(all, member);
         schedule_copy(schedule, blocks_at(all, root), mine);
-        for (int member = 0; member < party->size; member++) {
-            if (member != root)
-                schedule_receive_pocketed(schedule, party, member, blocks_at(all, member),
-                                          &pockets[member]);
-            if (member % PLAN_WINDOW == PLAN_WINDOW - 1)
-                schedule_fence(schedule);
-        }
+    } else {
+        fill_pocket(schedule, pocket_of(relay, party->rank), mine);
     }
+    struct pieces pockets = all_pockets(relay);
+    plan_gather_pieces(schedule, party, &pockets, root);
+    schedule_sequel(schedule, gather_the_rest, relay,
+                    party->rank == root ? all->data.type : mine.type);
+}
+
+static void scatter_from_root(struct schedule *schedule, const struct relay *relay,
+                              const struct blocks *all)
+{
+    const struct party *party = &relay->party;
+    struct pieces pockets = all_pockets(relay), bundle;
+    for (int member = 0; member < party->size; member++)
+        if (member != relay->root)
+            fill_pocket(schedule, pocket_of(relay, member), blocks_at(all, member));
+    plan_scatter_pieces(schedule, party, &pockets, relay->root);
+    if (!make_bundle(schedule, relay, &bundle))
+        return;
+    for (int member = 0; member < party->size; member++)
+        fill_bundle(schedule, relay, &bundle, member, blocks_at(all, member));
+    plan_scatter_pieces(schedule, party, &bundle, relay->root);
+    for (int member = 0; member < party->size; member++) {
+        if (member != relay->root)
+            send_if_left(schedule, relay, member, member, blocks_at(all, member));
+        if (member % PLAN_WINDOW == PLAN_WINDOW - 1)
+            schedule_fence(schedule);
+    }
+    schedule_copy(schedule, relay->mine, blocks_at(all, relay->root));
     schedule_fence(schedule);
+}
+
+static void scatter_the_rest(struct schedule *schedule, const void *context)
+{
+    const struct relay *relay = context;
+    struct pieces bundle;
+    if (!make_bundle(schedule, relay, &bundle))
+        return;
+    plan_scatter_pieces(schedule, &relay->party, &bundle, relay->root);
+    take(schedule, relay, &bundle, relay->party.rank, relay->root, relay->mine);
 }
 
 void plan_scatterv(struct schedule *schedule, const struct party *party, const struct blocks *all,
                    struct data mine, int root)
 {
-    struct pocket *pockets =
-        party->size < POCKETED_RANKS ? NULL : make_pockets(schedule, party, root);
-    if (!pockets) {
+    struct relay *relay =
+        party->size < POCKETED_RANKS ? NULL : make_relay(schedule, party, mine, root);
+    if (!relay) {
         plan_scatter_directly(schedule, party, all, mine, root);
-        return;
-    }
-    if (party->rank != root) {
-        plan_scatter(schedule, party, NULL, data_of_pocket(pockets), root);
-        schedule_receive_pocketed(schedule, party, root, mine, pockets);
+    } else if (party->rank == root) {
+        scatter_from_root(schedule, relay, all);
     } else {
-        for (int member = 0; member < party->size; member++)
-            fill(schedule, &pockets[member], blocks_at(all, member));
-        plan_scatter(schedule, party, &(struct blocks){data_of_pocket(pockets), NULL},
-                     data_of_pocket(&pockets[root]), root);
-        for (int member = 0; member < party->size; member++) {
-            if (member != root && pockets[member].length > POCKET_BYTES)
-                schedule_send(schedule, party, member, blocks_at(all, member));
-            if (member % PLAN_WINDOW == PLAN_WINDOW - 1)
-                schedule_fence(schedule);
-        }
-        schedule_copy(schedule, mine, blocks_at(all, root));
+        struct pieces pockets = all_pockets(relay);
+        plan_scatter_pieces(schedule, party, &pockets, root);
+        schedule_sequel(schedule, scatter_the_rest, relay, mine.type);
     }
-    schedule_fence(schedule);
 }

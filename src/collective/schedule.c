@@ -113,7 +113,6 @@ static void add_message(struct schedule *schedule, enum step_kind kind, const st
     step->rank = rank_map_index(&party->ranks, member);
     step->data = data;
     step->team = party->team;
-    step->pocket = NULL;
 }
 
 void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data)
@@ -125,13 +124,6 @@ void schedule_receive(struct schedule *schedule, const struct party *party, int 
                       struct data data)
 {
     add_message(schedule, STEP_RECEIVE, party, from, data);
-}
-
-void schedule_receive_pocketed(struct schedule *schedule, const struct party *party, int from,
-                               struct data data, const struct pocket *pocket)
-{
-    schedule_receive(schedule, party, from, data);
-    schedule->steps[schedule->count - 1].pocket = pocket;
 }
 
 void schedule_fence(struct schedule *schedule)
@@ -173,6 +165,16 @@ void schedule_board(struct schedule *schedule, const struct operation *operation
         return;
     *copy = *operation;
     add(schedule, STEP_BOARD)->operation = copy;
+}
+
+void schedule_sequel(struct schedule *schedule, sequel_planner *planner, const void *context,
+                     struct datatype *type)
+{
+    schedule_fence(schedule);
+    struct step *step = add(schedule, STEP_SEQUEL);
+    step->data.type = type;
+    step->planner = planner;
+    step->context = context;
 }
 
 struct data schedule_bytes(struct schedule *schedule, int64_t bytes)
@@ -230,6 +232,21 @@ static void copy_runs(struct runs runs)
         memcpy(runs.to + i * runs.to_stride, runs.from + i * runs.from_stride, (size_t)runs.bytes);
 }
 
+/* Planning may move the steps. If it fails, none of the new ones runs. */
+static int plan_sequel(struct schedule *schedule, struct step sequel)
+{
+    int earlier_error = schedule->error;
+    schedule->error = MPI_SUCCESS;
+    sequel.planner(schedule, sequel.context);
+    int error = schedule->error;
+    if (error)
+        schedule->count = schedule->next + 1;
+    else
+        schedule->steps[schedule->next].planner = NULL;
+    schedule->error = earlier_error;
+    return error;
+}
+
 static int start_step(struct schedule *schedule, struct step *step)
 {
     struct data *data = &step->data;
@@ -242,10 +259,6 @@ static int start_step(struct schedule *schedule, struct step *step)
                                                     step->rank, schedule->tag, step->team);
         break;
     case STEP_RECEIVE:
-        if (step->pocket && step->pocket->length <= POCKET_BYTES) {
-            step->request = NULL;
-            return data_copy(*data, data_of_bytes(step->pocket->bytes, step->pocket->length));
-        }
         return message_start_receive(data->buffer, data->count, data->type, step->rank,
                                      schedule->tag, step->team, &step->request);
     case STEP_COPY:
@@ -258,6 +271,8 @@ static int start_step(struct schedule *schedule, struct step *step)
         break;
     case STEP_BOARD:
         return board_run(schedule->board, step->operation);
+    case STEP_SEQUEL:
+        return step->planner ? plan_sequel(schedule, *step) : MPI_SUCCESS;
     case STEP_FENCE:
         break;
     }
@@ -275,7 +290,7 @@ static struct request *finish_messages(struct schedule *schedule)
 {
     for (; schedule->oldest < schedule->next; schedule->oldest++) {
         struct step *step = &schedule->steps[schedule->oldest];
-        if ((step->kind != STEP_SEND && step->kind != STEP_RECEIVE) || !step->request)
+        if (step->kind != STEP_SEND && step->kind != STEP_RECEIVE)
             continue;
         if (!request_is_complete(step->request))
             return step->request;
@@ -349,6 +364,8 @@ static void visit_objects(struct schedule *schedule, void (*visit)(void *object)
             visit(step->data.type);
         if (step->kind == STEP_COPY)
             visit(step->source.type);
+        if (step->kind == STEP_SEQUEL)
+            break;
     }
 }
 

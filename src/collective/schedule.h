@@ -26,7 +26,8 @@ enum step_kind {
     STEP_COPY,
     STEP_COPY_RUNS,
     STEP_COMBINE,
-    STEP_BOARD, /* a whole operation on shared memory; only in a blocking schedule */
+    STEP_BOARD,  /* a whole operation on shared memory; only in a blocking schedule */
+    STEP_SEQUEL, /* plans the steps after it, the first time that it is reached */
 };
 
 /* `count` runs of `bytes` each. */
@@ -36,13 +37,8 @@ struct runs {
     int64_t to_stride, from_stride, bytes, count;
 };
 
-enum { POCKET_BYTES = 120 };
-
-/* A block's length, and the block itself if it fits. */
-struct pocket {
-    int64_t length;
-    char bytes[POCKET_BYTES];
-};
+struct schedule;
+typedef void sequel_planner(struct schedule *schedule, const void *context);
 
 struct step {
     enum step_kind kind;
@@ -53,8 +49,11 @@ struct step {
             union {
                 struct {
                     struct team *team;
-                    struct request *request;     /* NULL if the data was in the pocket */
-                    const struct pocket *pocket; /* NULL but in a pocketed receive */
+                    struct request *request;
+                };
+                struct {
+                    sequel_planner *planner; /* NULL once it has planned */
+                    const void *context;
                 };
                 struct data source;
                 struct {
@@ -99,9 +98,6 @@ void schedules_close(void);
 void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data);
 void schedule_receive(struct schedule *schedule, const struct party *party, int from,
                       struct data data);
-/* Receives only if the pocket, by the time of this step, says that the data did not fit there. */
-void schedule_receive_pocketed(struct schedule *schedule, const struct party *party, int from,
-                               struct data data, const struct pocket *pocket);
 void schedule_fence(struct schedule *schedule);
 void schedule_copy(struct schedule *schedule, struct data to, struct data from);
 void schedule_copy_runs(struct schedule *schedule, struct runs runs);
@@ -109,6 +105,10 @@ void schedule_copy_runs(struct schedule *schedule, struct runs runs);
 void schedule_combine(struct schedule *schedule, struct data out, struct data left,
                       struct data right);
 void schedule_board(struct schedule *schedule, const struct operation *operation);
+/* Ends the planning for now: the rest depends on sizes that the steps so far will bring. It may use
+ * no datatype but `type` and bytes. */
+void schedule_sequel(struct schedule *schedule, sequel_planner *planner, const void *context,
+                     struct datatype *type);
 
 /* Memory that lasts as long as the schedule. If there is none, planning may go on, but the schedule
  * has an error and must not run. */

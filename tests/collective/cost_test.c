@@ -5,6 +5,7 @@
  * With no argument it is a quick test. `cost_test RANKS` prints a table for up to that many. */
 #include "base/allocate.h"
 #include "collective/hosts.h"
+#include "collective/plan.h"
 
 #include <inttypes.h>
 #include <setjmp.h>
@@ -14,7 +15,7 @@
 
 #include <cmocka.h>
 
-enum { SMALL = 8, BLOCK = 16 << 10, VECTOR = 64 << 20, ANY_SIZE = 1 << 30 };
+enum { SMALL = 8, MEDIUM = 2 << 10, BLOCK = 16 << 10, VECTOR = 64 << 20, ANY_SIZE = 1 << 30 };
 
 static const struct collective_case {
     const char *name;
@@ -35,10 +36,12 @@ static const struct collective_case {
     {"gather", OPERATION_GATHER, SMALL, 1.5, 1.5, ANY_SIZE, 1, false},
     {"gather", OPERATION_GATHER, BLOCK, 0, 1, ANY_SIZE, 1, false},
     {"gatherv", OPERATION_GATHER, SMALL, 1.5, 0, ANY_SIZE, 1, true},
+    {"gatherv", OPERATION_GATHER, MEDIUM, 3, 1.6, ANY_SIZE, 1, true},
     {"gatherv", OPERATION_GATHER, BLOCK, 0, 1.02, ANY_SIZE, 1, true},
     {"scatter", OPERATION_SCATTER, SMALL, 1.5, 1.5, ANY_SIZE, 1, false},
     {"scatter", OPERATION_SCATTER, BLOCK, 0, 1, ANY_SIZE, 1, false},
     {"scatterv", OPERATION_SCATTER, SMALL, 1.5, 0, ANY_SIZE, 1, true},
+    {"scatterv", OPERATION_SCATTER, MEDIUM, 3, 1.6, ANY_SIZE, 1, true},
     {"scatterv", OPERATION_SCATTER, BLOCK, 0, 1.02, ANY_SIZE, 1, true},
     {"allgather", OPERATION_ALLGATHER, SMALL, 2, 1, ANY_SIZE, 1, false},
     {"allgather", OPERATION_ALLGATHER, BLOCK, 2, 1, ANY_SIZE, 1, false},
@@ -107,6 +110,21 @@ static struct operation describe(const struct collective_case *chosen, int size,
                               .receive = {receive, chosen->irregular && !scatters ? spread : NULL}};
 }
 
+/* Plans a sequel as if the pockets had come, each telling of a block of `bytes`. */
+static void plan_any_sequel(struct schedule *schedule, int64_t bytes)
+{
+    struct step *last = &schedule->steps[schedule->count - 1];
+    if (last->kind != STEP_SEQUEL)
+        return;
+    for (struct step *step = schedule->steps; step < last; step++) {
+        struct pocket *pockets = step->data.buffer;
+        for (size_t i = 0; step->kind == STEP_RECEIVE && i < step->data.count / sizeof *pockets;
+             i++)
+            pockets[i].length = bytes;
+    }
+    last->planner(schedule, last->context);
+}
+
 static void record(struct player *player, struct team *team, const struct hosts *hosts,
                    const struct operation *operation, struct cost *cost)
 {
@@ -114,6 +132,7 @@ static void record(struct player *player, struct team *team, const struct hosts 
     schedule_open(&schedule, 0, false);
     schedule.op = op_predefined(NUMBER_MPI_SUM);
     plan_by_host(&schedule, team, hosts, operation);
+    plan_any_sequel(&schedule, data_bytes(operation->send.data));
     schedule_fence(&schedule);
     assert_int_equal(schedule.error, MPI_SUCCESS);
     cost->longest_schedule = larger(cost->longest_schedule, schedule.count);
@@ -122,9 +141,7 @@ static void record(struct player *player, struct team *team, const struct hosts 
     for (struct step *step = schedule.steps; step < schedule.steps + schedule.count; step++) {
         if (step->kind == STEP_FENCE)
             player->events[player->count++] = (struct event){.kind = STEP_FENCE};
-        else if (step->kind == STEP_SEND ||
-                 (step->kind == STEP_RECEIVE &&
-                  (!step->pocket || data_bytes(step->data) > POCKET_BYTES)))
+        else if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
             player->events[player->count++] =
                 (struct event){step->kind, step->rank, data_bytes(step->data)};
     }

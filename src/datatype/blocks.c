@@ -1,8 +1,9 @@
 #include "datatype/blocks.h"
 
 #include "base/copy.h"
+#include "base/processor.h"
 
-enum { GROUP = 8, BLOCKS_AHEAD = 128, LONG_BLOCK = 2048 };
+enum { GROUP = 8, BLOCKS_AHEAD = 128, BYTES_AHEAD = 1024, LONG_BLOCK = 2048 };
 
 /* A block is copied by one move of a fixed width, by two that overlap, or by a call. */
 enum method { EXACT, OVERLAPPING, LIBRARY };
@@ -77,10 +78,39 @@ ALWAYS_INLINE void copy_by_size(struct blocks blocks, enum addressing addressing
         copy_each(blocks, addressing, LIBRARY, 0);
 }
 
+/* Intel's processors do not fetch ahead across the gaps, so the lines of a later block are asked
+ * for meanwhile. Returns how many blocks it copied: all that have such a later one. */
+static int64_t copy_fetching_ahead(struct blocks blocks)
+{
+    int64_t ahead = BYTES_AHEAD / blocks.size + 1, last = blocks.size - CACHE_LINE, i = 0;
+    for (; i + ahead < blocks.count; i++) {
+        char *to = blocks.to + i * blocks.to_stride, *later_to = to + ahead * blocks.to_stride;
+        const char *from = blocks.from + i * blocks.from_stride;
+        const char *later_from = from + ahead * blocks.from_stride;
+        for (int64_t at = 0; at <= last; at += CACHE_LINE) {
+            __builtin_prefetch(later_from + at);
+            prefetch_to_own(later_to + at);
+            memcpy(to + at, from + at, CACHE_LINE);
+        }
+        __builtin_prefetch(later_from + blocks.size - 1);
+        prefetch_to_own(later_to + blocks.size - 1);
+        if (blocks.size % CACHE_LINE)
+            memcpy(to + last, from + last, CACHE_LINE);
+    }
+    return i;
+}
+
 void blocks_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t size, int64_t count)
 {
-    copy_by_size((struct blocks){to, from, to_stride, from_stride, NULL, size, count}, STRIDED);
+    struct blocks blocks = {to, from, to_stride, from_stride, NULL, size, count};
+    if (size >= 2 * (int64_t)CACHE_LINE && size < LONG_BLOCK && cores_share_read_lines()) {
+        int64_t done = copy_fetching_ahead(blocks);
+        blocks.to += done * to_stride;
+        blocks.from += done * from_stride;
+        blocks.count -= done;
+    }
+    copy_by_size(blocks, STRIDED);
 }
 
 void blocks_move_listed(enum direction direction, char *memory, const int64_t *displacements,

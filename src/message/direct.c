@@ -69,8 +69,7 @@ ALWAYS_INLINE void consume(struct ring_reader *reader, size_t record_length, int
         settle_with_sender(reader);
 }
 
-/* Kept short and apart from take(): the core can run only so far ahead while the line is under way.
- */
+/* Short and apart from take(): a core can run only so far ahead while the line is under way. */
 static NEVER_INLINE bool take_brief(struct ring_reader *reader, char *buffer, int64_t capacity,
                                     int rank, int tag, struct status *status)
 {

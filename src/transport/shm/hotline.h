@@ -89,8 +89,7 @@ ALWAYS_INLINE uint64_t word_at(const char *bytes, size_t index)
     return word;
 }
 
-/* Comes next, and then the record is published. Releases: pair with the acquires in hotline_read().
- */
+/* Comes next, before the publishing. Releases: pair with the acquires in hotline_read(). */
 ALWAYS_INLINE void hotline_pass(struct peer *peer, uint64_t subject, int32_t tag, uint8_t turn,
                                 const void *payload, size_t length)
 {

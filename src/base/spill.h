@@ -1,6 +1,6 @@
 /* Pushing a payload out of this core's first cache.
  *
- * On Intel's processors another core fetches lines about twice as fast from the second cache as
+ * On Intel's processors another core fetches 8 KiB in a third less time from the second cache than
  * from the first. So a thread that has written a long payload, and then has nothing to do,
  * displaces it by reading other memory. */
 #pragma once

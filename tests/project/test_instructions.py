@@ -12,7 +12,7 @@ LIBRARY = Path(os.environ["BUILD"]) / "lib/libmpi_abi.so.1"
 class Instructions(unittest.TestCase):
     @unittest.skipIf(os.environ.get("SANITIZE"), "users do not run this build")
     def test_none_lowers_the_clock(self):
-        """Even a 512-bit instruction on a mispredicted path does so."""
+        """With 512-bit loops in the library, even a reduction of one element did so."""
         command = ["objdump", "-d", "--no-show-raw-insn", LIBRARY]
         code = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         self.assertIn("MPI_Allreduce>:", code)

@@ -105,6 +105,16 @@ void report_fatal(const char *format, ...)
     _exit(1);
 }
 
+void report_lost_peer(const char *format, ...)
+{
+    char text[REPORT_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    report_fatal("%s", text);
+}
+
 void report_if_short(const char *what)
 {
     if (errno == ENOMEM || errno == ENOBUFS)

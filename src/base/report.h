@@ -34,8 +34,10 @@ COLD PRINTF_LIKE(1, 2) void report_warning(const char *format, ...);
 /* The same, and then ends the job. For faults that no caller could mend. */
 COLD PRINTF_LIKE(1, 2) _Noreturn void report_fatal(const char *format, ...);
 
-/* The same if errno says that the kernel is short of memory, which would else be blamed on a peer.
- */
+/* The same for a fault that another process's death would explain. */
+COLD PRINTF_LIKE(1, 2) _Noreturn void report_lost_peer(const char *format, ...);
+
+/* Fatal if errno says that the kernel is short of memory, which would else be blamed on a peer. */
 void report_if_short(const char *what);
 
 /* Tells reports which rank this is and how to end its job. `end_job` does not return. */

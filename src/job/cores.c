@@ -81,3 +81,10 @@ int cores_usable(const cpu_set_t *mask)
 {
     return (int)smaller(CPU_COUNT(mask), cores_in_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
+
+int cores_here(void)
+{
+    cpu_set_t allowed;
+    cores_allowed(&allowed);
+    return cores_usable(&allowed);
+}

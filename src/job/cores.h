@@ -9,6 +9,9 @@ void cores_allowed(cpu_set_t *mask);
 /* The processors in `mask`, or the fewer that this process's cgroups pay for. */
 int cores_usable(const cpu_set_t *mask);
 
+/* cores_usable() of cores_allowed(). */
+int cores_here(void);
+
 /* Whole processors that the tightest quota pays for, at least 1; INT_MAX with no quota. `listing`
  * is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */
 int cores_in_quota(const char *listing, const char *root);

@@ -150,3 +150,9 @@ void binding_report(const char *rank_name, const cpu_set_t *share)
     output_note("%s is bound to processors%.*s", rank_name, (int)list.length, buffer_bytes(&list));
     free(list.memory);
 }
+
+void binding_apply(const struct plan *plan, int rank)
+{
+    if (plan->shares)
+        sched_setaffinity(0, sizeof *plan->shares, &plan->shares[rank]);
+}

@@ -10,3 +10,6 @@
 int binding_divide(enum binding binding, int size, cpu_set_t **shares);
 
 void binding_report(const char *rank_name, const cpu_set_t *share);
+
+/* In a rank's own process, before exec: keeps it to the processors that the plan gives it. */
+void binding_apply(const struct plan *plan, int rank);

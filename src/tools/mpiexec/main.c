@@ -1,6 +1,7 @@
 #include "base/report.h"
 #include "base/settings.h"
 #include "job/cores.h"
+#include "tools/mpiexec/binding.h"
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/handover.h"
 #include "tools/mpiexec/profile.h"
@@ -57,6 +58,9 @@ static int run_here(void)
     if (plan.input_rank >= plan_size(&plan))
         refuse(FAIL(EXIT_USAGE, "--stdin is %d, but the job has no such rank", plan.input_rank));
     if (plan.profile_path && profile_check_path(plan.profile_path))
+        refuse(EXIT_USAGE);
+    int size = (int)smaller(plan_size(&plan), RANK_LIMIT);
+    if (binding_divide(plan.binding, size, &plan.shares))
         refuse(EXIT_USAGE);
     open_supervisor();
     int status = world_start(&plan, NULL);

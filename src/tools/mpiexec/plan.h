@@ -3,6 +3,8 @@
 
 #include "tools/mpiexec/words.h"
 
+#include <sched.h>
+
 /* mpiexec's own exit statuses, which are those of the shell and of timeout(1). */
 enum {
     EXIT_USAGE = 2,
@@ -39,6 +41,7 @@ struct plan {
     int program_count;
     struct words environment; /* for all programs */
     enum binding binding;
+    cpu_set_t *shares; /* for each rank, or NULL */
     int input_rank; /* -1 for none */
     int universe_size;
     int64_t timeout, kill_after; /* nanoseconds; a timeout of 0 is none */

@@ -1,6 +1,7 @@
 /* What the command line asks for. */
 #pragma once
 
+#include "tools/mpiexec/stream_options.h"
 #include "tools/mpiexec/words.h"
 
 #include <sched.h>
@@ -42,7 +43,8 @@ struct plan {
     struct words environment; /* for all programs */
     enum binding binding;
     cpu_set_t *shares; /* for each rank, or NULL */
-    int input_rank; /* -1 for none */
+    struct stream_options streams;
+    int input_rank; /* or INPUT_NONE or INPUT_ALL */
     int universe_size;
     int64_t timeout, kill_after; /* nanoseconds; a timeout of 0 is none */
     bool tag_output, counters, report_bindings;

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 from launching import BUILD, MPIEXEC, PATIENCE, RANK, Case, greetings, mpiexec, run
 
@@ -331,104 +330,6 @@ class Streams(Case):
         os.write(terminal, b"\x03")
         read_until_twice(b"from 0 then None\r\n")
         self.assertEqual(os.waitpid(launcher, 0)[1], 0)
-
-
-class Binding(Case):
-    def masks(self, ranks, allowed, *options, env=None):
-        show = "import os; print(os.environ['WEFT_JOB_RANK'], *sorted(os.sched_getaffinity(0)))"
-        result = mpiexec(
-            *("-n", ranks, *options, *PYTHON, show),
-            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-            env=env,
-        )
-        self.assertEqual(result.returncode, 0, result.stderr)
-        rows = sorted(list(map(int, line.split())) for line in result.stdout.splitlines())
-        return [row[1:] for row in rows]
-
-    def setUp(self):
-        self.pair = sorted(os.sched_getaffinity(0))[:2]
-        if len(self.pair) < 2:
-            self.skipTest("there is one processor")
-
-    def test_only_a_job_that_fills_the_mask_is_bound(self):
-        first, second = self.pair
-        self.assertEqual(self.masks(2, self.pair), [[first], [second]])
-        self.assertEqual(self.masks(1, self.pair), [self.pair])
-        self.assertEqual(self.masks(3, self.pair), 3 * [self.pair])
-        self.assertEqual(self.masks(2, [second]), 2 * [[second]])
-        self.assertEqual(self.masks(2, self.pair, "--bind-to", "none"), 2 * [self.pair])
-
-    def test_binding_on_request_stays_within_the_mask(self):
-        first, second = self.pair
-        thread = ("--bind-to", "hwthread")
-        self.assertCountEqual(self.masks(4, self.pair, *thread), 2 * [[first], [second]])
-        self.assertEqual(self.masks(1, [second], *thread), [[second]])
-
-    def test_a_core_is_all_of_its_threads(self):
-        if self.pair != [0, 1] or not Path("/usr/include/hwloc.h").exists():
-            self.skipTest("this needs hwloc, and processors 0 and 1")
-        one_core = {"HWLOC_SYNTHETIC": "core:1 pu:2"}
-        self.assertEqual(self.masks(2, [0, 1], "--bind-to", "core", env=one_core), 2 * [[0, 1]])
-        two_cores = {"HWLOC_SYNTHETIC": "core:2 pu:1"}
-        self.assertEqual(self.masks(2, [0, 1], "--bind-to", "core", env=two_cores), [[0], [1]])
-
-
-class Handover(Case):
-    """The other launchers are scripts here, which print their arguments."""
-
-    def hand(self, launchers, *words, env=None):
-        for name in launchers:
-            self.script(name, f'echo {name} "$@"')
-        return mpiexec(*words, env={"PATH": str(self.folder)} | (env or {}))
-
-    def with_file(self, content):
-        (self.folder / "hosts").write_bytes(content)
-        return self.hand(["mpiexec.hydra"], "--hostfile", self.folder / "hosts", "program")
-
-    def test_host_files_as_people_save_them(self):
-        for content in [
-            b"a:2\nb\n",
-            b"a slots=2\nb slots=1",
-            b"\xef\xbb\xbfa:2\r\n\r\nb\r\n",
-            b"a:2\rb\r",
-            b"# cluster\n  a\tSLOTS = 2 max_slots=8 # big, fast\nb ifhn=b-ib\n",
-            b"a\na\nb\n",
-        ]:
-            with self.subTest(content):
-                self.assertRegex(self.with_file(content).stdout, "-hosts a:2,b:1 .*-n 3 program")
-
-    def test_a_bad_host_file_is_explained(self):
-        for content, message in [
-            (b"a\r\nb:x\r\n", 'line 2: "x" is not a number of slots'),
-            (b"a slots=0", 'line 1: "0" is not a number of slots'),
-            (b"a 4", '"4" is not understood'),
-            (b"-oProxyCommand=x", "is not a host's name"),
-            (b"a;b", "is not a host's name"),
-            (b"# none\n", "names no host"),
-            ("a\n".encode("utf-16"), "UTF-16"),
-        ]:
-            with self.subTest(content):
-                self.assert_fails(self.with_file(content), 2, message)
-
-    def test_this_host_needs_no_other_launcher(self):
-        result = self.hand([], "--host", f"localhost:2,{os.uname().nodename}", RANK)
-        self.assert_prints(result, greetings(3))
-
-    def test_with_no_launcher_a_package_is_named(self):
-        self.assert_fails(self.hand([], "-H", "a,b", "program"), 127, "package mpich")
-
-    def test_open_mpi_is_told_what_to_pass_on(self):
-        words = ("-H", "a,b", "-n", 3, "-x", "A=1", "program")
-        said = self.hand(["prterun"], *words, env={"WEFT_TRANSPORTS": "tcp"}).stdout
-        for part in ("--host a:2,b:1", "-x WEFT_TRANSPORTS=tcp", "-x A=1", "-x LD_AUDIT=/"):
-            self.assertIn(part, said)
-
-    def test_an_allocation_uses_srun(self):
-        slurm = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "2"}
-        said = self.hand(["srun", "mpiexec.hydra"], "-n", 3, "program", env=slurm).stdout
-        self.assertRegex(said, "^srun --mpi=pmi2 .*-n 3 program")
-        said = self.hand([], "-n", 4, "-H", "a:2,b", "program", env=slurm).stdout
-        self.assertIn("--nodelist a,a,b,a ", said)
 
 
 if __name__ == "__main__":

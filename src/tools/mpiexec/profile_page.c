@@ -26,11 +26,8 @@ static void write_job(FILE *file, const struct plan *plan)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    cpu_set_t allowed;
-    cores_allowed(&allowed);
     write_text(file, "\"host\":", host);
-    fprintf(file, ",\"cores\":%d,\"date\":%jd,\"programs\":[", cores_usable(&allowed),
-            (intmax_t)time(NULL));
+    fprintf(file, ",\"cores\":%d,\"date\":%jd,\"programs\":[", cores_here(), (intmax_t)time(NULL));
     for (int i = 0; i < plan->program_count; i++) {
         fprintf(file, "%s[\"-n\",\"%d\"", i ? "," : "", plan->programs[i].count);
         for (char **word = plan->programs[i].arguments.items; *word; word++)

@@ -316,9 +316,7 @@ static void listener_ready(struct watch *watch)
 void server_open(const struct plan *plan)
 {
     options = plan;
-    cpu_set_t allowed;
-    cores_allowed(&allowed);
-    usable_cores = cores_usable(&allowed);
+    usable_cores = cores_here();
     char prefix[LOCAL_SOCKET_NAME_BYTES];
     inquiry_prefix(prefix);
     int socket = local_socket_listen(prefix, listener_name);

@@ -109,11 +109,10 @@ static bool enter_directory(const char *directory)
 
 /* Ranks stay in mpiexec's process group, so that a terminal treats them as it does any command. */
 static _Noreturn void become_rank(const struct rank *rank, const struct plan *plan,
-                                  const int ends[static 2], const cpu_set_t *processors)
+                                  const int ends[static 2])
 {
     const struct program *program = &plan->programs[rank->appnum];
-    if (processors)
-        sched_setaffinity(0, sizeof *processors, processors);
+    binding_apply(plan, rank->number);
     dup2(ends[0], STDOUT_FILENO);
     dup2(ends[1], STDERR_FILENO);
     if (rank->number != plan->input_rank) {
@@ -150,7 +149,7 @@ static bool open_streams(struct rank *rank, const struct plan *plan, int ends[st
     return true;
 }
 
-static int start_rank(struct rank *rank, const struct plan *plan, const cpu_set_t *processors)
+static int start_rank(struct rank *rank, const struct plan *plan)
 {
     int ends[2] = {-1, -1};
     pid_t supervisor = getpid();
@@ -159,7 +158,7 @@ static int start_rank(struct rank *rank, const struct plan *plan, const cpu_set_
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != supervisor)
             _exit(1);
-        become_rank(rank, plan, ends, processors);
+        become_rank(rank, plan, ends);
     }
     int error = errno;
     for (int i = 0; i < 2 && ends[i] >= 0; i++)
@@ -199,22 +198,17 @@ int world_start(struct plan *plan, const char *parent_port)
         if (!(status = program_find(&plan->programs[i])))
             status = loader_redirect(&plan->programs[i], false);
     int size = (int)plan_size(plan);
-    cpu_set_t *shares = NULL;
-    if (status || (status = binding_divide(plan->binding, size, &shares)))
+    if (status)
         return status;
     struct world *world = world_add(size);
     world->parent_port = parent_port ? duplicate_text(parent_port) : NULL;
     struct rank *rank = world->ranks;
     for (int appnum = 0; appnum < plan->program_count; appnum++) {
         for (int i = 0; !status && i < plan->programs[appnum].count; i++, rank++) {
-            const cpu_set_t *share = shares ? &shares[rank->number] : NULL;
             rank->appnum = appnum;
-            if (plan->report_bindings)
-                binding_report(rank->name, share);
-            status = start_rank(rank, plan, share);
+            status = start_rank(rank, plan);
         }
     }
-    free(shares);
     if (status)
         supervisor_end_job(status);
     return status;

@@ -77,6 +77,8 @@ static int prepare(struct file_access *access, int form, struct file *file, int6
     int error = check_form(file, form);
     if (!error)
         error = measure(access, count, &bytes);
+    if (form & FILE_WRITE) /* even with no data of its own, since it may gather */
+        atomic_store_explicit(&file->unsynced, true, memory_order_relaxed);
     int misplaced = place(file, form, error ? 0 : offset, error ? 0 : bytes, &position);
     if (error || misplaced)
         return error ? error : misplaced;
@@ -96,8 +98,13 @@ static int transfer(struct file_task *task, bool together)
     if (together)
         return transfer_together(task);
     int error = guard_acquire(task->file, task->writing);
+    bool passes_cache = task->file->guard && task->file->has_client_cache;
+    if (passes_cache)
+        coherence_refresh(task->file);
     if (!error)
         transfer_alone(task);
+    if (passes_cache && task->writing && !task->failure)
+        task->failure = coherence_flush(task->file);
     guard_release(task->file);
     return error ? error : transfer_error(task);
 }

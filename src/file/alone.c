@@ -12,6 +12,11 @@ enum {
     WIDEST_GAP = 4096,     /* about what can be copied in the time of a system call */
 };
 
+static bool may_retry(int descriptor)
+{
+    return errno == EINTR || (errno == EINVAL && coherence_give_up_direct(descriptor));
+}
+
 int64_t read_fully(int descriptor, char *data, struct span run, int *failure)
 {
     int64_t done = 0;
@@ -22,7 +27,7 @@ int64_t read_fully(int descriptor, char *data, struct span run, int *failure)
             break;
         if (moved > 0)
             done += moved;
-        else if (errno != EINTR)
+        else if (!may_retry(descriptor))
             *failure = errno;
     }
     return done;
@@ -36,7 +41,7 @@ int64_t write_fully(int descriptor, const char *data, struct span run, int *fail
             pwrite(descriptor, data + done, (size_t)(run.bytes - done), run.first + done);
         if (moved > 0)
             done += moved;
-        else if (moved == 0 || errno != EINTR)
+        else if (moved == 0 || !may_retry(descriptor))
             *failure = moved ? errno : ENOSPC;
     }
     return done;

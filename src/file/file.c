@@ -1,5 +1,6 @@
 /* Opening and closing a file, and the calls on the file as a whole. */
 #include "base/allocate.h"
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "base/settings.h"
 #include "file/state.h"
@@ -59,11 +60,15 @@ static int open_descriptor(struct file *file, struct info *info)
     if (file_rank(file) == 0 && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
     if (file_rank(file) == 0 && mode & MPI_MODE_DELETE_ON_CLOSE)
-        file->directory = open(".", O_PATH | O_CLOEXEC);
-    file->descriptor = open(file->path, flags | O_CLOEXEC, permissions_in(info));
+        file->directory = descriptor_keep(open(".", O_PATH | O_CLOEXEC));
+    coherence_refresh_folder(file->path);
+    file->descriptor = descriptor_keep(
+        (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, permissions_in(info))));
     struct stat status;
-    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
+    if (file->descriptor < 0 || TEMP_FAILURE_RETRY(fstat(file->descriptor, &status)) != 0)
         return file_failure(errno, "open", file->path);
+    if (S_ISREG(status.st_mode))
+        coherence_open(file);
     return file_failure(S_ISDIR(status.st_mode) ? EISDIR : 0, "open", file->path);
 }
 
@@ -90,7 +95,7 @@ static struct file *create(struct comm *comm, const char *path, int mode)
     file->path = duplicate_text(without_prefix(path));
     file->descriptor = file->directory = -1;
     file->mode = mode;
-    file->gathers = true;
+    file->gathers = file->syncs_on_close = true;
     file->chunk_bytes = MIB;
     file->gatherers = comm->members.size;
     struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
@@ -133,12 +138,18 @@ int file_open(struct comm *comm, const char *path, int mode, struct info *info, 
 int file_close(struct file **file)
 {
     struct file *closing = *file;
-    /* A network file system may report only now that an earlier write failed. */
-    int error = file_failure(close(closing->descriptor) ? errno : 0, "close", closing->path);
+    bool syncs =
+        closing->syncs_on_close && closing->unsynced && !(closing->mode & MPI_MODE_DELETE_ON_CLOSE);
+    int error = file_failure(syncs ? coherence_flush(closing) : 0, "sync", closing->path);
+    /* A network file system may report only now that an earlier write failed. Linux frees the
+     * descriptor even if a signal interrupts. */
+    if (close(closing->descriptor) != 0 && errno != EINTR && !error)
+        error = file_failure(errno, "close", closing->path);
     closing->descriptor = -1;
     error = file_agree(closing, error, "close");
     if (closing->mode & MPI_MODE_DELETE_ON_CLOSE) {
-        if (file_rank(closing) == 0 && unlinkat(closing->directory, closing->path, 0) != 0 &&
+        if (file_rank(closing) == 0 &&
+            TEMP_FAILURE_RETRY(unlinkat(closing->directory, closing->path, 0)) != 0 &&
             errno != ENOENT && !error)
             error = file_failure(errno, "delete", closing->path);
         error = file_agree(closing, error, "delete");
@@ -152,17 +163,32 @@ int file_close(struct file **file)
 int file_delete(const char *path, struct info *info)
 {
     (void)info;
-    return file_failure(unlink(without_prefix(path)) ? errno : 0, "delete", path);
+    coherence_refresh_folder(without_prefix(path));
+    return file_failure(TEMP_FAILURE_RETRY(unlink(without_prefix(path))) ? errno : 0, "delete",
+                        path);
 }
 
 static int truncate_to(int descriptor, int64_t size)
 {
-    return ftruncate(descriptor, size) ? errno : 0;
+    return TEMP_FAILURE_RETRY(ftruncate(descriptor, size)) ? errno : 0;
 }
 
 static int allocate_to(int descriptor, int64_t size)
 {
-    return size ? posix_fallocate(descriptor, 0, size) : 0;
+    int64_t done = 0, step = size;
+    while (done < size) {
+        int failure = posix_fallocate(descriptor, done, smaller(step, size - done));
+        int64_t end = failure == EBADF ? lseek(descriptor, 0, SEEK_END) : 0;
+        if (!failure)
+            done += smaller(step, size - done);
+        else if (failure == EINTR) /* which may undo all of the call's work */
+            step = larger(step / 2, 64 * KIB);
+        else if (end > done) /* the C library's stand-in cannot read a write-only file */
+            done = end;
+        else
+            return failure;
+    }
+    return 0;
 }
 
 /* The first agreement also keeps the change behind every rank's earlier accesses. */
@@ -172,11 +198,18 @@ static int change_size(struct file *file, int64_t size, const char *verb,
     int error = file_check_seekable(file);
     if (!error && !(error = file_check_writable(file)) && size < 0)
         error = FAIL(MPI_ERR_ARG, "size is %" PRId64 "; it must not be negative", size);
+    if (!error && file->has_client_cache && file->unsynced)
+        error = file_failure(coherence_flush(file), verb, file->path);
     if ((error = file_agree_on(file, error, verb, "size", size)))
         return error;
-    if (file_rank(file) == 0)
+    if (file_rank(file) == 0) {
+        coherence_refresh(file);
         error = file_failure(change(file->descriptor, size), verb, file->path);
-    return file_agree(file, error, verb);
+        file->unsynced = true;
+    }
+    error = file_agree(file, error, verb);
+    coherence_refresh(file);
+    return error;
 }
 
 int file_set_size(struct file *file, int64_t size)
@@ -192,15 +225,16 @@ int file_preallocate(struct file *file, int64_t size)
 /* Unlike fstat(), this knows the size of a block device. No access uses the descriptor's offset. */
 int file_get_size(struct file *file, int64_t *size)
 {
-    *size = lseek(file->descriptor, 0, SEEK_END);
+    coherence_refresh_size(file);
+    *size = TEMP_FAILURE_RETRY(lseek(file->descriptor, 0, SEEK_END));
     return file_failure(*size < 0 ? errno : 0, "find the size of", file->path);
 }
 
 int file_sync(struct file *file)
 {
-    /* EINVAL means a device, such as /dev/null, that has nothing to flush. */
-    bool failed = !(file->mode & MPI_MODE_RDONLY) && fsync(file->descriptor) && errno != EINVAL;
-    return file_agree(file, file_failure(failed ? errno : 0, "sync", file->path), "sync");
+    int error = file_agree(file, file_failure(coherence_flush(file), "sync", file->path), "sync");
+    coherence_refresh(file);
+    return error;
 }
 
 int file_get_group(struct file *file, struct group **group)
@@ -223,6 +257,7 @@ static int64_t hint_within(struct info *info, const char *key, int64_t current, 
 int file_set_info(struct file *file, struct info *info)
 {
     file->gathers = info_flag(info, "collective_buffering", file->gathers);
+    file->syncs_on_close = info_flag(info, "sync_on_close", file->syncs_on_close);
     file->chunk_bytes = hint_within(info, "cb_buffer_size", file->chunk_bytes, 64, GIB);
     file->gatherers = hint_within(info, "cb_nodes", file->gatherers, 1, file->comm->members.size);
     return MPI_SUCCESS;
@@ -233,6 +268,7 @@ int file_get_info(struct file *file, struct info **info)
     *info = info_new();
     info_set(*info, "filename", file->path); /* left out if it is too long for a value */
     info_set(*info, "collective_buffering", file->gathers ? "true" : "false");
+    info_set(*info, "sync_on_close", file->syncs_on_close ? "true" : "false");
     info_set_number(*info, "cb_buffer_size", file->chunk_bytes);
     info_set_number(*info, "cb_nodes", file->gatherers);
     return info_set(*info, "mpi_memory_alloc_kinds", MEMORY_KINDS);

@@ -11,6 +11,8 @@ struct file {
     int descriptor;
     int directory; /* where a file that is deleted on closing was opened from, or -1 */
     int mode;
+    bool has_client_cache; /* see coherence.c */
+    atomic_bool unsynced;  /* this rank may have changed it since the last sync */
     struct view view;
 
     struct lock lock;
@@ -20,7 +22,7 @@ struct file {
     atomic_bool guard_held; /* by a thread of this process */
 
     /* Hints. */
-    bool gathers;
+    bool gathers, syncs_on_close;
     int64_t chunk_bytes, gatherers;
 
     struct {
@@ -33,6 +35,24 @@ static inline int file_rank(const struct file *file)
 {
     return file->comm->team.rank;
 }
+
+/* coherence.c */
+
+/* Makes the next look-up of `path` see what other hosts have created, removed or renamed. */
+void coherence_refresh_folder(const char *path);
+
+/* For a file that has just been opened. */
+void coherence_open(struct file *file);
+
+/* After an access failed with EINVAL: says whether it is worth another try. */
+bool coherence_give_up_direct(int descriptor);
+
+/* Make this rank see the size, or the size and the data, that other hosts have flushed. */
+void coherence_refresh_size(const struct file *file);
+void coherence_refresh(const struct file *file);
+
+/* fsync(). Returns an errno. */
+int coherence_flush(struct file *file);
 
 /* errors.c */
 

@@ -1,6 +1,8 @@
 #include "object/attribute.h"
 
 #include "base/allocate.h"
+#include "base/hash.h"
+#include "base/list.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/name.h"
@@ -16,9 +18,11 @@ struct keyval {
     bool freed; /* by the program; attributes still hold it */
 };
 
-/* An object's attributes are a list, newest first. */
+/* An object's attributes are a list, newest first. One hash table finds those of all objects. */
 struct attribute {
-    struct attribute *next;
+    struct link in_bucket;
+    struct attribute *next, **place; /* `place` points to this one */
+    const struct annotated *owner;
     struct keyval *keyval; /* retained; NULL for a predefined key */
     int key;
     enum attribute_form form;
@@ -29,6 +33,8 @@ struct attribute {
 
 static struct lock attributes_lock;
 static struct annotated every_comm;
+static struct list *buckets; /* each oldest first */
+static size_t bucket_count, attribute_count;
 
 static const char *kind_name(enum object_kind kind)
 {
@@ -92,12 +98,37 @@ int keyval_free(enum object_kind kind, int *keyval)
     return MPI_SUCCESS;
 }
 
-static struct attribute *find_attribute(const struct annotated *annotated, int key)
+static struct list *bucket_of(const struct annotated *owner, int key)
 {
-    struct attribute *attribute = annotated->attributes;
-    while (attribute && attribute->key != key)
-        attribute = attribute->next;
-    return attribute;
+    return &buckets[hash_mix((uintptr_t)owner, (uint64_t)key) & (bucket_count - 1)];
+}
+
+static void grow_buckets(void)
+{
+    struct list *old = buckets;
+    size_t old_count = bucket_count;
+    bucket_count = old_count ? 2 * old_count : 16;
+    buckets = allocate(bucket_count, sizeof *buckets);
+    for (size_t i = 0; i < old_count; i++) {
+        while (old[i].first) {
+            struct attribute *moved = (struct attribute *)old[i].first;
+            list_remove(&old[i], &moved->in_bucket);
+            list_append(bucket_of(moved->owner, moved->key), &moved->in_bucket);
+        }
+    }
+    free(old);
+}
+
+/* The newest. There are two while the delete callback of one has set the key again. */
+static struct attribute *find_attribute(const struct annotated *owner, int key)
+{
+    struct link *link = owner->attributes ? bucket_of(owner, key)->last : NULL;
+    for (; link; link = link->previous) {
+        struct attribute *attribute = (struct attribute *)link;
+        if (attribute->owner == owner && attribute->key == key)
+            return attribute;
+    }
+    return NULL;
 }
 
 static void store(struct attribute *attribute, enum attribute_form form, intptr_t value)
@@ -122,12 +153,19 @@ static void add_attribute(struct annotated *annotated, struct keyval *keyval, in
 {
     struct attribute *attribute = allocate(1, sizeof *attribute);
     attribute->keyval = keyval;
+    attribute->owner = annotated;
     attribute->key = key;
     store(attribute, form, value);
     if (keyval)
         object_retain(keyval);
     lock_acquire(&attributes_lock);
+    if (attribute_count++ == bucket_count)
+        grow_buckets();
+    list_append(bucket_of(annotated, key), &attribute->in_bucket);
     attribute->next = annotated->attributes;
+    if (attribute->next)
+        attribute->next->place = &attribute->next;
+    attribute->place = &annotated->attributes;
     annotated->attributes = attribute;
     lock_release(&attributes_lock);
 }
@@ -135,10 +173,15 @@ static void add_attribute(struct annotated *annotated, struct keyval *keyval, in
 static void drop_attribute(struct annotated *annotated, struct attribute *attribute)
 {
     lock_acquire(&attributes_lock);
-    struct attribute **place = &annotated->attributes;
-    while (*place != attribute)
-        place = &(*place)->next;
-    *place = attribute->next;
+    *attribute->place = attribute->next;
+    if (attribute->next)
+        attribute->next->place = attribute->place;
+    list_remove(bucket_of(annotated, attribute->key), &attribute->in_bucket);
+    if (--attribute_count == 0) {
+        free(buckets);
+        buckets = NULL;
+        bucket_count = 0;
+    }
     lock_release(&attributes_lock);
     object_release(attribute->keyval);
     free(attribute);
@@ -155,10 +198,10 @@ static int callback_failure(int code, const char *role)
 static struct attribute *claim_attribute(struct annotated *annotated, int key)
 {
     lock_acquire(&attributes_lock);
-    struct attribute *attribute = annotated->attributes;
-    while (attribute && (attribute->leaving || !attribute->keyval ||
-                         (key != MPI_KEYVAL_INVALID && attribute->key != key)))
-        attribute = attribute->next;
+    bool any = key == MPI_KEYVAL_INVALID;
+    struct attribute *attribute = any ? annotated->attributes : find_attribute(annotated, key);
+    while (attribute && (attribute->leaving || !attribute->keyval))
+        attribute = any ? attribute->next : NULL;
     if (attribute)
         attribute->leaving = true;
     lock_release(&attributes_lock);

@@ -2,15 +2,12 @@
 #include "check/check.h"
 
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "check/handles.h"
 #include "check/scope.h"
+#include "message/context.h"
 
 #include <limits.h>
 #include <stdlib.h>
-
-/* Keeps a scope's context apart from the others that are derived from a communicator's. */
-static const uint64_t SCOPE_SALT = 0x636865636b6564U;
 
 enum { FINDINGS_TAG = INT_MAX }; /* above every collective's */
 
@@ -49,7 +46,7 @@ static struct check_scope *create_scope(struct comm *comm)
     if (scope->is_covered) {
         struct rank_map all =
             comm->inter ? join_groups(scope, comm) : rank_map_copy(&comm->members);
-        team_open(&scope->team, hash_mix(comm->team.context, SCOPE_SALT),
+        team_open(&scope->team, context_derive(comm->team.context, CONTEXT_CHECKS, 0),
                   scope->local_start + comm->team.rank, &all, &comm->annotated.object);
         rank_map_release(&all);
     }

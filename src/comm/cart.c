@@ -1,6 +1,5 @@
 /* Cartesian topologies. Ranks are in row-major order. */
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
@@ -197,7 +196,7 @@ int cart_sub(struct comm *comm, const int *remain, struct comm **result, bool on
         return cart_create(comm, 0, NULL, NULL, false, result);
     int count = 0;
     int *ranks = list_subgrid(topology, comm->team.rank, remain, &count);
-    uint64_t context = hash_mix(comm_next_context(comm), (uint64_t)ranks[0]);
+    uint64_t context = context_derive(comm_next_context(comm), CONTEXT_PART, (uint64_t)ranks[0]);
     for (int i = 0; i < count; i++)
         ranks[i] = rank_map_index(&comm->members, ranks[i]);
     struct rank_map members = rank_map_from_indices(ranks, count);

@@ -3,6 +3,7 @@
 
 #include "comm/comm.h"
 #include "comm/roster.h"
+#include "message/context.h"
 
 /* A communicator with the session and error handler of `parent`, which may be NULL. This process
  * has `rank` in `members`. `remote` is NULL for an intracommunicator. Copies the maps. */
@@ -36,7 +37,7 @@ int comm_require_inter(const struct comm *comm);
 
 /* For the constructors that take a string tag. */
 int comm_check_group_arguments(const char *tag, const struct errhandler *errhandler);
-uint64_t comm_hash_tag(uint64_t seed, const char *tag);
+uint64_t comm_key_of_group(const struct group *group, const char *tag);
 
 /* Zeroed, with room for `integers` in its storage. */
 struct topology *topology_new(int kind, size_t integers);

@@ -1,7 +1,6 @@
 /* Duplicates, and communicators of given groups. Only MPI_Comm_create of an intercommunicator has
  * to communicate. */
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
@@ -90,8 +89,9 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result)
     if (!comm->inter) {
         /* Other members may be making communicators of other, disjoint groups. */
         if (group->rank != MPI_UNDEFINED)
-            *result = comm_new(comm, hash_mix(context, roster_hash_member(&group->map, 0)),
-                               group->rank, &group->map, NULL);
+            *result = comm_new(
+                comm, context_derive(context, CONTEXT_PART, roster_hash_member(&group->map, 0)),
+                group->rank, &group->map, NULL);
         return MPI_SUCCESS;
     }
     struct rank_map remote = {0};
@@ -110,8 +110,11 @@ int comm_create_group(struct comm *comm, struct group *group, int tag, struct co
     int error = comm_require_intra(comm);
     if (error || (error = check_subgroup(comm, group)) || group->rank == MPI_UNDEFINED)
         return error;
-    uint64_t key = hash_mix(hash_mix(comm->team.context, roster_hash(&group->map)), (uint64_t)tag);
-    *result = comm_new(comm, tally_next_context(&comm->tally, key), group->rank, &group->map, NULL);
+    uint64_t key = context_derive(comm->team.context, CONTEXT_GROUP, roster_hash(&group->map));
+    key = context_derive(key, CONTEXT_TAG, (uint64_t)tag);
+    uint64_t context =
+        group->map.size == 1 ? team_fresh_context() : tally_next_context(&comm->tally, key);
+    *result = comm_new(comm, context, group->rank, &group->map, NULL);
     return MPI_SUCCESS;
 }
 
@@ -124,11 +127,12 @@ int comm_check_group_arguments(const char *tag, const struct errhandler *errhand
     return errhandler ? errhandler_check(errhandler, OBJECT_COMM) : MPI_SUCCESS;
 }
 
-uint64_t comm_hash_tag(uint64_t seed, const char *tag)
+uint64_t comm_key_of_group(const struct group *group, const char *tag)
 {
+    uint64_t key = context_derive(ROOT_CONTEXT, CONTEXT_GROUP, roster_hash(&group->map));
     for (; *tag; tag++)
-        seed = hash_mix(seed, (unsigned char)*tag);
-    return seed;
+        key = context_derive(key, CONTEXT_CHARACTER, (unsigned char)*tag);
+    return key;
 }
 
 int comm_create_from_group(struct group *group, const char *tag, struct info *info,
@@ -138,7 +142,9 @@ int comm_create_from_group(struct group *group, const char *tag, struct info *in
     int error = comm_check_group_arguments(tag, errhandler);
     if (error || group->rank == MPI_UNDEFINED)
         return error;
-    uint64_t context = comm_context_without_parent(comm_hash_tag(roster_hash(&group->map), tag));
+    uint64_t context = group->map.size == 1
+                           ? team_fresh_context()
+                           : comm_context_without_parent(comm_key_of_group(group, tag));
     *result = comm_new(NULL, context, group->rank, &group->map, NULL);
     comm_adopt(*result, group->session, errhandler);
     return comm_set_info(*result, info);

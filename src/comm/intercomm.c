@@ -1,6 +1,5 @@
 /* Joining two groups into an intercommunicator, and merging one. */
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
@@ -12,17 +11,27 @@ struct comm *intercomm_from_map(struct comm *local, const struct rank_map *remot
     return comm_new(local, context, local->team.rank, &local->members, remote);
 }
 
-static int exchange(struct team *team, int rank, int tag, const void *ours, int64_t our_bytes,
-                    void *theirs, int64_t their_bytes)
+/* Between two leaders, under a context of their own that no receive of the program's can match. */
+static int exchange(const struct team *bridge, int rank, int tag, const void *ours,
+                    int64_t our_bytes, void *theirs, int64_t their_bytes)
 {
+    uint64_t leaders =
+        rank < bridge->rank ? rank_pair(rank, bridge->rank) : rank_pair(bridge->rank, rank);
+    uint64_t context = context_derive(bridge->context, CONTEXT_LEADERS, leaders);
+    struct team team;
+    team_open(&team, context_derive(context, CONTEXT_TAG, (uint64_t)tag), bridge->rank,
+              &bridge->map, bridge->owner);
     struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
-    return message_exchange(ours, our_bytes, byte, rank, tag, theirs, their_bytes, byte, rank, tag,
-                            team, NULL);
+    int error = message_exchange(ours, our_bytes, byte, rank, tag, theirs, their_bytes, byte, rank,
+                                 tag, &team, NULL);
+    team_close(&team);
+    return error;
 }
 
-static uint64_t hash_either_way(uint64_t first, uint64_t second)
+static uint64_t context_of_sides(uint64_t first, uint64_t second)
 {
-    return first < second ? hash_mix(first, second) : hash_mix(second, first);
+    uint64_t lower = context_derive(ROOT_CONTEXT, CONTEXT_SIDE, first < second ? first : second);
+    return context_derive(lower, CONTEXT_SIDE, first < second ? second : first);
 }
 
 /* Returns when every process has been introduced to the other side, so that none hears from a
@@ -99,7 +108,7 @@ static int meet_across(struct comm *local, struct team *bridge, int rank, int ta
     int error = exchange(bridge, rank, tag, &we, sizeof we, &they, sizeof they);
     if (error)
         return error;
-    meeting->context = hash_either_way(we.context, they.context);
+    meeting->context = context_of_sides(we.context, they.context);
     meeting->remote_leader = (int)they.leader;
     struct roster ours = roster_pack(&local->members, !we.sole_job || we.sole_job != they.sole_job);
     error = exchange(bridge, rank, tag, &ours.length, sizeof ours.length, &theirs->length,
@@ -130,9 +139,9 @@ int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, 
     return intercomm_follow_leader(local, local_leader, meeting, roster, result);
 }
 
-static uint64_t hash_side(const struct group *group, int leader, const char *tag)
+static uint64_t key_of_side(const struct group *group, int leader, const char *tag)
 {
-    return comm_hash_tag(hash_mix(roster_hash(&group->map), (uint64_t)leader), tag);
+    return context_derive(comm_key_of_group(group, tag), CONTEXT_RANK, (uint64_t)leader);
 }
 
 int intercomm_create_from_groups(struct group *local_group, int local_leader,
@@ -149,7 +158,7 @@ int intercomm_create_from_groups(struct group *local_group, int local_leader,
     if ((error = check_leader("local_leader", local_leader, local_group->map.size)))
         return error;
 
-    uint64_t side = hash_side(local_group, local_leader, tag);
+    uint64_t side = key_of_side(local_group, local_leader, tag);
     struct meeting meeting = {.remote_leader = remote_leader};
     struct roster roster = {0};
     if (local_group->rank == local_leader) {
@@ -159,7 +168,7 @@ int intercomm_create_from_groups(struct group *local_group, int local_leader,
     }
     if (local_group->rank == local_leader && !meeting.error) {
         meeting.context = comm_context_without_parent(
-            hash_either_way(side, hash_side(remote_group, remote_leader, tag)));
+            context_of_sides(side, key_of_side(remote_group, remote_leader, tag)));
         roster = roster_pack(&remote_group->map, !roster_is_own_job(&remote_group->map) ||
                                                      !roster_is_own_job(&local_group->map));
     }

@@ -1,8 +1,8 @@
 #include "comm/roster.h"
 
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
+#include "message/context.h"
 #include "transport/peer.h"
 
 #include <endian.h>
@@ -82,7 +82,7 @@ bool roster_is_own_job(const struct rank_map *map)
 uint64_t roster_hash_member(const struct rank_map *map, int rank)
 {
     struct peer_name name = peer_name_at(rank_map_index(map, rank));
-    return hash_mix(name.job, (uint64_t)name.rank);
+    return context_of_process(name.job, name.rank);
 }
 
 uint64_t roster_hash(const struct rank_map *map)

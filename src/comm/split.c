@@ -1,6 +1,5 @@
 /* Splitting by colour or by hardware, with one allgather. */
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/hardware.h"
@@ -82,8 +81,8 @@ static struct comm *build_part(struct comm *comm, uint64_t context, struct wish 
     if (!comm->inter || remote.size) {
         uint64_t leaders =
             roster_hash_member(&members, 0) + (comm->inter ? roster_hash_member(&remote, 0) : 0);
-        part = comm_new(comm, hash_mix(context, leaders), rank_map_find(&members, job.rank),
-                        &members, comm->inter ? &remote : NULL);
+        part = comm_new(comm, context_derive(context, CONTEXT_PART, leaders),
+                        rank_map_find(&members, job.rank), &members, comm->inter ? &remote : NULL);
     }
     rank_map_release(&members);
     rank_map_release(&remote);

@@ -1,7 +1,7 @@
 #include "comm/tally.h"
 
 #include "base/allocate.h"
-#include "base/hash.h"
+#include "message/context.h"
 
 #include <stdlib.h>
 
@@ -34,12 +34,12 @@ static void grow(struct tally *tally)
 uint64_t tally_next_context(struct tally *tally, uint64_t key)
 {
     lock_acquire(&tally_lock);
-    if (2 * tally->count >= tally->capacity)
+    if (tally->count >= tally->capacity - tally->capacity / 4)
         grow(tally);
     struct tally_entry *entry = entry_for(tally, key);
     tally->count += !entry->uses;
     entry->key = key;
-    uint64_t context = hash_mix(key, ++entry->uses);
+    uint64_t context = context_derive(key, CONTEXT_USE, ++entry->uses);
     lock_release(&tally_lock);
     return context;
 }

@@ -4,8 +4,8 @@
 #include "message/partitioned.h"
 
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "base/report.h"
+#include "message/context.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -13,9 +13,6 @@
 #include <stdlib.h>
 
 enum { SHAPE_TAG = INT_MAX }; /* above every partition's number */
-
-/* Keeps channels apart from the other contexts that are derived from a team's. */
-static const uint64_t CHANNEL_SALT = 0x70617274656421U;
 
 struct shape {
     int64_t partitions, bytes_each;
@@ -76,11 +73,10 @@ void pairings_clear(struct pairings *pairings)
 static uint64_t channel_context(const struct team *team, struct pairings *pairings, bool sending,
                                 int rank, int tag)
 {
-    uint64_t context = hash_mix(team->context, CHANNEL_SALT);
-    context = hash_mix(context, (uint64_t)(sending ? team->rank : rank));
-    context = hash_mix(context, (uint64_t)(sending ? rank : team->rank));
-    context = hash_mix(context, (uint64_t)tag);
-    return hash_mix(context, count_pairing(pairings, sending, rank, tag));
+    uint64_t ends = sending ? rank_pair(team->rank, rank) : rank_pair(rank, team->rank);
+    uint64_t context = context_derive(team->context, CONTEXT_PARTITIONS, ends);
+    context = context_derive(context, CONTEXT_TAG, (uint64_t)tag);
+    return context_derive(context, CONTEXT_USE, count_pairing(pairings, sending, rank, tag));
 }
 
 static int64_t total_bytes(struct shape shape)
@@ -234,12 +230,15 @@ static int start_receiving(struct request *request)
 static int check_sizes(struct request *request)
 {
     struct partitioned *whole = (struct partitioned *)request;
-    if (total_bytes(whole->sent) <= total_bytes(whole->own))
+    if (!whole->pieces) /* the sender's shape is not known */
         return MPI_SUCCESS;
-    return FAIL(MPI_ERR_TRUNCATE,
+    int64_t sent = total_bytes(whole->sent), expected = total_bytes(whole->own);
+    if (sent == expected)
+        return MPI_SUCCESS;
+    return FAIL(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                 "rank %d sent partitions of %" PRId64 " bytes in all with tag %d, but the receive "
                 "buffer holds %" PRId64 "; both sides must give the same total",
-                whole->rank, total_bytes(whole->sent), whole->tag, total_bytes(whole->own));
+                whole->rank, sent, whole->tag, expected);
 }
 
 static int free_send(struct request *request)
@@ -419,5 +418,7 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
         progress_poll_politely();
         *flag = has_arrived(whole, partition);
     }
-    return MPI_SUCCESS;
+    error = request && request->state != REQUEST_INACTIVE ? check_sizes(request) : MPI_SUCCESS;
+    *flag = *flag && !error;
+    return error;
 }

@@ -1,7 +1,7 @@
 #include "message/team.h"
 
-#include "base/hash.h"
 #include "base/report.h"
+#include "message/context.h"
 #include "message/matcher.h"
 #include "transport/progress.h"
 
@@ -36,5 +36,6 @@ void team_close(struct team *team)
 uint64_t team_fresh_context(void)
 {
     static atomic_uint_fast64_t issued;
-    return hash_mix(hash_mix(job.id, ~(uint64_t)job.rank), atomic_fetch_add(&issued, 1));
+    return context_derive(context_of_process(job.id, job.rank), CONTEXT_FRESH,
+                          atomic_fetch_add(&issued, 1));
 }

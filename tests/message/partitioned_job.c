@@ -160,6 +160,30 @@ static void empty_and_unequal_transfers(void)
     CHECK_STATUS(status, peer, 1, 0);
     CHECK_ERROR(send_whole(peer, 4, 2, 3, &status), MPI_ERR_TRUNCATE);
     CHECK_STATUS(status, peer, 1, 3 * sizeof(int));
+    CHECK_ERROR(send_whole(peer, 2, 2, 0, &status), MPI_ERR_TRUNCATE);
+    CHECK_ERROR(send_whole(peer, 2, 2, 5, &status), MPI_ERR_COUNT);
+    CHECK_STATUS(status, peer, 1, 4 * sizeof(int));
+    CHECK_ERROR(send_whole(peer, 0, 2, 5, &status), MPI_ERR_COUNT);
+    CHECK_ERROR(send_whole(peer, 3, 0, 5, &status), MPI_ERR_COUNT);
+}
+
+static void a_partition_that_is_not_sent_never_arrives(void)
+{
+    int out[2] = {0}, in[4];
+    MPI_Request both[2];
+    OK(MPI_Psend_init(out, 1, 2, MPI_INT, peer, 1, WORLD, MPI_INFO_NULL, &both[0]));
+    OK(MPI_Precv_init(in, 2, 2, MPI_INT, peer, 1, WORLD, MPI_INFO_NULL, &both[1]));
+    for (int round = 0; round < 2; round++) {
+        OK(MPI_Startall(2, both));
+        OK(MPI_Pready(0, both[0]));
+        int flag = 0, error = MPI_SUCCESS;
+        while (!flag && !error)
+            error = MPI_Parrived(both[1], 1, &flag);
+        CHECK_ERROR(error, MPI_ERR_COUNT);
+        CHECK_ERROR(MPI_Waitall(2, both, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    }
+    OK(MPI_Request_free(&both[0]));
+    OK(MPI_Request_free(&both[1]));
 }
 
 static void misuse_is_refused(void)
@@ -189,11 +213,9 @@ static void misuse_is_refused(void)
 int main(void)
 {
     static void (*const cases[])(void) = {
-        sides_may_divide_the_data_differently,
-        across_an_intercommunicator,
-        requests_pair_only_with_their_own,
-        empty_and_unequal_transfers,
-        misuse_is_refused,
+        sides_may_divide_the_data_differently,      across_an_intercommunicator,
+        requests_pair_only_with_their_own,          empty_and_unequal_transfers,
+        a_partition_that_is_not_sent_never_arrives, misuse_is_refused,
     };
     rank = start_mpi(MPI_THREAD_SINGLE);
     peer = 1 - rank;

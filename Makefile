@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps slurm rdma package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps slurm rdma nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -88,6 +88,11 @@ rdma: all
 	@scripts/need test qemu-system-x86 busybox-static kmod cpio ibverbs-providers
 	cmake --build $(BUILD) --target cluster_traffic transport_contract
 	$(CLUSTER)/on_rdma.py $(ARGS)
+
+nfs: all
+	@scripts/need test qemu-system-x86 busybox-static kmod cpio
+	cmake --build $(BUILD) --target file_consistency_job file_behavior_job
+	$(CLUSTER)/on_nfs.py $(ARGS)
 
 package: all
 	@scripts/need dpkg-dev file meson autoconf

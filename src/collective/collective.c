@@ -1,11 +1,11 @@
 /* Opening and closing, and choosing between a board and a schedule. */
 #include "base/allocate.h"
 #include "base/counters.h"
-#include "base/hash.h"
 #include "base/settings.h"
 #include "collective/board.h"
 #include "collective/hosts.h"
 #include "collective/plan.h"
+#include "message/context.h"
 #include "transport/selection.h"
 
 #include <stdlib.h>
@@ -28,7 +28,8 @@ void collective_open_across(struct collective *collective, const struct rank_map
 {
     const struct team *local = &collective->team;
     collective->across = allocate(1, sizeof *collective->across);
-    team_open(collective->across, hash_mix(local->context, 0), local->rank, remote, local->owner);
+    team_open(collective->across, context_derive(local->context, CONTEXT_ACROSS, 0), local->rank,
+              remote, local->owner);
 }
 
 void collective_close(struct collective *collective)

@@ -1,6 +1,5 @@
 /* A communicator's life, and what it tells of itself. */
 #include "base/allocate.h"
-#include "base/hash.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
 #include "object/attribute.h"
@@ -8,9 +7,6 @@
 #include "object/name.h"
 
 #include <stdlib.h>
-
-/* Values to mix into a context. Children count up from 1. */
-enum { CONTEXT_OF_COLLECTIVES = 0, CONTEXT_OF_WORLD = -1, CONTEXT_OF_SELF = -2 };
 
 struct comm comm_world, comm_self;
 struct comm *comm_parent;
@@ -33,8 +29,8 @@ static void open_comm(struct comm *comm, uint64_t context, int rank, const struc
     comm->members = rank_map_copy(members);
     comm->inter = remote != NULL;
     team_open(&comm->team, context, rank, remote ? remote : members, owner);
-    collective_open(&comm->collective, hash_mix(context, CONTEXT_OF_COLLECTIVES), rank, members,
-                    owner);
+    collective_open(&comm->collective, context_derive(context, CONTEXT_COLLECTIVES, 0), rank,
+                    members, owner);
     if (remote)
         collective_open_across(&comm->collective, remote);
 }
@@ -93,7 +89,7 @@ void comm_adopt(struct comm *comm, struct session *session, struct errhandler *e
 
 uint64_t comm_next_context(struct comm *comm)
 {
-    return hash_mix(comm->team.context, ++comm->children);
+    return context_derive(comm->team.context, CONTEXT_CHILD, ++comm->children);
 }
 
 uint64_t comm_context_without_parent(uint64_t key)
@@ -105,12 +101,14 @@ void comms_open_world(void)
 {
     struct rank_map world = {.size = job.size, .first = 0, .stride = 1};
     object_predefine(&comm_world.annotated.object, OBJECT_COMM, NUMBER_MPI_COMM_WORLD);
-    open_comm(&comm_world, hash_mix(job.id, (uint64_t)CONTEXT_OF_WORLD), job.rank, &world, NULL);
+    open_comm(&comm_world, context_derive(context_of_process(job.id, 0), CONTEXT_WORLD, 0),
+              job.rank, &world, NULL);
     name_preset(&comm_world, "MPI_COMM_WORLD");
 
     struct rank_map self = {.size = 1, .first = job.rank, .stride = 1};
     object_predefine(&comm_self.annotated.object, OBJECT_COMM, NUMBER_MPI_COMM_SELF);
-    open_comm(&comm_self, hash_mix(roster_hash(&self), (uint64_t)CONTEXT_OF_SELF), 0, &self, NULL);
+    open_comm(&comm_self, context_derive(context_of_process(job.id, job.rank), CONTEXT_SELF, 0), 0,
+              &self, NULL);
     name_preset(&comm_self, "MPI_COMM_SELF");
 }
 

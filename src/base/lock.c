@@ -1,93 +1,113 @@
 #include "base/lock.h"
 
 #include "base/futex.h"
+#include "base/report.h"
 
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 
-enum { HELD_WITH_SLEEPERS = 2, SPINS_BEFORE_SLEEP = 100 };
+enum {
+    HELD_WITH_SLEEPERS = 2,
+    SPINS_BEFORE_SLEEP = 100,
+    HANDOVER_LIMIT = 8, /* enough for one thread to start MPI and another to use it */
+};
 
 struct lock_globals lock_globals;
 FAST_THREAD_LOCAL struct lock_thread lock_thread;
 
-/* Held by the thread that keeps the favoured one out. */
+/* Guards what follows, and is held for the length of a visit. */
 static pthread_mutex_t exclusion = PTHREAD_MUTEX_INITIALIZER;
+static struct lock_thread *favourite; /* NULL before the first and after its thread has ended */
+static int favours;
+static pthread_key_t ending;
 
-static bool bias_is_possible(void)
+static long membarrier(int command)
 {
-#if defined(__SANITIZE_THREAD__) /* it does not model membarrier() */
-    return false;
-#else
-    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
-#endif
+    return syscall(SYS_membarrier, command, 0, 0);
 }
 
-/* Acquire: pairs with the store that ends the bias in solo_begin_slowly(). */
-static bool locks_are_shared(void)
+static void end_thread(void *thread)
 {
-    return atomic_load_explicit(&lock_globals.mode, memory_order_acquire) == LOCKS_SHARED;
-}
-
-void locks_switch_on(void)
-{
-    if (!locks_are_off())
-        return;
     pthread_mutex_lock(&exclusion);
-    if (locks_are_off()) {
-        lock_thread.favoured = bias_is_possible();
-        atomic_store(&lock_globals.mode, lock_thread.favoured ? LOCKS_BIASED : LOCKS_SHARED);
-    }
+    lock_thread.favoured = false;
+    if (favourite == thread)
+        favourite = NULL;
     pthread_mutex_unlock(&exclusion);
 }
 
-static void exclude_favoured_thread(void)
+static bool can_favour(void)
 {
-    atomic_store(&lock_globals.wanted, true);
-    syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+    long commands = membarrier(MEMBARRIER_CMD_QUERY);
+    return commands > 0 && commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED &&
+           pthread_key_create(&ending, end_thread) == 0;
+}
+
+static void withdraw_favour(void)
+{
+    if (!favourite)
+        return;
+    /* With several threads this takes milliseconds, so a lone one never pays for it. */
+    static bool is_registered;
+    is_registered = is_registered || !membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    favourite->favoured = false;
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+        report_fatal("membarrier() has stopped working: %m. Let the seccomp filter allow it");
     /* Acquire: pairs with the release in solo_end(). */
-    while (atomic_load_explicit(&lock_globals.favoured_depth, memory_order_acquire))
+    while (atomic_load_explicit(&favourite->solo_depth, memory_order_acquire))
         sched_yield();
+}
+
+static void take_favour(void)
+{
+    bool is_first = favours++ == 0;
+    if (!is_first)
+        lock_globals.have_several_callers = lock_globals.have_company = true;
+    withdraw_favour();
+    if ((is_first ? can_favour() : favours <= HANDOVER_LIMIT) &&
+        pthread_setspecific(ending, &lock_thread) == 0) {
+        favourite = &lock_thread;
+        lock_thread.favoured = true;
+    } else {
+        favourite = NULL;
+        lock_globals.have_several_callers = lock_globals.have_company = true;
+        lock_globals.are_real = true;
+    }
 }
 
 bool solo_begin_slowly(void)
 {
-    if (!lock_thread.favoured && locks_are_shared())
+    if (lock_globals.are_real)
         return false;
-
-    atomic_store(&lock_globals.kept_waiting, true);
+    lock_globals.kept_waiting++;
     pthread_mutex_lock(&exclusion);
-    atomic_store(&lock_globals.kept_waiting, false);
-    if (locks_are_shared()) {
-        lock_thread.favoured = false;
-    } else if (lock_thread.favoured) { /* a visit has just ended */
-        atomic_store(&lock_globals.favoured_depth, 1);
-        lock_thread.solo_depth = 1;
-    } else {
-        exclude_favoured_thread();
-        atomic_store(&lock_globals.mode, LOCKS_SHARED);
-    }
+    lock_globals.kept_waiting--;
+    if (!lock_globals.are_real && !lock_thread.favoured)
+        take_favour();
+    bool is_solo = solo_try();
     pthread_mutex_unlock(&exclusion);
-    return lock_thread.favoured;
+    return is_solo;
 }
 
 void locks_begin_visit(void)
 {
     pthread_mutex_lock(&exclusion);
-    if (locks_are_shared()) {
+    if (lock_globals.are_real) {
         pthread_mutex_unlock(&exclusion);
         return;
     }
-    exclude_favoured_thread();
+    lock_globals.have_company = true;
+    withdraw_favour();
     lock_thread.solo_depth = 1;
 }
 
 void locks_end_visit(void)
 {
-    if (!lock_thread.solo_depth)
+    if (!solo_depth())
         return;
-    lock_thread.solo_depth = 0;
-    atomic_store_explicit(&lock_globals.wanted, false, memory_order_release);
+    solo_end();
+    if (favourite)
+        favourite->favoured = true;
     pthread_mutex_unlock(&exclusion);
 }
 

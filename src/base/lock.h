@@ -1,13 +1,12 @@
-/* Locks that cost nothing until a second thread really uses the library.
+/* Biased locks, which cost next to nothing while one thread at a time uses the library.
  *
- * OFF     One thread at a time, by the program's promise. A lock is one test of the mode.
- * BIASED  Threads are allowed, but only the one that switched locks on has come. It counts its
- *         nesting with plain stores. Another thread pays for both: it raises a flag, interrupts
- *         the favoured thread with membarrier(), and waits for the count to reach zero. The
- *         progress thread does that for the length of a visit; any other makes the mode SHARED.
- * SHARED  Every lock is real, for good.
+ * The first thread to take a lock is favoured: it only counts its nesting, with plain stores.
+ * Another thread pays for both. It withdraws the favour, interrupts that thread with membarrier(),
+ * and waits for its count to reach zero. The progress thread does so for the length of a visit. Any
+ * other takes the favour over, and once that has happened a few times every lock is real, for good.
+ * No thread level is relied on, since any thread may open a session or make an info at any time.
  *
- * Locks are not recursive. Hold one briefly: never wait, or call a user's function, under it. */
+ * Locks are not recursive. Hold one briefly, and never wait under it. */
 #pragma once
 
 #include "base/compiler.h"
@@ -19,25 +18,20 @@ struct lock {
     atomic_uint state;
 };
 
-enum lock_mode { LOCKS_OFF, LOCKS_BIASED, LOCKS_SHARED };
-
 struct lock_globals {
-    _Atomic enum lock_mode mode;
-    atomic_bool wanted;       /* another thread asks the favoured one to keep out */
-    atomic_bool kept_waiting; /* the favoured thread waits for a visit to end */
-    atomic_int favoured_depth;
+    atomic_bool are_real;
+    atomic_bool have_several_callers; /* of the program's threads */
+    atomic_bool have_company;         /* those, or the progress thread */
+    atomic_int kept_waiting;          /* threads that wait for a visit to end */
 };
 
 struct lock_thread {
-    int solo_depth;
-    bool favoured;
+    atomic_int solo_depth;
+    atomic_bool favoured;
 };
 
 INTERNAL struct lock_globals lock_globals;
 INTERNAL FAST_THREAD_LOCAL struct lock_thread lock_thread;
-
-/* Allows threads from now on. Call it outside any lock; later calls do nothing. */
-void locks_switch_on(void);
 
 /* Brackets the progress thread's use of the library without ending the bias. */
 void locks_begin_visit(void);
@@ -47,30 +41,33 @@ bool solo_begin_slowly(void);
 void lock_contend(struct lock *lock);
 void lock_wake_one(struct lock *lock);
 
-ALWAYS_INLINE bool locks_are_off(void)
+/* Whether another thread may be asleep in the library. Each says so before its first lock. */
+ALWAYS_INLINE bool locks_have_company(void)
 {
-    return atomic_load_explicit(&lock_globals.mode, memory_order_relaxed) == LOCKS_OFF;
+    return atomic_load_explicit(&lock_globals.have_company, memory_order_relaxed);
+}
+
+ALWAYS_INLINE int solo_depth(void)
+{
+    return atomic_load_explicit(&lock_thread.solo_depth, memory_order_relaxed);
+}
+
+/* Release: pairs with the acquire in withdraw_favour(). */
+ALWAYS_INLINE void solo_end(void)
+{
+    atomic_store_explicit(&lock_thread.solo_depth, solo_depth() - 1, memory_order_release);
 }
 
 /* solo_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
 ALWAYS_INLINE bool solo_try(void)
 {
-    if (LIKELY(locks_are_off()))
-        return true;
-    if (lock_thread.solo_depth) {
-        lock_thread.solo_depth++;
-        return true;
-    }
-    if (!lock_thread.favoured)
-        return false;
-    atomic_store_explicit(&lock_globals.favoured_depth, 1, memory_order_relaxed);
+    int depth = solo_depth();
+    atomic_store_explicit(&lock_thread.solo_depth, depth + 1, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst); /* the other thread's membarrier is the fence */
-    /* Acquire: pairs with the release in locks_end_visit(). */
-    if (LIKELY(!atomic_load_explicit(&lock_globals.wanted, memory_order_acquire))) {
-        lock_thread.solo_depth = 1;
+    /* Acquire: pairs with the store in locks_end_visit(). */
+    if (LIKELY(atomic_load_explicit(&lock_thread.favoured, memory_order_acquire)) || depth)
         return true;
-    }
-    atomic_store_explicit(&lock_globals.favoured_depth, 0, memory_order_release);
+    solo_end();
     return false;
 }
 
@@ -79,14 +76,6 @@ ALWAYS_INLINE bool solo_try(void)
 ALWAYS_INLINE bool solo_begin(void)
 {
     return LIKELY(solo_try()) || solo_begin_slowly();
-}
-
-ALWAYS_INLINE void solo_end(void)
-{
-    if (LIKELY(locks_are_off()))
-        return;
-    if (--lock_thread.solo_depth == 0)
-        atomic_store_explicit(&lock_globals.favoured_depth, 0, memory_order_release);
 }
 
 /* Acquire: pairs with the release in lock_release(). */
@@ -112,7 +101,7 @@ ALWAYS_INLINE bool lock_try(struct lock *lock)
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    if (LIKELY(locks_are_off() || lock_thread.solo_depth))
+    if (LIKELY(solo_depth()))
         solo_end();
     else if (atomic_exchange_explicit(&lock->state, 0, memory_order_release) > 1)
         lock_wake_one(lock);

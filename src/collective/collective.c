@@ -107,6 +107,7 @@ static NEVER_INLINE int run_schedule(struct collective *collective,
 
 int collective_run(struct collective *collective, const struct operation *operation)
 {
+    progress_breathe();
     /* A neighbourhood collective must not wait for ranks that are no neighbours. */
     if (operation->across || operation->kind >= OPERATION_NEIGHBOR_ALLGATHER)
         return run_schedule(collective, operation);

@@ -1,6 +1,7 @@
 #include "collective/schedule.h"
 
 #include "base/allocate.h"
+#include "base/float_modes.h"
 #include "base/report.h"
 #include "collective/board.h"
 
@@ -304,11 +305,14 @@ static struct request *finish_messages(struct schedule *schedule)
     return NULL;
 }
 
-/* Goes as far as it can without waiting. Returns the request that holds it up; NULL at the end. */
-static struct request *advance(struct schedule *schedule)
+/* Goes as far as it can without waiting. Returns the request that holds it up; NULL at the end, or
+ * at a reduction unless it `may_combine`. */
+static struct request *advance(struct schedule *schedule, bool may_combine)
 {
     for (; schedule->next < schedule->count; schedule->next++) {
         struct step *step = &schedule->steps[schedule->next];
+        if (step->kind == STEP_COMBINE && !may_combine)
+            return NULL;
         struct request *pending = step->kind == STEP_FENCE ? finish_messages(schedule) : NULL;
         if (pending)
             return pending;
@@ -321,7 +325,7 @@ int schedule_run(struct schedule *schedule)
 {
     if (schedule->error)
         return schedule->error;
-    for (struct request *pending; (pending = advance(schedule));) {
+    for (struct request *pending; (pending = advance(schedule, true));) {
         struct wait wait = {.request = pending};
         while (!request_is_complete(pending))
             progress_wait(&wait);
@@ -332,17 +336,46 @@ int schedule_run(struct schedule *schedule)
 struct scheduled_request {
     struct request request;
     struct schedule schedule;
+    float_modes modes; /* of the call that started it */
+    struct deferred resumption;
 };
+
+/* Such reductions run the program's function, or may raise a signal for it. */
+static bool needs_program(const struct scheduled_request *scheduled)
+{
+    const struct op *op = scheduled->schedule.op;
+    return op && (op->callback.function || float_modes_trap(scheduled->modes));
+}
+
+static struct request *advance_as_started(struct scheduled_request *scheduled)
+{
+    if (!scheduled->schedule.op)
+        return advance(&scheduled->schedule, true);
+    float_modes before = float_modes_exchange(scheduled->modes);
+    struct request *pending =
+        advance(&scheduled->schedule, !on_progress_thread || !needs_program(scheduled));
+    float_modes_exchange(before);
+    return pending;
+}
 
 static void resume(struct request *finished, void *context)
 {
     (void)finished;
     struct scheduled_request *scheduled = context;
-    for (struct request *pending; (pending = advance(&scheduled->schedule));)
+    for (struct request *pending; (pending = advance_as_started(scheduled));)
         if (request_watch(pending, resume, scheduled))
             return;
+    if (scheduled->schedule.next < scheduled->schedule.count) {
+        progress_defer_to_program(&scheduled->resumption);
+        return;
+    }
     scheduled->request.status.error = scheduled->schedule.error;
     request_complete(&scheduled->request);
+}
+
+static void resume_in_program(struct deferred *deferred)
+{
+    resume(NULL, CONTAINER_OF(deferred, struct scheduled_request, resumption));
 }
 
 static int start_request(struct request *request)
@@ -350,6 +383,8 @@ static int start_request(struct request *request)
     struct scheduled_request *scheduled = (struct scheduled_request *)request;
     scheduled->schedule.next = scheduled->schedule.oldest = 0;
     scheduled->schedule.error = MPI_SUCCESS;
+    scheduled->modes = float_modes_now();
+    scheduled->resumption.run = resume_in_program;
     resume(NULL, scheduled);
     return MPI_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "base/allocate.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
+#include "message/abandoned.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "object/name.h"
@@ -152,6 +153,7 @@ int comm_disconnect(struct comm **comm)
     if (error)
         return error;
     send_buffer_close(&(*comm)->send_buffer);
+    abandoned_await(&(*comm)->annotated.object);
     error = collective_barrier(&(*comm)->collective);
     char nothing = 0;
     if (!error && (*comm)->inter)

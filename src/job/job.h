@@ -13,6 +13,7 @@ struct job {
     _Atomic bool crowded; /* they outnumber the cores, or the cgroup's quota, that they may use */
     int cores;            /* that many */
     bool is_profiled;
+    int launcher_process; /* Weft's mpiexec, as this process numbers it; else 0 */
     int appnum, universe_size;
     uint8_t secret[JOB_SECRET_BYTES]; /* known only to the job's ranks */
 };

@@ -181,6 +181,7 @@ int buffered_send(const void *data, int64_t count, struct datatype *type, int ra
         return MPI_SUCCESS;
     int64_t bytes = count * type->size;
     struct block *block = NULL;
+    progress_breathe();
     int error = take_block(through, bytes, &block);
     for (int polls = 0; error && polls < POLLS_FOR_ROOM && progress_poll(); polls++) {
         failure_take_explanation();

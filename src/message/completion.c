@@ -49,17 +49,19 @@ ALWAYS_INLINE int note_error(int so_far, int error, struct status *statuses, int
     return MPI_ERR_IN_STATUS;
 }
 
-ALWAYS_INLINE void flush_held_parcels(void)
+/* For calls that may find nothing to wait for. */
+ALWAYS_INLINE void keep_others_going(void)
 {
     if (UNLIKELY(atomic_load_explicit(&parcels_held_back, memory_order_relaxed))) {
         atomic_store_explicit(&parcels_held_back, false, memory_order_relaxed);
         progress_poll();
     }
+    progress_breathe();
 }
 
 int request_wait(struct request **request, struct status *status)
 {
-    flush_held_parcels();
+    keep_others_going();
     if (*request && (*request)->kind == &receive_kind &&
         receives_finish_directly(1, request, status))
         return MPI_SUCCESS;
@@ -71,7 +73,7 @@ int request_wait(struct request **request, struct status *status)
 int request_wait_all(int count, struct request **requests, struct status *statuses)
 {
     int result = MPI_SUCCESS;
-    flush_held_parcels();
+    keep_others_going();
     for (int i = 0; i < count; i++) {
         if (requests[i] == &request_born_complete && !statuses) {
             requests[i] = NULL;
@@ -90,20 +92,39 @@ int request_wait_all(int count, struct request **requests, struct status *status
     return result;
 }
 
-static bool none_pending(int count, struct request **requests)
+/* A call looks at each of its requests, but a poll brings only so much. So while messages keep
+ * coming it polls on, for about as long as that look takes: else a long array would be gone through
+ * again for every few of them. */
+enum { REQUESTS_PER_IDLE_POLL = 32 };
+
+static void poll_for_many(int count)
 {
-    int done = 0;
-    while (done < count && !is_pending(requests[done]))
-        done++;
-    return done == count;
+    if (!progress_poll_politely())
+        return;
+    int patience = count / REQUESTS_PER_IDLE_POLL;
+    for (int polls_left = patience, idle_left = patience; polls_left && idle_left;) {
+        bool worked = progress_poll_politely();
+        polls_left -= worked;
+        idle_left = worked ? patience : idle_left - 1;
+    }
+}
+
+static int first_pending(int from, int count, struct request **requests)
+{
+    while (from < count && !is_pending(requests[from]))
+        from++;
+    return from;
 }
 
 static bool none_pending_after_poll(int count, struct request **requests)
 {
-    if (none_pending(count, requests))
+    int first = first_pending(0, count, requests);
+    if (first == count) {
+        progress_breathe();
         return true;
-    progress_poll_politely();
-    return none_pending(count, requests);
+    }
+    poll_for_many(count);
+    return first_pending(first, count, requests) == count;
 }
 
 static int test_one(struct request **request, int *flag, struct status *status, enum ending ending)
@@ -142,8 +163,10 @@ static int first_complete(int count, struct request **requests)
 static int first_complete_after_poll(int count, struct request **requests)
 {
     int first = first_complete(count, requests);
-    if (first != ALL_PENDING)
+    if (first != ALL_PENDING) {
+        progress_breathe();
         return first;
+    }
     progress_poll_politely();
     return first_complete(count, requests);
 }
@@ -213,6 +236,7 @@ int request_get_status_all(int count, struct request **requests, int *flag, stru
 
 int request_wait_any(int count, struct request **requests, int *index, struct status *status)
 {
+    keep_others_going();
     return report_any(await_first(count, requests), requests, index, status, FINISH);
 }
 
@@ -233,7 +257,7 @@ int request_get_status_any(int count, struct request **requests, int *index, int
 int request_wait_some(int count, struct request **requests, int *finished, int *indices,
                       struct status *statuses)
 {
-    progress_poll();
+    poll_for_many(count);
     return report_some(await_first(count, requests), count, requests, finished, indices, statuses,
                        FINISH);
 }
@@ -241,7 +265,7 @@ int request_wait_some(int count, struct request **requests, int *finished, int *
 int request_test_some(int count, struct request **requests, int *finished, int *indices,
                       struct status *statuses)
 {
-    progress_poll_politely();
+    poll_for_many(count);
     return report_some(first_complete(count, requests), count, requests, finished, indices,
                        statuses, FINISH);
 }
@@ -249,7 +273,7 @@ int request_test_some(int count, struct request **requests, int *finished, int *
 int request_get_status_some(int count, struct request **requests, int *finished, int *indices,
                             struct status *statuses)
 {
-    progress_poll_politely();
+    poll_for_many(count);
     return report_some(first_complete(count, requests), count, requests, finished, indices,
                        statuses, INSPECT);
 }

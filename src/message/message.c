@@ -53,13 +53,6 @@ void messages_open(void)
     credit_batch = (int)larger(1, smaller(settings.unexpected_limit, PEER_LEAST_CREDIT) / 2);
 }
 
-void messages_flush(void)
-{
-    struct wait wait = {.need = &(struct need){.kind = NEED_RECEIVE, .peer = ANY_PEER}};
-    while (atomic_load(&abandoned_sends))
-        progress_wait(&wait);
-}
-
 static void drop_matcher(struct matcher *matcher)
 {
     for (struct entry *entry = NULL; (entry = queue_first(&matcher->messages));) {

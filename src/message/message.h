@@ -10,7 +10,7 @@
 /* Registers the handlers. Call it before transports_open(). */
 void messages_open(void);
 
-/* Waits until every send that was freed while pending has left. */
+/* Waits until every send that was freed while pending has left. Such receives get what has come. */
 void messages_flush(void);
 
 /* Frees the pools, after transports_close(). */

@@ -33,9 +33,6 @@ ALWAYS_INLINE void data_write(const struct data *data, int64_t offset, const voi
         datatype_unpack(data->type, data->base, offset, packed, bytes);
 }
 
-/* How many sends were freed while pending and have yet to end. */
-INTERNAL atomic_int abandoned_sends;
-
 /* A pooled request keeps its handle number from one use to the next. */
 ALWAYS_INLINE void pooled_request_reset(struct request *request, const struct request_kind *kind,
                                         struct object *owner)
@@ -69,7 +66,7 @@ ALWAYS_INLINE void pooled_request_free(struct request *request, size_t size, str
 /* request_complete(), inlined. */
 ALWAYS_INLINE void pooled_request_complete(struct request *request)
 {
-    if (LIKELY(locks_are_off() &&
+    if (LIKELY(!locks_have_company() &&
                atomic_load_explicit(&request->state, memory_order_relaxed) == REQUEST_PENDING))
         atomic_store_explicit(&request->state, REQUEST_COMPLETE, memory_order_relaxed);
     else

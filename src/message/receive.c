@@ -128,6 +128,7 @@ struct receive *receive_start(const struct data *data, int rank, int tag, struct
 int receive_await(struct receive *receive, struct status *status)
 {
     struct request *request = &receive->request;
+    progress_breathe();
     request_await(request);
     int error = request->status.error;
     if (UNLIKELY(error))

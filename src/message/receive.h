@@ -24,9 +24,9 @@ struct message {
     struct peer *from;
     int64_t bytes;
     struct arrival *arrival; /* NULL if it came whole */
-    char *held;              /* the bytes that came unasked */
-    size_t allocation;       /* of this struct and, unless they are very many, those bytes */
+    int pool;                /* that it came from, if any */
     struct entry entry;
+    char held[]; /* the bytes that came unasked */
 };
 
 INTERNAL struct pool receive_pool;

@@ -3,10 +3,9 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "message/abandoned.h"
 
 #include <stdlib.h>
-
-atomic_int abandoned_sends;
 
 static _Thread_local struct object *failed_owner;
 
@@ -60,8 +59,9 @@ void request_complete(struct request *request)
         solo_end();
     } else {
         before = atomic_exchange(&request->state, REQUEST_COMPLETE);
-        progress_wake(); /* its waiter may be another thread */
     }
+    if (atomic_load_explicit(&lock_globals.have_several_callers, memory_order_relaxed))
+        progress_wake(); /* its waiter may be another thread */
     if (before == REQUEST_WATCHED) {
         request->deferred.run = call_watcher;
         progress_defer(&request->deferred);
@@ -74,12 +74,14 @@ bool request_watch(struct request *request, request_watcher *watcher, void *cont
         return false;
     request->watcher = watcher;
     request->watcher_context = context;
-    if (locks_are_off()) {
-        set_state(request, REQUEST_WATCHED);
-        return true;
-    }
     enum request_state pending = REQUEST_PENDING;
-    return atomic_compare_exchange_strong(&request->state, &pending, REQUEST_WATCHED);
+    if (!solo_begin())
+        return atomic_compare_exchange_strong(&request->state, &pending, REQUEST_WATCHED);
+    bool is_pending = state_of(request) == pending;
+    if (is_pending)
+        set_state(request, REQUEST_WATCHED);
+    solo_end();
+    return is_pending;
 }
 
 struct object *request_take_failed_owner(void)
@@ -173,15 +175,6 @@ int request_cancel(struct request *request)
     return error ? blame(request->owner, error) : MPI_SUCCESS;
 }
 
-static void free_abandoned(struct request *request, void *unused)
-{
-    (void)unused;
-    bool was_send = request->kind->is_send;
-    request->kind->free(request);
-    if (was_send)
-        atomic_fetch_sub(&abandoned_sends, 1);
-}
-
 int request_free(struct request **slot)
 {
     struct request *request = *slot;
@@ -191,12 +184,9 @@ int request_free(struct request **slot)
     if (is_active && request->kind->must_finish)
         return refuse_to_drop(request, "freed");
     *slot = NULL;
-    bool is_send = request->kind->is_send;
-    if (!is_active || !request_watch(request, free_abandoned, NULL))
-        return request->kind->free(request);
-    if (is_send)
-        atomic_fetch_add(&abandoned_sends, 1);
-    return MPI_SUCCESS;
+    int error = is_active && request_abandon(request) ? MPI_SUCCESS : request->kind->free(request);
+    progress_breathe();
+    return error;
 }
 
 struct need request_need(const struct request *request)

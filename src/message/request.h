@@ -26,7 +26,7 @@ struct request_kind {
     struct need (*need)(const struct request *request);
     /* MPI_Request_free and MPI_Cancel on an active one are errors, as for a collective. */
     bool must_finish;
-    /* If it is freed while pending, messages_flush() waits for it. */
+    /* If it is freed while pending, MPI_Finalize waits for it. */
     bool is_send;
 };
 

@@ -124,8 +124,10 @@ static int send_and_wait(const struct data *data, int rank, int tag, const struc
                          unsigned flags)
 {
     struct request *request = start_send(data, rank, tag, team, flags | SEND_ATTENDED);
-    if (request == &request_born_complete)
+    if (request == &request_born_complete) {
+        progress_breathe();
         return MPI_SUCCESS;
+    }
     request_await(request);
     return free_send(request);
 }

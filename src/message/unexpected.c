@@ -6,28 +6,46 @@
 
 #include <stdlib.h>
 
-/* A message and its bytes take one item from a pool; sizes double from pool to pool. */
-enum { POOL_COUNT = 6, SMALLEST_ITEM = 256 };
+/* A message and its bytes take one item from a pool; sizes double from pool to pool. Pools round up
+ * and never shrink, so what does not fit in a small budget comes from the heap. */
+enum { POOL_COUNT = 6, SMALLEST_ITEM = 256, POOL_BUDGET = 320 << 10 };
 
 static struct pool pools[POOL_COUNT];
+static atomic_int taken[POOL_COUNT];
 
 static size_t item_size(int pool)
 {
     return ((size_t)SMALLEST_ITEM << pool) - sizeof(struct pool_trailer);
 }
 
+static void destroy(struct object *object)
+{
+    free(object);
+}
+
+static struct message *new_message(size_t size)
+{
+    int pool = 0;
+    while (pool < POOL_COUNT && item_size(pool) < size)
+        pool++;
+    struct message *message = NULL;
+    if (pool < POOL_COUNT &&
+        atomic_load_explicit(&taken[pool], memory_order_relaxed) * item_size(pool) < POOL_BUDGET) {
+        shared_count_add(&taken[pool], 1);
+        message = pool_take(&pools[pool], item_size(pool));
+    } else {
+        pool = POOL_COUNT;
+        message = allocate_bytes(size);
+        message->object = (struct object){.destroy = destroy};
+    }
+    message->pool = pool;
+    return message;
+}
+
 struct message *unexpected_add(struct matcher *matcher, struct peer *from,
                                const struct envelope *envelope, int64_t bytes, int64_t held_bytes)
 {
-    int pool = 0;
-    while (pool < POOL_COUNT && item_size(pool) < sizeof(struct message) + held_bytes)
-        pool++;
-    bool held_apart = pool == POOL_COUNT;
-    pool = held_apart ? 0 : pool;
-
-    struct message *message = pool_take(&pools[pool], item_size(pool));
-    message->allocation = item_size(pool);
-    message->held = held_apart ? allocate_bytes(held_bytes) : (char *)(message + 1);
+    struct message *message = new_message(sizeof *message + (size_t)held_bytes);
     message->from = from;
     message->bytes = bytes;
     message->arrival = NULL;
@@ -40,10 +58,13 @@ struct message *unexpected_add(struct matcher *matcher, struct peer *from,
 
 void unexpected_free(struct message *message)
 {
-    if (message->held != (char *)(message + 1))
-        free(message->held);
+    if (message->pool == POOL_COUNT) {
+        object_destroy(&message->object);
+        return;
+    }
+    shared_count_add(&taken[message->pool], -1);
     message->object.kind = OBJECT_FREED; /* it keeps its handle number for the next */
-    pool_give_back(message, message->allocation);
+    pool_give_back(message, item_size(message->pool));
 }
 
 void unexpected_clear_pools(void)
@@ -99,6 +120,7 @@ int message_claim(int rank, int tag, struct team *team, struct message **message
 {
     struct need need = need_of(NEED_MESSAGE, team, rank, tag);
     struct wait wait = {.need = &need};
+    progress_breathe();
     while (!look(rank, tag, team, message, status))
         progress_wait(&wait);
     return MPI_SUCCESS;
@@ -110,7 +132,9 @@ int message_try_claim(int rank, int tag, struct team *team, int *flag, struct me
     if (message)
         *message = NULL;
     *flag = look(rank, tag, team, message, status);
-    if (!*flag) {
+    if (*flag) {
+        progress_breathe();
+    } else {
         progress_poll_politely();
         *flag = look(rank, tag, team, message, status);
     }

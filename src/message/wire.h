@@ -66,8 +66,9 @@ struct cancel_header {
     wire_id send;
 };
 
-/* A message's record costs memory too. */
-enum { CREDIT_PER_MESSAGE = 64 };
+/* What a held message takes beside its bytes: its record, and its share of a long queue's indices.
+ */
+enum { CREDIT_PER_MESSAGE = 384 };
 
 /* A bare envelope that awaits its answer is free: its sender's request bounds their number. */
 static inline bool spends_credit(int64_t eager_bytes, bool awaits_answer)

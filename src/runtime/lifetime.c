@@ -5,7 +5,6 @@
 #include "comm/comm.h"
 #include "file/representation.h"
 #include "memory/shareable.h"
-#include "object/anytime.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "profile/profile.h"
@@ -114,11 +113,9 @@ static int open_layers(void)
 int lifetime_acquire(int thread_level)
 {
     pthread_mutex_lock(&lifetime_mutex);
-    if (thread_level == MPI_THREAD_MULTIPLE) {
-        locks_switch_on();
+    /* Each user keeps to its own level, so two may call from two threads. */
+    if (thread_level == MPI_THREAD_MULTIPLE || users)
         allows_threads = true;
-    }
-    thread_level_chosen = true;
     int error = opener ? MPI_SUCCESS : open_layers();
     transports_resting = false;
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)

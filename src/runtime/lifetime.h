@@ -22,7 +22,7 @@ void lifetime_open_datatypes(void);
 /* Whether the settings are in use, and so must not change. */
 bool lifetime_has_begun(void);
 
-/* Whether the world or a session has asked for MPI_THREAD_MULTIPLE. */
+/* Whether several threads may be inside MPI at once. */
 bool lifetime_allows_threads(void);
 
 /* "MPI_THREAD_SINGLE" and so on, or NULL if `level` is none. */

@@ -15,17 +15,21 @@ struct engine {
     /* A handler sets this when it has ended a blocking call, so that the poll stops early: the next
      * message is then left for the receive that the caller is about to post. */
     bool caller_is_served;
-    bool thread_wanted; /* progress_thread_start() was called where it could not act */
     /* Polled while set, under the polling lock. Sleeps are short meanwhile. */
     bool (*chore)(void);
     /* Hears of a wait that is about to sleep, again and again, and with NULL of a run of tests
      * that find nothing. Called with no lock held. */
     void (*see_stall)(const struct wait *wait);
-    struct deferred *_Atomic deferred; /* the latest first */
+    struct deferred *_Atomic deferred, *_Atomic deferred_to_program; /* the latest first */
 };
 
 INTERNAL struct engine engine;
 INTERNAL FAST_THREAD_LOCAL int polling_depth;
+
+static inline unsigned engine_polls(void)
+{
+    return atomic_load_explicit(&engine.polls, memory_order_relaxed);
+}
 
 enum { LONGEST_NAP = 500 * MILLISECOND };
 

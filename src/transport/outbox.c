@@ -32,7 +32,7 @@ void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *o
     set_backlogged(peer, true);
     if (lane == LANE_ORDERED)
         counter_add(&counters.sends_backlogged, 1);
-    if (!locks_are_off())
+    if (locks_have_company())
         progress_wake(); /* a sleeping thread may be the one that has to drain it */
 }
 

@@ -10,6 +10,7 @@ enum {
 
 struct engine engine;
 FAST_THREAD_LOCAL int polling_depth;
+FAST_THREAD_LOCAL bool on_progress_thread;
 parcel_handler *parcel_handlers[HANDLER_COUNT];
 atomic_bool parcels_held_back;
 
@@ -22,20 +23,10 @@ void progress_hold(void)
         lock_acquire(&engine.polling_lock);
 }
 
-ALWAYS_INLINE void release_polling_lock(void)
-{
-    bool thread_wanted = engine.thread_wanted;
-    if (UNLIKELY(thread_wanted))
-        engine.thread_wanted = false;
-    lock_release(&engine.polling_lock);
-    if (UNLIKELY(thread_wanted))
-        progress_thread_start();
-}
-
 void progress_release(void)
 {
     if (--polling_depth == 0)
-        release_polling_lock();
+        lock_release(&engine.polling_lock);
 }
 
 void progress_wake(void)
@@ -43,26 +34,38 @@ void progress_wake(void)
     sleeper_wake(own_sleeper);
 }
 
+static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
+{
+    bool is_solo = solo_begin();
+    deferred->next = atomic_load_explicit(stack, memory_order_relaxed);
+    if (is_solo) {
+        atomic_store_explicit(stack, deferred, memory_order_relaxed);
+        solo_end();
+    }
+    while (!is_solo && !atomic_compare_exchange_weak(stack, &deferred->next, deferred))
+        continue;
+    if (locks_have_company())
+        progress_wake();
+}
+
 void progress_defer(struct deferred *deferred)
 {
-    deferred->next = atomic_load_explicit(&engine.deferred, memory_order_relaxed);
-    if (locks_are_off()) {
-        atomic_store_explicit(&engine.deferred, deferred, memory_order_relaxed);
-        return;
-    }
-    while (!atomic_compare_exchange_weak(&engine.deferred, &deferred->next, deferred))
-        continue;
-    progress_wake();
+    push(&engine.deferred, deferred);
+}
+
+void progress_defer_to_program(struct deferred *deferred)
+{
+    push(&engine.deferred_to_program, deferred);
 }
 
 /* Work that is deferred meanwhile waits for the next poll. */
-static void run_deferred(void)
+static void run_deferred(struct deferred *_Atomic *stack)
 {
-    struct deferred *latest = atomic_load_explicit(&engine.deferred, memory_order_relaxed);
-    if (locks_are_off())
-        atomic_store_explicit(&engine.deferred, NULL, memory_order_relaxed);
+    struct deferred *latest = atomic_load_explicit(stack, memory_order_relaxed);
+    if (solo_depth())
+        atomic_store_explicit(stack, NULL, memory_order_relaxed);
     else
-        latest = atomic_exchange(&engine.deferred, NULL);
+        latest = atomic_exchange(stack, NULL);
 
     struct deferred *earliest = NULL;
     while (latest) {
@@ -78,9 +81,14 @@ static void run_deferred(void)
     }
 }
 
-static bool has_deferred_work(void)
+static bool has_work(struct deferred *_Atomic *stack)
 {
-    return atomic_load_explicit(&engine.deferred, memory_order_relaxed);
+    return atomic_load_explicit(stack, memory_order_relaxed);
+}
+
+static bool has_work_for_program(void)
+{
+    return has_work(&engine.deferred_to_program) && !on_progress_thread;
 }
 
 bool progress_poll(void)
@@ -91,9 +99,7 @@ bool progress_poll(void)
     }
     polling_depth = 1;
     engine.caller_is_served = false;
-    atomic_store_explicit(&engine.polls,
-                          atomic_load_explicit(&engine.polls, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
+    atomic_store_explicit(&engine.polls, engine_polls() + 1, memory_order_relaxed);
 
     bool worked = false;
     for (struct transport **transport = open_transports; *transport; transport++)
@@ -102,15 +108,19 @@ bool progress_poll(void)
         worked |= outbox_drain();
     if (engine.chore)
         worked |= engine.chore();
-    if (has_deferred_work()) {
-        run_deferred();
+    if (has_work(&engine.deferred)) {
+        run_deferred(&engine.deferred);
+        worked = true;
+    }
+    if (UNLIKELY(has_work_for_program())) {
+        run_deferred(&engine.deferred_to_program);
         worked = true;
     }
 
     engine.fruitful_polls += worked;
     polling_depth = 0;
-    release_polling_lock();
-    if (worked && !locks_are_off())
+    lock_release(&engine.polling_lock);
+    if (worked && locks_have_company())
         progress_wake(); /* the work may have been another thread's */
     return worked;
 }
@@ -124,7 +134,7 @@ bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
     nap->descriptor_count = 0;
 
     progress_hold();
-    bool idle = !has_deferred_work();
+    bool idle = !has_work(&engine.deferred) && !has_work_for_program();
     if (engine.chore)
         nap->nanoseconds = CHORE_NAP;
     for (struct transport **transport = open_transports; idle && *transport; transport++) {

@@ -1,7 +1,7 @@
 /* The progress engine, and the one way to wait. */
 #pragma once
 
-#include "base/compiler.h"
+#include "transport/breath.h"
 
 /* Polls each transport, drains backlogs and runs deferred work, each within a budget. Says whether
  * anything happened. Does nothing inside a handler, or while another thread polls. */
@@ -9,7 +9,7 @@ bool progress_poll(void);
 
 /* For calls like MPI_Test, which programs spin on: polls, and gives the core up if that found
  * nothing and ranks outnumber cores. */
-void progress_poll_politely(void);
+bool progress_poll_politely(void);
 
 /* A wait in progress. It starts as all zeroes:
  *
@@ -61,12 +61,16 @@ struct deferred {
 /* May be called under any lock. */
 void progress_defer(struct deferred *deferred);
 
+/* The same for work that the progress thread must leave alone, such as a program's function. */
+void progress_defer_to_program(struct deferred *deferred);
+INTERNAL FAST_THREAD_LOCAL bool on_progress_thread;
+
 /* Excludes handlers and deferred work until the release, so that state which they use needs no
  * lock of its own. May be nested, and used from inside them. */
 void progress_hold(void);
 void progress_release(void);
 
 /* Makes sure that progress goes on while the application computes, unless WEFT_PROGRESS_THREAD is
- * off. Cheap once the thread runs. It may switch locks on, so hold none but the polling lock. */
+ * off. Cheap once the thread runs. */
 void progress_thread_start(void);
 void progress_thread_stop(void);

@@ -22,11 +22,6 @@ static pthread_t thread;
 static atomic_bool running;
 static atomic_uint stopping;
 
-static unsigned polls_so_far(void)
-{
-    return atomic_load_explicit(&engine.polls, memory_order_relaxed);
-}
-
 static bool must_leave(void)
 {
     return atomic_load(&stopping) || atomic_load(&lock_globals.kept_waiting);
@@ -68,7 +63,7 @@ static void stand_in_for_application(void)
         sleeps = announcement == previous ? sleeps + 1 : 0;
         previous = announcement;
         bool idle = announcement && progress_plan_nap(&nap, sleeps);
-        polls = polls_so_far();
+        polls = engine_polls();
         locks_end_visit();
 
         counter_add(&counters.progress_thread_visits, worked);
@@ -76,16 +71,17 @@ static void stand_in_for_application(void)
             return;
         if (idle)
             sleeper_sleep(announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds);
-    } while (polls == polls_so_far());
+    } while (polls == engine_polls());
 }
 
 static void *run(void *unused)
 {
     int64_t pause = SHORTEST_STAND_BACK;
+    on_progress_thread = true;
     while (!atomic_load(&stopping)) {
-        unsigned polls = polls_so_far();
+        unsigned polls = engine_polls();
         futex_wait(&stopping, 0, pause);
-        if (polls == polls_so_far()) {
+        if (polls == engine_polls()) {
             stand_in_for_application();
             pause = SHORTEST_STAND_BACK;
         } else {
@@ -97,7 +93,6 @@ static void *run(void *unused)
 
 static void create_thread(void)
 {
-    locks_switch_on();
     atomic_store(&stopping, 0);
     int error = own_thread_start(&thread, "weft-progress", run, NULL);
     if (error) {
@@ -115,11 +110,9 @@ void progress_thread_start(void)
     if (atomic_load_explicit(&running, memory_order_relaxed) ||
         settings.progress_thread == SETTING_OFF)
         return;
-    if (polling_depth) {
-        engine.thread_wanted = true;
+    /* Whoever stops the thread may be waiting for a lock that the caller holds. */
+    if (pthread_mutex_trylock(&control))
         return;
-    }
-    pthread_mutex_lock(&control);
     if (!atomic_load(&running))
         create_thread();
     pthread_mutex_unlock(&control);
@@ -128,8 +121,7 @@ void progress_thread_start(void)
 void progress_thread_stop(void)
 {
     pthread_mutex_lock(&control);
-    /* The thread itself gets here if a user's function that it ran calls exit(). */
-    if (atomic_load(&running) && !pthread_equal(thread, pthread_self())) {
+    if (atomic_load(&running)) {
         atomic_store(&stopping, 1);
         futex_wake(&stopping, 1);
         sleeper_rouse(own_sleeper);

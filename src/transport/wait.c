@@ -129,13 +129,14 @@ void progress_wait(struct wait *wait)
         idle_observer(IDLE_UNTIL_NOW);
 }
 
-void progress_poll_politely(void)
+bool progress_poll_politely(void)
 {
     static FAST_THREAD_LOCAL unsigned idle_polls;
-    if (progress_poll() || ++idle_polls % POLLS_PER_YIELD != 0)
-        return;
-    if (job.crowded)
+    if (progress_poll())
+        return true;
+    if (++idle_polls % POLLS_PER_YIELD == 0 && job.crowded)
         sched_yield();
     if (idle_polls % POLLS_PER_STALL == 0 && engine.see_stall)
         engine.see_stall(NULL);
+    return false;
 }

@@ -138,6 +138,7 @@ static int perform(struct window *window, int rank, int64_t displacement, struct
         error = check_range(window, rank, displacement, action);
     if (error || (error = check_epoch(window, rank)))
         return error;
+    progress_breathe();
     if (request)
         *request = &request_born_complete;
     if (moves_data && window->targets[rank].direct) {

@@ -198,6 +198,7 @@ int window_complete(struct window *window)
     }
     free(window->started_ranks);
     close_epoch(window, &window->started);
+    progress_breathe();
     return error;
 }
 
@@ -231,6 +232,7 @@ static int end_exposure(struct window *window, bool waits, int *ended)
     if (*ended) {
         free(window->posted_ranks);
         close_epoch(window, &window->posted);
+        progress_breathe();
     } else {
         progress_poll_politely();
     }

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-INTERNAL FAST_THREAD_LOCAL uint8_t calls_without_waiting;
+INTERNAL FAST_THREAD_LOCAL struct breath window_breath;
 
 int window_fetch_and_op_slowly(const void *origin, void *result, struct datatype *type, int rank,
                                int64_t displacement, struct op *op, struct window *window);
@@ -135,8 +135,8 @@ ALWAYS_INLINE int window_fetch_and_op(const void *origin, void *result, struct d
  * to move, or its core. */
 ALWAYS_INLINE int breathe(const struct window *window)
 {
-    return UNLIKELY(!(++calls_without_waiting & window->poll_mask)) ? window_poll_once()
-                                                                    : MPI_SUCCESS;
+    return UNLIKELY(--window_breath.calls_left < 0 || window->serves) ? window_poll_once()
+                                                                      : MPI_SUCCESS;
 }
 
 /* Only a store can still be on its way. In a shared window it may be the program's own. */

@@ -11,8 +11,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { RARE_POLLS = 127 };
-
 /* What each rank tells the others. A place whose segment has no size is not on offer. */
 struct offer {
     int64_t size, unit;
@@ -209,7 +207,6 @@ static int introduce(struct window *window, int error)
     for (int i = 0; control && i < control->seats_taken; i++)
         window->targets[control->seats[i].rank].guest = &control->seats[i];
     window->serves = verdict[VERDICT_NEEDS_SERVICE];
-    window->poll_mask = window->serves ? 0 : RARE_POLLS;
     int64_t failure = verdict[VERDICT_FAILURE];
     return failure ? explain(failure >> 32 == 2 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, (int)failure)
                    : MPI_SUCCESS;

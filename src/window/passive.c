@@ -3,10 +3,12 @@
 #include "window/locks.h"
 
 FAST_THREAD_LOCAL bool stores_unflushed;
-FAST_THREAD_LOCAL uint8_t calls_without_waiting;
+FAST_THREAD_LOCAL struct breath window_breath;
 
 int window_poll_once(void)
 {
+    if (window_breath.calls_left < 0)
+        breath_renew(&window_breath);
     progress_poll_politely();
     return MPI_SUCCESS;
 }

@@ -179,7 +179,8 @@ static struct order order_for(const struct action *action)
                           .source_bytes = action->source_bytes,
                           .result_bytes = action->result_bytes,
                           .type_bytes = datatype_serial_size(action->type),
-                          .op = action->op ? object_number(&action->op->object) : 0};
+                          .op = action->op ? object_number(&action->op->object) : 0,
+                          .modes = action->op ? float_modes_now() : 0};
 }
 
 static void send_order(struct remote *remote, struct order *order, const struct action *action)

@@ -5,6 +5,7 @@
  * does not fit in an order's parcel travels as messages on the window's team. */
 #pragma once
 
+#include "base/float_modes.h"
 #include "window/apply.h"
 
 /* What passes between this process and one other in a window. */
@@ -55,7 +56,9 @@ struct order {
     /* Only ORDER_ACT has the rest. Its payload is the serial form of the type and then the source,
      * each if it fits. */
     int64_t offset, count, source_bytes, result_bytes;
-    int64_t type_bytes, op;
+    int64_t type_bytes;
+    int32_t op;
+    float_modes modes; /* the origin's */
 };
 
 enum { TAG_OF_TYPE, TAG_OF_SOURCE, TAG_OF_RESULT, TAGS_PER_ORDER = 4 };

@@ -89,7 +89,7 @@ static void act(struct remote *remote, const struct errand *errand, void *result
     if (errand->error || (order->verb == VERB_PUT && !source_is_inline(order)))
         return;
     struct action action = {.verb = order->verb,
-                            .op = order->op ? op_predefined((int)order->op) : NULL,
+                            .op = order->op ? op_predefined(order->op) : NULL,
                             .source_bytes = order->source_bytes,
                             .result_bytes = order->result_bytes,
                             .offset = order->offset,
@@ -101,7 +101,9 @@ static void act(struct remote *remote, const struct errand *errand, void *result
                         order->source_bytes);
     if (order->result_bytes)
         action.result = plain_bytes(result, order->result_bytes);
+    float_modes before = float_modes_exchange(float_modes_without_traps(order->modes));
     apply(own_target(remote->window), &action);
+    float_modes_exchange(before);
 }
 
 static void answer(struct remote *remote, const struct errand *errand, const void *result,

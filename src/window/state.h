@@ -67,7 +67,7 @@ struct window {
     struct target *targets;
     int size, rank;
     _Atomic enum fence fence;
-    unsigned poll_mask; /* one less than the calls of breathe() for each poll */
+    bool serves; /* some origin needs this process to act for it */
     int flavor;
     bool contiguous; /* a shared window whose parts follow each other */
 
@@ -83,7 +83,6 @@ struct window {
     struct remote *_Atomic remotes; /* a list that only grows */
     atomic_uint orders_tagged;
     atomic_int answers_leaving; /* messages that still read the window */
-    bool serves;                /* some origin needs this process to act for it */
 
     struct transport *network; /* the one that `region` is registered with, or NULL */
     struct region region;

@@ -1,11 +1,11 @@
-/* Locks, shared counts and pools, through each change of mode. Modes only move forward, so the
- * tests run in order. */
+/* Locks, shared counts and pools, while the bias lasts and as it ends. It ends for good, so
+ * the tests run in order. */
 #include "base/pool.h"
 #include "unit.h"
 
 #include <pthread.h>
 
-enum { THREADS = 4, ROUNDS = 50000, VISITS = 200, ITEM_BYTES = 40 };
+enum { THREADS = 8, ROUNDS = 25000, VISITS = 200, ITEM_BYTES = 40 };
 
 static struct lock outer, inner;
 static int64_t guarded, twin;
@@ -74,20 +74,18 @@ static void *visit(void *done)
     return NULL;
 }
 
-static void visits_exclude_the_favoured_thread_and_keep_the_mode(void **state)
+static void visits_exclude_the_favoured_thread_and_keep_its_favour(void **state)
 {
     (void)state;
     atomic_bool done = false;
     pthread_t visitor;
-    locks_switch_on();
-    enum lock_mode mode = lock_globals.mode;
     assert_int_equal(pthread_create(&visitor, NULL, visit, &done), 0);
     int64_t rounds = 0;
     for (; !atomic_load(&done); rounds++)
         work_once();
     pthread_join(visitor, NULL);
     expect_work(rounds + VISITS);
-    assert_int_equal(lock_globals.mode, mode);
+    assert_true(lock_thread.favoured);
 }
 
 static void *work(void *unused)
@@ -97,7 +95,19 @@ static void *work(void *unused)
     return unused;
 }
 
-static void a_second_thread_makes_locks_real(void **state)
+static void the_favour_passes_to_a_new_thread_and_back(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, work, NULL), 0);
+    pthread_join(thread, NULL);
+    assert_false(lock_thread.favoured);
+    work(NULL);
+    assert_true(lock_thread.favoured);
+    expect_work(2 * (int64_t)ROUNDS);
+}
+
+static void threads_that_keep_taking_turns_make_locks_real(void **state)
 {
     (void)state;
     pthread_t threads[THREADS];
@@ -107,7 +117,7 @@ static void a_second_thread_makes_locks_real(void **state)
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     expect_work((int64_t)(THREADS + 1) * ROUNDS);
-    assert_int_equal(lock_globals.mode, LOCKS_SHARED);
+    assert_true(lock_globals.are_real);
     pool_clear(&pool);
 }
 
@@ -115,8 +125,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pool_items_are_aligned_distinct_and_kept),
-        cmocka_unit_test(visits_exclude_the_favoured_thread_and_keep_the_mode),
-        cmocka_unit_test(a_second_thread_makes_locks_real),
+        cmocka_unit_test(visits_exclude_the_favoured_thread_and_keep_its_favour),
+        cmocka_unit_test(the_favour_passes_to_a_new_thread_and_back),
+        cmocka_unit_test(threads_that_keep_taking_turns_make_locks_real),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -275,7 +275,6 @@ static void *churn(void *argument)
 static void threads_race_releases_lookups_and_unmappings(void **state)
 {
     (void)state;
-    locks_switch_on();
     settings.registration_cache_limit = 6 * (int64_t)page;
     common = shareable_pages(4);
     pthread_t threads[THREADS];

@@ -521,8 +521,6 @@ int main(int argc, char **argv)
     parcel_handlers[HANDLER_TEST] = handle;
     REQUIRE(!job_join());
     job.secret[0] ^= job.rank == 0 && !strcmp(mode, "impostor");
-    if (!strcmp(mode, "threads"))
-        locks_switch_on();
     open_layers();
     REQUIRE(job.size >= 2 && job.size <= RANK_LIMIT && !open_transports[1]);
     transport = open_transports[0];

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { LONGEST_WALK = 8, FEWEST_BUCKETS = 64 };
+enum { LONGEST_WALK = 8, FEWEST_BUCKETS = 64, MOST_IDLE_BUCKETS = 8192 };
 
 /* Each bucket keeps its entries in queue order, so the first with a key is the earliest. */
 struct queue_index {
@@ -90,6 +90,10 @@ void queue_unhash(struct queue *queue, struct entry *entry)
             continue;
         list_remove(bucket_of(index, key_of(by, entry->source, entry->tag)), &entry->chains[by]);
         index->wildcards -= has_wildcard(entry);
+        if (length_of(queue) == 1 && index->mask >= MOST_IDLE_BUCKETS) {
+            free(index->buckets);
+            *index = (struct queue_index){0};
+        }
     }
 }
 

@@ -52,6 +52,10 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
            "Without Weft's mpiexec, a rank that has waited this long says for what; 0 is never.") \
     CHOICE(check, SETTING_OFF, "off|on", \
            "Look for mistakes in the program's use of MPI, as mpiexec --check does.") \
+    CHOICE(check_continue, SETTING_OFF, "off|on", \
+           "Let a checked job go on after a finding, where it can.") \
+    TEXT(check_ignore, "", \
+         "Libraries whose findings are left out, by parts of their names, with commas between.") \
     TEXT(cc, "", "The compiler that mpicc runs. Empty is cc.") \
     TEXT(cxx, "", "The compiler that mpicxx runs. Empty is c++.") \
     TEXT(fc, "", "The compiler that mpifort runs. Empty is gfortran.")

@@ -1,7 +1,6 @@
 #include "object/error.h"
 
 #include "base/allocate.h"
-#include "object/anytime.h"
 #include "object/attribute.h"
 #include "object/name.h"
 
@@ -208,7 +207,6 @@ void errors_publish_last_code(void)
 /* With MPI_SUCCESS for the class, adds a class. */
 static int add_entry(int error_class)
 {
-    anytime_call_begin();
     lock_acquire(&added_lock);
     if (added_count == added_capacity) {
         added_capacity = 2 * added_capacity + 8;

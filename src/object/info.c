@@ -2,7 +2,6 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
-#include "object/anytime.h"
 #include "object/name.h"
 
 #include <errno.h>
@@ -41,7 +40,6 @@ static void destroy_info(struct object *object)
 
 struct info *info_new(void)
 {
-    anytime_call_begin();
     struct info *info = allocate(1, sizeof *info);
     object_init(&info->object, OBJECT_INFO, destroy_info);
     return info;

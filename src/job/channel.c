@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "job/local_socket.h"
 #include "job/wire.h"
 
 #include <errno.h>
@@ -69,7 +70,14 @@ static ssize_t read_within_line(char *text)
     if (count == 0)
         return 0;
     const char *end = memchr(text, '\n', (size_t)count);
-    return recv(descriptor, text, (size_t)(end ? end + 1 - text : count), 0);
+    return TEMP_FAILURE_RETRY(recv(descriptor, text, (size_t)(end ? end + 1 - text : count), 0));
+}
+
+/* Slurm refuses a spawn in the words of PMI-2, which end in no newline. */
+static bool is_refusal_by_slurm(const char *line, size_t length)
+{
+    static const char END[] = ";errmsg=spawn failed;";
+    return length >= strlen(END) && memcmp(line + length - strlen(END), END, strlen(END)) == 0;
 }
 
 char *channel_read(void)
@@ -87,6 +95,8 @@ char *channel_read(void)
             line[length - 1] = '\0';
             return line;
         }
+        if (is_refusal_by_slurm(line, length))
+            break;
     }
     free(line);
     return NULL;
@@ -101,4 +111,23 @@ char *channel_ask(const char *format, ...)
     pthread_mutex_unlock(&asking);
     va_end(arguments);
     return answer;
+}
+
+char *channel_hand_over(const char *line, int passed)
+{
+    pthread_mutex_lock(&asking);
+    pthread_mutex_lock(&sending);
+    bool sent = local_socket_send(descriptor, line, 1, passed) == 1 &&
+                wire_send(descriptor, line + 1, strlen(line + 1));
+    pthread_mutex_unlock(&sending);
+    if (!sent)
+        report_if_short("cannot talk to the launcher");
+    char *answer = sent ? channel_read() : NULL;
+    pthread_mutex_unlock(&asking);
+    return answer;
+}
+
+bool channel_tell_last(const char *text, size_t length)
+{
+    return wire_send(descriptor, text, length);
 }

@@ -13,5 +13,11 @@ PRINTF_LIKE(1, 2) void channel_tell(const char *format, ...);
 /* Sends a line and returns the answer, which is to be freed; NULL if the launcher is gone. */
 PRINTF_LIKE(1, 2) char *channel_ask(const char *format, ...);
 
+/* The same for a short line that has its newline, with a descriptor beside it. */
+char *channel_hand_over(const char *line, int passed);
+
+/* For a signal's handler: sends text with no lock and no allocation. */
+bool channel_tell_last(const char *text, size_t length);
+
 /* A further line of an answer. */
 char *channel_read(void);

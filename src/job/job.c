@@ -6,6 +6,7 @@
 #include "job/cores.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
+#include "job/printing.h"
 #include "job/stall.h"
 #include "job/wire.h"
 
@@ -45,27 +46,32 @@ static const struct launcher *find_launcher(void)
 
 static int refuse_unknown_launcher(void)
 {
-    static const char *const SIZES[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
-                                        "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
-        const char *size = getenv(SIZES[i]);
-        if (size && strtol(size, NULL, 10) > 1)
+    /* Some launchers tell no size, so that even their rank 0 cannot know that it is alone. */
+    static const struct {
+        const char *name;
+        long most_if_alone;
+    } SIGNS[] = {
+        {"PMI_SIZE", 1},      {"OMPI_COMM_WORLD_SIZE", 1}, {"MV2_COMM_WORLD_SIZE", 1},
+        {"FLUX_JOB_SIZE", 1}, {"SLURM_STEP_NUM_TASKS", 1}, {"JSM_NAMESPACE_SIZE", 1},
+        {"PMI_RANK", 0},      {"PALS_RANKID", -1},         {"ALPS_APP_PE", -1},
+    };
+    for (size_t i = 0; i < COUNT_OF(SIGNS); i++) {
+        const char *value = getenv(SIGNS[i].name);
+        if (value && *value && strtol(value, NULL, 10) > SIGNS[i].most_if_alone)
             return FAIL(MPI_ERR_OTHER,
                         "%s is %.20s, but the launcher offers neither PMI-1 nor PMIx to join the "
-                        "ranks. Use Weft's mpiexec, or srun --mpi=pmi2 or --mpi=pmix; or unset the "
-                        "variable to run alone",
-                        SIZES[i], size);
+                        "ranks. Use Weft's mpiexec, srun --mpi=pmi2 or --mpi=pmix, or PALS's "
+                        "--pmi=pmix; or unset the variable to run alone",
+                        SIGNS[i].name, value);
     }
     return JOIN_NOT_A_RANK;
 }
 
 void job_stand_alone(void)
 {
-    cpu_set_t allowed;
-    cores_allowed(&allowed);
     launcher = NULL;
     job = (struct job){.size = 1, .host_count = 1, .local_size = 1};
-    job.cores = cores_usable(&allowed);
+    job.cores = cores_here();
     job.universe_size = (int)larger(job.cores, 2);
     random_fill(&job.id, sizeof job.id);
     random_fill(job.secret, sizeof job.secret);
@@ -94,8 +100,10 @@ int job_join(void)
     report_identify(job.rank, job_abort);
     if (launcher != &mpiexec_launcher && job.rank == 0)
         settings_warn_of_unknown();
-    if (is_foreign())
+    if (is_foreign()) {
         on_exit(note_exit, NULL);
+        printing_by_lines();
+    }
     return MPI_SUCCESS;
 }
 

@@ -1,9 +1,11 @@
 /* A rank's side of Weft's own mpiexec. tools/mpiexec/server.c lists the requests. */
 #include "base/counters.h"
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "job/channel.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
+#include "job/printing.h"
 #include "job/wire.h"
 
 #include <dlfcn.h>
@@ -17,15 +19,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HELPER_SOCKET = 3 };
+enum { HELPER_SOCKET = 3, MOST_CALLS = 20 };
 
 static bool counters_wanted;
 static pid_t helper; /* the mpiexec that this process started */
 
-static int read_welcome(const char *answer)
+static int read_welcome(const char *answer, const char *key)
 {
     if (wire_equals(answer, "cmd", "taken"))
         return JOIN_NOT_A_RANK;
@@ -40,25 +43,45 @@ static int read_welcome(const char *answer)
     wire_decode(wire_find(answer, "parent"), launcher_parent_port, JOB_PORT_BYTES - 1);
     counters_wanted = wire_number(answer, "counters", 0);
     job.is_profiled = wire_number(answer, "profile", 0);
-    if (job.rank < 0 || job.rank >= job.size ||
+    if (job.rank < 0 || job.rank >= job.size || !wire_equals(answer, "key", key) ||
         wire_decode(wire_find(answer, "secret"), job.secret, JOB_SECRET_BYTES) != JOB_SECRET_BYTES)
-        return FAIL(MPI_ERR_OTHER, "mpiexec did not accept this process; use the mpiexec that was "
-                                   "installed with this library");
+        return FAIL(MPI_ERR_OTHER,
+                    "mpiexec did not accept this process; use the mpiexec that was installed with "
+                    "this library, and leave a rank its WEFT_JOB_ variables");
     return MPI_SUCCESS;
 }
 
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+/* See tools/mpiexec/admission.h. */
 static int join(void)
 {
-    int socket = local_socket_connect(getenv("WEFT_JOB_SOCKET"));
-    if (socket < 0)
-        return FAIL(MPI_ERR_OTHER,
-                    "cannot reach the mpiexec that WEFT_JOB_SOCKET names: %m. A rank must keep "
-                    "mpiexec's user and network namespace; unset the variable to run alone");
-    channel_open(socket);
-    const char *world = getenv("WEFT_JOB_WORLD");
-    const char *rank = getenv("WEFT_JOB_RANK");
-    char *answer = channel_ask("cmd=join world=%s rank=%s", world ? world : "", rank ? rank : "");
-    int result = read_welcome(answer ? answer : "");
+    const char *key = variable("WEFT_JOB_KEY");
+    int half = (int)strlen(key) / 2;
+    struct stat output = {0};
+    fstat(STDOUT_FILENO, &output);
+    char *answer = NULL;
+    for (int calls = 0; !answer && calls < MOST_CALLS; calls++) {
+        if (calls)
+            channel_close();
+        int socket = local_socket_connect_any(variable("WEFT_JOB_SOCKET"));
+        if (socket < 0)
+            return FAIL(MPI_ERR_OTHER,
+                        "cannot reach the mpiexec that WEFT_JOB_SOCKET names: %m. A rank must keep "
+                        "mpiexec's network namespace; unset the variable to run alone");
+        struct ucred other = {0};
+        getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
+        job.launcher_process = other.pid;
+        channel_open(socket);
+        answer = channel_ask("cmd=join world=%s rank=%s key=%.*s printing=%d output=%" PRId64,
+                             variable("WEFT_JOB_WORLD"), variable("WEFT_JOB_RANK"), half, key,
+                             (int)printing_style(), (int64_t)output.st_ino);
+    }
+    int result = read_welcome(answer ? answer : "", key + half);
     free(answer);
     if (result != MPI_SUCCESS)
         channel_close();
@@ -197,7 +220,7 @@ int mpiexec_start(void)
     if (!find_mpiexec(path))
         return FAIL(MPI_ERR_SPAWN, "bin/mpiexec is not installed beside Weft's library; start this "
                                    "program with mpiexec -n 1");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+    if (descriptor_keep_pair(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), ends))
         return FAIL(MPI_ERR_SPAWN, "cannot make a socket for mpiexec: %m");
     int error = run_helper(path, ends[1]);
     close(ends[1]);

@@ -1,7 +1,6 @@
 #include "object/errhandler.h"
 
 #include "base/allocate.h"
-#include "object/anytime.h"
 #include "object/error.h"
 
 #include <stdlib.h>
@@ -10,7 +9,6 @@
 struct errhandler errors_are_fatal, errors_abort, errors_return;
 struct annotated null_file = {.object.kind = OBJECT_FILE, .errhandler = &errors_return};
 enum error_fallback error_fallback;
-atomic_bool thread_level_chosen;
 
 /* Guards every object's `errhandler` between reading and retaining it. */
 static struct lock handlers_lock;
@@ -40,7 +38,6 @@ int errhandler_create(enum object_kind serves, struct callback callback,
 {
     if (!callback.function)
         return FAIL(MPI_ERR_ARG, "the handler function is a null pointer");
-    anytime_call_begin();
     *errhandler = allocate(1, sizeof **errhandler);
     object_init(&(*errhandler)->object, OBJECT_ERRHANDLER, destroy_errhandler);
     (*errhandler)->serves = serves;

@@ -7,7 +7,6 @@
 #include "memory/segment.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,8 +39,7 @@ bool profile_open(void)
     own_ledger = segment.base;
     snprintf(own_ledger->program, LEDGER_NAME_BYTES, "%s", program_invocation_short_name);
     /* The answer says that mpiexec has the ledger, which from then on outlives this process. */
-    free(channel_ask("cmd=profile process=%d descriptor=%d inode=%" PRId64, segment.name.process,
-                     segment.name.descriptor, (int64_t)segment.name.inode));
+    free(channel_hand_over("cmd=profile\n", segment.name.descriptor));
     own_ledger->began = own_ledger->latest_return = clock_nanoseconds();
     idle_observer = see_idleness;
     return true;

@@ -6,9 +6,9 @@ import signal
 import subprocess
 import time
 import unittest
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from jobs import together
 from launching import BUILD, MPIEXEC, PATIENCE, SANITIZE, Case, mpiexec, run
 
 HERE = Path(__file__).parent
@@ -58,12 +58,6 @@ WRONG = [
 
 def pattern(text):
     return re.escape(text).replace(re.escape("..."), r"at stuck_job\.c:\d+")
-
-
-def together(*calls):
-    """They all sleep, so running them at once saves time and costs none."""
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(lambda call: call(), calls))
 
 
 class Deadlocks(Case):

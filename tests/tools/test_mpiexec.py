@@ -1,22 +1,16 @@
-"""mpiexec on one host: options, endings, streams and binding."""
+"""mpiexec on one host: options, jobs and endings."""
 
 import os
-import pty
-import random
 import resource
-import select
 import signal
 import subprocess
 import sys
 import unittest
 
+from jobs import shell
 from launching import BUILD, MPIEXEC, PATIENCE, RANK, Case, greetings, mpiexec, run
 
 PYTHON = (sys.executable, "-SE", "-c")
-
-
-def shell(ranks, text, *options, **keywords):
-    return mpiexec("-n", ranks, *options, "sh", "-c", text, **keywords)
 
 
 class Options(Case):
@@ -252,84 +246,15 @@ class Endings(Case):
         self.assertEqual(launcher.wait(PATIENCE), 143)
         self.assert_gone(ranks)
 
-    def test_what_ranks_leave_running_is_ended(self):
-        result = shell(2, "sleep 1000 & echo $!")
-        self.assertEqual(result.returncode, 0)
+    def test_what_a_failed_job_leaves_running_is_ended(self):
+        result = shell(2, "sleep 1000 & echo $!; exit 3")
+        self.assertEqual(result.returncode, 3)
         self.assert_gone(result.stdout.split())
 
     def test_time_limit_holds_even_if_nobody_reads(self):
         self.assert_fails(mpiexec("-n", 2, "--timeout", 0.1, RANK, "pause"), 124, "time limit")
         launcher, _ = self.start("--timeout", "0.5", "--kill-after", "0.1", "yes", "1")
         self.assertEqual(launcher.wait(PATIENCE), 124)
-
-
-class Streams(Case):
-    def test_input_reaches_rank_0_alone(self):
-        data = random.Random(1).randbytes(5_000_000)
-        result = mpiexec("-n", 3, "cat", input=data, text=False)
-        self.assertTrue(result.stdout == data)
-
-    def test_input_may_go_elsewhere(self):
-        text = 'echo "$WEFT_JOB_RANK $(cat)"'
-        self.assert_prints(shell(2, text, "--stdin", 1, input="x"), ["0 ", "1 x"])
-        self.assert_prints(shell(2, text, "--stdin", "none", input="x"), ["0 ", "1 "])
-
-    def test_lines_stay_whole(self):
-        writer = """if True:
-            import os, time
-            mark = os.environ["WEFT_JOB_RANK"].encode()
-            for length in [1, 10, 5000, 70000] * 20:
-                os.write(1, mark * length)
-                os.write(1, mark * length + b"\\n")
-            os.write(1, mark)
-            time.sleep(0.2)
-            os.write(1, mark + b"\\n")
-        """
-        lengths = [1, 10, 5000, 70000] * 20 + [1]
-        lines = [f"[{rank}] {str(rank) * 2 * length}" for rank in range(4) for length in lengths]
-        result = mpiexec("-n", 4, "--tag-output", *PYTHON, writer)
-        self.assertTrue(sorted(result.stdout.splitlines()) == sorted(lines))
-
-    def test_streams_stay_apart_and_last_lines_are_kept(self):
-        result = shell(2, "printf out; printf err >&2")
-        self.assertEqual((result.stdout, result.stderr), ("out\nout", "err\nerr"))
-
-    def test_a_prompt_is_shown_before_its_answer(self):
-        command = [MPIEXEC, "-n", "1", "sh", "-c", 'printf "name? "; read name; echo "hi $name"']
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as launcher:
-            self.assertEqual(launcher.stdout.read(6), b"name? ")
-            self.assertEqual(launcher.communicate(b"you\n", PATIENCE)[0], b"hi you\n")
-
-    def test_a_reader_may_leave(self):
-        self.assert_prints(run("sh", "-c", f"{MPIEXEC} -n 2 yes | head -n 1"), ["y"])
-
-    def test_lost_output_is_a_failure(self):
-        result = run("sh", "-c", f"{MPIEXEC} -n 1 echo text >/dev/full")
-        self.assert_fails(result, 1, "No space left")
-
-    def test_on_a_terminal_ranks_see_one_and_get_ctrl_c_once(self):
-        counter = """if True:
-            import os, signal
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            print("terminal", os.isatty(1))
-            first = signal.sigwaitinfo([signal.SIGINT])
-            print("from", first.si_pid, "then", signal.sigtimedwait([signal.SIGINT], 0.1))
-        """
-        launcher, terminal = pty.fork()
-        if launcher == 0:
-            os.execv(MPIEXEC, [MPIEXEC, "-n", "2", *PYTHON, counter])
-        self.addCleanup(os.close, terminal)
-
-        def read_until_twice(text):
-            seen = b""
-            while seen.count(text) < 2:
-                self.assertTrue(select.select([terminal], [], [], PATIENCE)[0], seen)
-                seen += os.read(terminal, 1000)
-
-        read_until_twice(b"terminal True\r\n")
-        os.write(terminal, b"\x03")
-        read_until_twice(b"from 0 then None\r\n")
-        self.assertEqual(os.waitpid(launcher, 0)[1], 0)
 
 
 if __name__ == "__main__":

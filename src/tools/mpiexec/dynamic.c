@@ -59,7 +59,7 @@ void dynamic_spawn(struct connection *connection, const char *request)
     size_t length = 0;
     char *words = wire_decode_text(wire_find(request, "programs"), &length);
     char *parent = wire_copy(request, "parent");
-    struct plan plan = {.input_rank = -1, .tag_output = server_plan()->tag_output};
+    struct plan plan = {.input_rank = INPUT_NONE, .streams = server_plan()->streams};
     if (read_plan(&plan, words, length) || world_start(&plan, parent)) {
         const char *reason = failure_take_explanation();
         char *digits = wire_encode(reason, strlen(reason));

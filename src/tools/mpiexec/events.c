@@ -2,26 +2,53 @@
 
 #include "base/report.h"
 
+#include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 enum { EVENTS_IN_A_TURN = 32 };
 
+static int descriptors[] = {-1, -1};
+
+void events_leave(enum event_set set)
+{
+    close(descriptors[set]);
+    descriptors[set] = -1;
+}
+
 int events_descriptor(enum event_set set)
 {
-    static int descriptors[] = {-1, -1};
     if (descriptors[set] < 0 && (descriptors[set] = epoll_create1(EPOLL_CLOEXEC)) < 0)
         report_fatal("mpiexec cannot wait for its ranks: %m");
     return descriptors[set];
 }
 
+static void control(struct watch *watch, int operation)
+{
+    struct epoll_event event = {watch->events, {.ptr = watch}};
+    if (watch->descriptor < 0 ||
+        (epoll_ctl(events_descriptor(watch->set), operation, watch->descriptor, &event) &&
+         errno != EPERM))
+        report_fatal("mpiexec cannot wait for its ranks: %m");
+}
+
 void watch_open(struct watch *watch, enum event_set set, int descriptor,
                 void (*ready)(struct watch *watch))
 {
-    *watch = (struct watch){descriptor, set, ready};
-    struct epoll_event event = {EPOLLIN, {.ptr = watch}};
-    if (descriptor < 0 || epoll_ctl(events_descriptor(set), EPOLL_CTL_ADD, descriptor, &event))
-        report_fatal("mpiexec cannot wait for its ranks: %m");
+    *watch = (struct watch){descriptor, set, ready, .events = EPOLLIN};
+    control(watch, EPOLL_CTL_ADD);
+}
+
+void watch_open_edges(struct watch *watch, enum event_set set, int descriptor, short event,
+                      void (*ready)(struct watch *watch))
+{
+    *watch = (struct watch){descriptor, set, ready, .events = (uint32_t)event | EPOLLET};
+    control(watch, EPOLL_CTL_ADD);
+}
+
+void watch_again(struct watch *watch)
+{
+    control(watch, EPOLL_CTL_MOD);
 }
 
 void watch_close(struct watch *watch)
@@ -34,13 +61,16 @@ void watch_close(struct watch *watch)
     watch->descriptor = -1;
 }
 
-void events_dispatch(enum event_set set)
+int events_dispatch(enum event_set set)
 {
     /* One at a time, because a watch may free another. */
     struct epoll_event event;
-    for (int i = 0; i < EVENTS_IN_A_TURN && epoll_wait(events_descriptor(set), &event, 1, 0) == 1;
-         i++) {
+    int count = 0;
+    for (; count < EVENTS_IN_A_TURN && epoll_wait(events_descriptor(set), &event, 1, 0) == 1;
+         count++) {
         struct watch *watch = event.data.ptr;
+        watch->has_hung_up = event.events & (EPOLLHUP | EPOLLERR);
         watch->ready(watch);
     }
+    return count;
 }

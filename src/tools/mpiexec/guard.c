@@ -1,69 +1,34 @@
 #include "tools/mpiexec/guard.h"
 
+#include "base/clock.h"
 #include "base/report.h"
 #include "tools/mpiexec/plan.h"
+#include "tools/mpiexec/process.h"
+#include "tools/mpiexec/witness.h"
 
-#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { WITNESS_AFTER = 50 * MILLISECOND };
+
 static sigset_t original_mask;
-
-/* Whether `process`, or any with P_ALL, is a child that has not been reaped. */
-static bool is_child(idtype_t kind, pid_t process)
-{
-    siginfo_t unused;
-    return waitid(kind, (id_t)process, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
-/* Not opendir(), since memory may have run out. */
-static int signal_each_child(int signal)
-{
-    int processes = is_child(P_ALL, 0) ? open("/proc", O_RDONLY | O_CLOEXEC) : -1;
-    if (processes < 0)
-        return 0;
-    int count = 0;
-    _Alignas(struct dirent64) char entries[4096];
-    for (ssize_t length; (length = getdents64(processes, entries, sizeof entries)) > 0;) {
-        for (ssize_t at = 0; at < length;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-            count += process > 0 && is_child(P_PID, process) && kill(process, signal) == 0;
-            at += entry->d_reclen;
-        }
-    }
-    close(processes);
-    return count;
-}
-
-void signal_children(int signal)
-{
-    signal_each_child(signal);
-}
-
-void kill_descendants(void)
-{
-    /* The children of each that dies are adopted, and go in the next round. */
-    for (int count; (count = signal_each_child(SIGKILL));)
-        while (count--)
-            wait(NULL);
-}
 
 static _Noreturn void exit_with_descendants(int status)
 {
-    kill_descendants();
+    process_kill_descendants();
     _exit(status);
 }
 
 static _Noreturn void exit_like_supervisor(int status, bool interrupted)
 {
+    witness_stop();
     if (WIFSIGNALED(status)) {
-        kill_descendants();
+        process_kill_descendants();
         report_warning("mpiexec was killed by signal %d (%s); its ranks are ended",
                        WTERMSIG(status), strsignal(WTERMSIG(status)));
         _exit(EXIT_BY_SIGNAL + WTERMSIG(status));
@@ -81,28 +46,39 @@ static _Noreturn void exit_like_supervisor(int status, bool interrupted)
 
 static _Noreturn void guard(pid_t supervisor, int notices, const sigset_t *signals)
 {
+    const struct timespec *patience = &(struct timespec){.tv_nsec = WITNESS_AFTER};
+    witness_stand_in(supervisor);
     for (bool interrupted = false;;) {
         siginfo_t information;
-        int signal = sigwaitinfo(signals, &information);
+        int signal = sigtimedwait(signals, &information, patience);
+        if (signal < 0 && errno == EAGAIN) {
+            witness_start();
+            patience = NULL;
+        }
         int status = 0;
         /* As process 1 of a container, this one inherits orphans too. */
-        for (pid_t child; signal == SIGCHLD && (child = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (pid_t child; signal == SIGCHLD && (child = waitpid(-1, &status, WNOHANG)) > 0;) {
             if (child == supervisor)
                 exit_like_supervisor(status, interrupted);
-        if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE)
+            witness_see_end(child);
+        }
+        if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE || signal == SIGXFSZ)
             continue;
-        struct notice notice = {(uint8_t)signal, information.si_code == SI_KERNEL &&
-                                                     signal != SIGHUP && signal != SIGALRM};
-        interrupted |= signal == SIGINT && notice.from_terminal;
-        if (write(notices, &notice, sizeof notice) > 0 && signal == SIGTSTP)
+        bool from_terminal = information.si_code == SI_KERNEL &&
+                             (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP);
+        struct notice notice = {(uint8_t)signal, witness_saw(&information) || from_terminal,
+                                from_terminal};
+        interrupted |= signal == SIGINT && from_terminal;
+        if (write(notices, &notice, sizeof notice) > 0 && signal == SIGTSTP &&
+            !(process_pending_signals(getpid()) & signal_bit(SIGCONT)))
             raise(SIGSTOP);
     }
 }
 
 static void block_signals(sigset_t *signals)
 {
-    static const int TAKEN[] = {SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-                                SIGALRM, SIGTSTP, SIGCONT, SIGCHLD, SIGPIPE};
+    static const int TAKEN[] = {SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP,
+                                SIGCONT, SIGCHLD, SIGPIPE, SIGURG,  SIGXCPU, SIGXFSZ};
     sigemptyset(signals);
     for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
         sigaddset(signals, TAKEN[i]);
@@ -111,7 +87,8 @@ static void block_signals(sigset_t *signals)
         sigaddset(signals, SIGHUP);
     sigprocmask(SIG_BLOCK, signals, &original_mask);
     for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
-        signal(TAKEN[i], SIG_DFL);
+        if (TAKEN[i] != SIGXFSZ)
+            signal(TAKEN[i], SIG_DFL);
 }
 
 void guard_restore_signals(void)

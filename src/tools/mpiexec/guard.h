@@ -7,7 +7,8 @@
 /* What the guard sends for each signal that it gets. */
 struct notice {
     uint8_t signal;
-    bool from_terminal; /* then the ranks have had it too */
+    bool to_group; /* then all in mpiexec's process group have had it */
+    bool from_terminal;
 };
 
 /* Returns in the supervisor, which reads notices from the descriptor until the guard dies. */
@@ -15,9 +16,3 @@ int guard_start(void);
 
 /* Gives a new rank the signal mask that mpiexec started with. */
 void guard_restore_signals(void);
-
-/* Sends a signal to each child of this process, adopted orphans too. */
-void signal_children(int signal);
-
-/* Kills and reaps every descendant. */
-void kill_descendants(void);

@@ -45,7 +45,7 @@ static bool ask(const char *name)
     wire_send(socket, REQUEST, strlen(REQUEST));
     char text[BUFSIZ];
     ssize_t count = 0;
-    while ((count = read(socket, text, sizeof text)) > 0)
+    while ((count = TEMP_FAILURE_RETRY(read(socket, text, sizeof text))) > 0)
         fwrite(text, 1, (size_t)count, stdout);
     if (count < 0 && errno == EAGAIN)
         puts("an mpiexec does not answer; it may be stopped");

@@ -1,10 +1,14 @@
 #include "tools/mpiexec/output.h"
 
-#include "base/clock.h"
+#include "base/report.h"
+#include "tools/mpiexec/burst.h"
+#include "tools/mpiexec/lines.h"
+#include "tools/mpiexec/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -13,118 +17,132 @@
 #include <unistd.h>
 
 enum {
-    READ_BYTES = 64 << 10,
-    QUEUE_LIMIT = 256 << 10, /* past it, ranks wait for the reader */
-    HELD_LIMIT = 4 << 20,    /* past it, a stream waits neither for its line's end nor for others */
-    DRAIN_READS = 64,        /* more than a pipe holds, but a stray writer cannot keep us here */
-    SHOW_UNFINISHED_AFTER = 100 * MILLISECOND,
-    INTERRUPT_AFTER = 2000 * MILLISECOND,
+    READ_BYTES = 64 << 10,     /* the largest page */
+    BACKLOG_LIMIT = 256 << 10, /* past it, ranks wait for the reader */
+    WIDE_PIPE_BYTES = 256 << 10,
+    BATCH_PACKETS = 2 * WIDE_PIPE_BYTES / PIPE_BUF,
+    DRAIN_READS = 256, /* more than the pipes hold, but a busy writer cannot keep a drain going */
+    BETWEEN_LOOKS = 200 * MILLISECOND,
 };
 
-struct sink {
-    int descriptor;
-    bool never_blocks, is_terminal, broken;
-    struct buffer queue;
-    const struct stream *unfinished; /* whose line lacks its end */
-};
-
-static struct sink sinks[2];
-static struct sink *error_sink;
-static struct list holding;
-static bool failed;
+struct list open_streams;
+int open_stream_count;
+static bool failed, is_draining;
 
 void output_open(void)
 {
-    struct stat files[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        fstat(i + 1, &files[i]);
-        sinks[i] = (struct sink){.descriptor = i + 1,
-                                 .never_blocks = S_ISREG(files[i].st_mode),
-                                 .is_terminal = isatty(i + 1)};
-    }
-    bool same = files[0].st_dev == files[1].st_dev && files[0].st_ino == files[1].st_ino;
-    error_sink = same ? &sinks[0] : &sinks[1];
+    sink_standard(STDOUT_FILENO);
+    free(pattern_text("", NULL)); /* starts the clock of time stamps */
 }
 
-static void end_line(struct sink *sink)
+bool stream_narrow(struct stream *stream)
 {
-    if (sink->unfinished)
-        buffer_append(&sink->queue, "\n", 1);
-    sink->unfinished = NULL;
+    return stream->is_narrow = fcntl(stream->watch.descriptor, F_SETPIPE_SZ, 1) > 0;
 }
 
-/* Moves the first `count` held bytes to the sink. */
-static void release(struct stream *stream, size_t count)
+bool stream_widen(struct stream *stream)
 {
-    struct sink *sink = stream->sink;
-    if (!count)
-        return;
-    if (sink->unfinished != stream)
-        end_line(sink);
-    const char *end = buffer_bytes(&stream->held) + count;
-    for (const char *text = buffer_bytes(&stream->held), *stop; text < end; text = stop) {
-        const char *newline = *stream->tag ? memchr(text, '\n', (size_t)(end - text)) : NULL;
-        stop = newline ? newline + 1 : end;
-        if (!sink->unfinished)
-            buffer_append(&sink->queue, stream->tag, strlen(stream->tag));
-        buffer_append(&sink->queue, text, (size_t)(stop - text));
-        sink->unfinished = stop[-1] == '\n' ? NULL : stream;
-    }
-    buffer_consume(&stream->held, count);
-    stream->held_since = clock_nanoseconds();
-    if (!stream->held.length)
-        list_remove(&holding, &stream->holding);
+    stream->is_narrow = fcntl(stream->watch.descriptor, F_SETPIPE_SZ, WIDE_PIPE_BYTES) < 0;
+    return !stream->is_narrow;
 }
 
-static void release_what_is_due(struct stream *stream)
+void stream_close(struct stream *stream)
 {
-    size_t length = stream->held.length;
-    const struct stream *other = stream->sink->unfinished;
-    int64_t age = clock_nanoseconds() - stream->held_since;
-    bool blocked = other && other->writer != stream->writer &&
-                   (other->watch.descriptor >= 0 || other->held.length);
-    if (!length || (blocked && age < INTERRUPT_AFTER && length < HELD_LIMIT))
-        return;
-    const char *text = buffer_bytes(&stream->held);
-    const char *newline = memrchr(text, '\n', length);
-    if (newline)
-        release(stream, (size_t)(newline + 1 - text));
-    else if (other == stream || age >= SHOW_UNFINISHED_AFTER || length >= HELD_LIMIT)
-        release(stream, length);
-}
-
-/* False if there is nothing more for now. */
-static bool take_in(struct stream *stream)
-{
-    static char bytes[READ_BYTES];
     if (stream->watch.descriptor < 0)
-        return false;
+        return;
+    list_remove(&open_streams, &stream->link);
+    open_stream_count--;
+    watch_close(&stream->watch);
+    lines_flush(stream);
+    stream->sources[0].is_closed = stream->sources[1].is_closed = true;
+    if (stream == burst_stream())
+        burst_try_to_end();
+}
+
+static bool has_reader(const struct stream *stream)
+{
+    for (size_t i = 0; i < COUNT_OF(stream->sources); i++)
+        if (stream->sources[i].sink && !sink_is_broken(stream->sources[i].sink))
+            return true;
+    return false;
+}
+
+/* A timer's signal can interrupt a write that waits, and stdio then drops the text. So for a
+ * program with a timer, the order of writes matters less than that they seldom wait. */
+static void look_for_timer(struct stream *stream)
+{
+    uint64_t timers = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF);
+    if (!stream->program || !is_due(&stream->look_at))
+        return;
+    stream->look_at = clock_nanoseconds() + BETWEEN_LOOKS;
+    if (process_caught_signals(stream->program) & timers)
+        stream_widen(stream);
+}
+
+/* Returns what the last read() did. The reads come first, so that they outrun the writer. */
+static ssize_t take_packets(struct stream *stream, int most, bool ends_burst)
+{
+    static char bytes[2 * WIDE_PIPE_BYTES + READ_BYTES];
+    size_t lengths[BATCH_PACKETS];
+    int count = 0;
+    ssize_t length = 0;
+    for (size_t used = 0; count < most && used + READ_BYTES <= sizeof bytes; used += length) {
+        length = TEMP_FAILURE_RETRY(read(stream->watch.descriptor, bytes + used, READ_BYTES));
+        if (length <= 0)
+            break;
+        lengths[count++] = (size_t)length;
+    }
+    int error = errno;
+    if (ends_burst)
+        burst_try_to_end();
+    const char *packet = bytes;
+    for (int i = 0; i < count; packet += lengths[i++])
+        if (burst_strip_plug(packet, lengths[i]))
+            lines_put(stream, packet, burst_strip_plug(packet, lengths[i]));
+    errno = error;
+    return length;
+}
+
+/* From a narrow pipe it takes one packet: the next one's own edge gives it its place. */
+static void take_in(struct stream *stream, bool ends_burst)
+{
+    struct watch *watch = &stream->watch;
+    bool was_narrow = stream->is_narrow;
+    int present = INT_MAX;
+    if (was_narrow && !watch->has_hung_up)
+        ioctl(watch->descriptor, FIONREAD, &present); /* a program may widen its pipe */
+    if (!present)
+        return;
     /* With no reader left, closing gives the rank SIGPIPE, as it would get with no launcher. */
-    ssize_t count = stream->sink->broken ? 0 : read(stream->watch.descriptor, bytes, sizeof bytes);
+    ssize_t count =
+        has_reader(stream) ? take_packets(stream, was_narrow ? 1 : BATCH_PACKETS, ends_burst) : 0;
     if (count > 0) {
-        if (!stream->held.length) {
-            list_append(&holding, &stream->holding);
-            stream->held_since = clock_nanoseconds();
-        }
-        buffer_append(&stream->held, bytes, (size_t)count);
+        if (count < present)
+            watch_again(watch);
+        if (was_narrow)
+            look_for_timer(stream);
+        if (stream->is_narrow && !is_draining)
+            burst_count(stream);
     } else if (count == 0 || errno != EAGAIN) {
         if (count < 0 && errno != EIO) { /* which is how a terminal ends */
-            output_note("cannot read a rank's output: %m");
+            char *text = text_format("mpiexec: cannot read a rank's output: %m");
+            sink_put_line(sink_standard(STDERR_FILENO), text);
+            free(text);
             failed = true;
         }
-        watch_close(&stream->watch);
+        stream_close(stream);
     }
-    release_what_is_due(stream);
-    return count > 0;
 }
 
 static void stream_ready(struct watch *watch)
 {
-    take_in(CONTAINER_OF(watch, struct stream, watch));
+    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
+    if (!stream->is_plugged)
+        take_in(stream, false);
 }
 
-/* A program that writes to a terminal shows each line at once, so it gets one of its own. */
-static bool open_terminal(int model, int ends[static 2])
+/* A program may show more on a terminal, so it gets one of its own. */
+static bool open_terminal(int ends[static 2])
 {
     enum { FLAGS = O_RDWR | O_NOCTTY | O_CLOEXEC };
     if ((ends[0] = posix_openpt(FLAGS)) < 0)
@@ -139,37 +157,112 @@ static bool open_terminal(int model, int ends[static 2])
         tcsetattr(ends[1], TCSANOW, &modes);
     }
     struct winsize size;
-    if (ioctl(model, TIOCGWINSZ, &size) == 0)
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
         ioctl(ends[1], TIOCSWINSZ, &size);
     return true;
 }
 
-int stream_open(struct stream *stream, int target, const void *writer, const char *tag)
+static int open_stream(struct stream *stream, bool as_terminal)
 {
-    *stream = (struct stream){.watch.descriptor = -1,
-                              .sink = target == STDERR_FILENO ? error_sink : &sinks[0],
-                              .writer = writer};
-    snprintf(stream->tag, sizeof stream->tag, "%s", tag);
     int ends[2];
-    bool wants_terminal = target == STDOUT_FILENO && stream->sink->is_terminal;
-    if (!(wants_terminal && open_terminal(target, ends)) && pipe2(ends, O_CLOEXEC))
+    bool is_pipe = !as_terminal || !open_terminal(ends);
+    if (is_pipe && pipe2(ends, O_CLOEXEC))
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    watch_open(&stream->watch, EVENTS_OUTPUT, ends[0], stream_ready);
+    watch_open_edges(&stream->watch, EVENTS_OUTPUT, ends[0], POLLIN, stream_ready);
+    if (is_pipe && fcntl(ends[1], F_SETFL, O_DIRECT) == 0)
+        stream_narrow(stream);
+    list_append(&open_streams, &stream->link);
+    open_stream_count++;
     return ends[1];
 }
 
-void stream_drain(struct stream *stream)
+bool streams_open(struct stream streams[static 2], const struct stream_options *options,
+                  bool is_alone, int ends[static 2])
 {
-    for (int i = 0; i < DRAIN_READS && take_in(stream); i++)
-        continue;
+    for (int i = 0; i < 2; i++) {
+        struct stream *stream = &streams[i];
+        int target = options->merge ? STDOUT_FILENO : i + 1;
+        bool has_file = options->files[target - 1];
+        stream->sources[0] = stream->sources[1] = (struct source){
+            .origin = &stream->origin, .prefix = options->prefix, .has_no_order = true};
+        if (!has_file || options->copy)
+            stream->sources[0].sink = sink_standard(target);
+        /* A terminal keeps the order itself, and a debugger or an interpreter needs it. */
+        bool is_terminal = (i == 0 || is_alone) && isatty(target);
+        ends[i] = is_terminal && !options->prefix && !has_file
+                      ? fcntl(target, F_DUPFD_CLOEXEC, 0)
+                      : open_stream(stream, i == 0 && is_terminal && !has_file);
+        if (ends[i] < 0)
+            return false;
+    }
+    return true;
 }
 
-void stream_close(struct stream *stream)
+int streams_add_files(struct stream streams[static 2], const struct stream_options *options)
 {
-    stream_drain(stream);
-    watch_close(&stream->watch);
-    release(stream, stream->held.length);
+    int error = 0;
+    for (int i = 0; i < 2 && !error; i++) {
+        int index = options->merge ? 0 : i;
+        if (!options->files[index])
+            continue;
+        char *path = pattern_text(options->files[index], &streams[index].origin);
+        if (!(streams[i].sources[1].sink = sink_of_file(path)))
+            error = FAIL(1, "cannot write output to \"%.200s\": %m", path);
+        free(path);
+    }
+    return error;
+}
+
+void streams_see_program(struct stream streams[static 2], pid_t program, enum printing printing,
+                         uint64_t inode)
+{
+    struct stat pipe;
+    output_drain();
+    /* Or else a filter stands between. */
+    bool is_own = fstat(streams->watch.descriptor, &pipe) == 0 && pipe.st_ino == inode;
+    for (int i = 0; i < 2; i++) {
+        struct stream *stream = &streams[i];
+        stream->printing = stream->sources->prefix ? PRINTS_BLOCKS
+                           : i == 1                ? PRINTS_PIECES
+                           : is_own                ? printing
+                                                   : PRINTS_BLOCKS;
+        stream->sources[0].has_no_order = stream->sources[1].has_no_order =
+            stream->printing == PRINTS_BLOCKS;
+        if (stream->printing != PRINTS_BLOCKS)
+            lines_flush(stream);
+        stream->program = program;
+    }
+}
+
+void output_drain(void)
+{
+    is_draining = true;
+    for (int left = DRAIN_READS; left && burst_stream(); left--)
+        take_in(burst_stream(), true);
+    for (int left = DRAIN_READS + 3 * open_stream_count, count = 1; left > 0 && count;
+         left -= count)
+        count = events_dispatch(EVENTS_OUTPUT);
+    is_draining = false;
+}
+
+static bool has_room(void)
+{
+    return sinks_backlog() < BACKLOG_LIMIT;
+}
+
+int64_t output_advance(void)
+{
+    if (clock_nanoseconds() >= burst_end_time() && has_room())
+        take_in(burst_stream(), true);
+    int64_t until = sinks_advance();
+    return has_room() ? smaller(until, burst_end_time()) : until;
+}
+
+void output_line(const char *text)
+{
+    output_drain();
+    sink_put_line(sink_standard(STDERR_FILENO), text);
 }
 
 void output_note(const char *format, ...)
@@ -179,62 +272,16 @@ void output_note(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text + strlen(text), sizeof text - strlen(text), format, arguments);
     va_end(arguments);
-    end_line(error_sink);
-    buffer_append(&error_sink->queue, text, strlen(text));
-    buffer_append(&error_sink->queue, "\n", 1);
-}
-
-/* The descriptor is shared with other processes, so it cannot be made nonblocking. A pipe that
- * polls as writable takes PIPE_BUF bytes at once. */
-static void write_queue(struct sink *sink)
-{
-    struct buffer *queue = &sink->queue;
-    while (queue->length && !sink->broken &&
-           (sink->never_blocks || poll(&(struct pollfd){sink->descriptor, POLLOUT, 0}, 1, 0) > 0)) {
-        size_t count = sink->never_blocks || queue->length < PIPE_BUF ? queue->length : PIPE_BUF;
-        /* Stop at a line's end, in case another writer shares the reader. */
-        const char *newline = memrchr(buffer_bytes(queue), '\n', count);
-        if (newline)
-            count = (size_t)(newline + 1 - buffer_bytes(queue));
-        ssize_t written = write(sink->descriptor, buffer_bytes(queue), count);
-        if (written >= 0) {
-            buffer_consume(queue, (size_t)written);
-        } else if (errno != EAGAIN && errno != EINTR) {
-            sink->broken = true;
-            failed |= errno != EPIPE;
-            if (errno != EPIPE)
-                output_note("cannot write the job's output: %s", strerror(errno));
-        }
-    }
-    if (sink->broken)
-        buffer_consume(queue, queue->length);
-}
-
-int64_t output_advance(void)
-{
-    for (struct link *link = holding.first, *next; link; link = next) {
-        next = link->next;
-        release_what_is_due(CONTAINER_OF(link, struct stream, holding));
-    }
-    write_queue(&sinks[0]);
-    write_queue(&sinks[1]);
-    return holding.first ? clock_nanoseconds() + SHOW_UNFINISHED_AFTER / 4 : NEVER;
+    output_line(text);
 }
 
 void output_fill_polls(struct pollfd polls[static OUTPUT_POLLS])
 {
-    for (int i = 0; i < 2; i++)
-        polls[i] = (struct pollfd){sinks[i].queue.length ? sinks[i].descriptor : -1, POLLOUT, 0};
-    bool has_room = sinks[0].queue.length + sinks[1].queue.length < QUEUE_LIMIT;
-    polls[2] = (struct pollfd){has_room ? events_descriptor(EVENTS_OUTPUT) : -1, POLLIN, 0};
-}
-
-bool output_is_written(void)
-{
-    return !sinks[0].queue.length && !sinks[1].queue.length;
+    sinks_fill_polls(polls);
+    polls[2] = (struct pollfd){has_room() ? events_descriptor(EVENTS_OUTPUT) : -1, POLLIN, 0};
 }
 
 bool output_failed(void)
 {
-    return failed;
+    return failed || sinks_failed();
 }

@@ -2,13 +2,12 @@
 
 #include "base/clock.h"
 #include "base/report.h"
-#include "job/wire.h"
-#include "memory/segment.h"
 #include "tools/mpiexec/profile_sums.h"
 #include "tools/mpiexec/supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { CALLS_SHOWN = 5 };
@@ -51,12 +50,20 @@ int profile_check_path(const char *path)
     return error;
 }
 
+static const struct ledger *map_ledger(int descriptor)
+{
+    if (descriptor < 0) {
+        errno = EMFILE; /* the one reason for which the kernel drops it */
+        return NULL;
+    }
+    void *ledger = mmap(NULL, sizeof(struct ledger), PROT_READ, MAP_SHARED, descriptor, 0);
+    return ledger == MAP_FAILED ? NULL : ledger;
+}
+
 void profile_take_ledger(struct connection *connection, const char *request)
 {
-    struct segment_name name = {(int32_t)wire_number(request, "process", 0),
-                                (int32_t)wire_number(request, "descriptor", -1),
-                                (uint64_t)wire_number(request, "inode", 0)};
-    const struct ledger *ledger = segment_attach(&name, 0, sizeof *ledger);
+    (void)request;
+    const struct ledger *ledger = map_ledger(connection->passed);
     if (ledger) {
         runs = reallocate(runs, (size_t)run_count + 1, sizeof *runs);
         runs[run_count++] = (struct profiled_run){connection->rank, ledger, 0};
@@ -65,6 +72,8 @@ void profile_take_ledger(struct connection *connection, const char *request)
         output_note("the profile will lack %s, whose memory cannot be mapped: %s",
                     connection->rank->name, strerror(errno));
     }
+    close(connection->passed);
+    connection->passed = -1;
     server_answer(connection, "cmd=profile");
 }
 

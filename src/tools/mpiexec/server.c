@@ -4,11 +4,13 @@
 #include "job/cores.h"
 #include "job/local_socket.h"
 #include "job/wire.h"
+#include "tools/mpiexec/admission.h"
 #include "tools/mpiexec/dynamic.h"
 #include "tools/mpiexec/inquiry.h"
 #include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/supervisor.h"
 #include "tools/mpiexec/totals.h"
+#include "tools/mpiexec/verdict.h"
 #include "tools/mpiexec/waiters.h"
 
 #include <errno.h>
@@ -17,13 +19,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-enum { READ_BYTES = 4096 };
+enum { READ_BYTES = 4096, MOST_STRANGERS = 64 };
 
 static const struct plan *options;
 static struct watch listener;
 static char listener_name[LOCAL_SOCKET_NAME_BYTES];
 static int usable_cores;
+static struct list strangers;
+static int stranger_count;
 
 const char *server_name(void)
 {
@@ -68,7 +73,7 @@ static struct rank *rank_in(struct world *world, const char *request)
     return number >= 0 && number < world->size ? &world->ranks[number] : NULL;
 }
 
-static void welcome(struct connection *connection)
+static void welcome(struct connection *connection, const char *key)
 {
     const struct rank *rank = connection->rank;
     const struct world *world = rank->world;
@@ -78,20 +83,35 @@ static void welcome(struct connection *connection)
         options->universe_size ? options->universe_size : larger(world->company + 1, usable_cores);
     server_answer(connection,
                   "cmd=welcome id=%" PRId64 " rank=%d size=%d appnum=%d universe=%" PRId64
-                  " running=%d cores=%d counters=%d profile=%d secret=%s parent=%s",
+                  " running=%d cores=%d counters=%d profile=%d secret=%s key=%s parent=%s",
                   (int64_t)(world->id + (uint64_t)rank->round), rank->number, world->size,
                   rank->appnum, universe, running_count, usable_cores, options->counters,
-                  options->profile_path != NULL, secret,
+                  options->profile_path != NULL, secret, key,
                   world->parent_port && rank->round == 1 ? world->parent_port : "");
     free(secret);
 }
 
+static void forget_stranger(struct connection *connection)
+{
+    if (!connection->is_stranger)
+        return;
+    list_remove(&strangers, &connection->among_strangers);
+    stranger_count--;
+    connection->is_stranger = false;
+}
+
 static void join(struct connection *connection, const char *request)
 {
+    const char *key = admission_answer(request);
+    if (!key && connection->is_stranger) {
+        shutdown(connection->watch.descriptor, SHUT_RDWR);
+        return;
+    }
+    forget_stranger(connection);
     int64_t number = wire_number(request, "world", -1);
     struct rank *rank =
         number >= 0 && number < world_count ? rank_in(worlds[number], request) : NULL;
-    if (!rank) {
+    if (!rank || !key) {
         server_answer(connection, "cmd=refused");
         return;
     }
@@ -107,7 +127,10 @@ static void join(struct connection *connection, const char *request)
     rank->connection = connection;
     rank->round++;
     rank->stage = STAGE_JOINED;
-    welcome(connection);
+    streams_see_program(rank->streams, connection->process,
+                        (enum printing)wire_number(request, "printing", 0),
+                        (uint64_t)wire_number(request, "output", 0));
+    welcome(connection, key);
 }
 
 static void stop_waiting(struct connection *connection)
@@ -127,7 +150,7 @@ static void answer_fetchers(struct rank *rank)
             server_answer(asker, "cmd=address address=%s", rank->addresses.items[round - 1]);
             stop_waiting(asker);
         } else if (!rank->process && rank->round < round) {
-            supervisor_see_entry(rank->world, round);
+            verdict_see_entry(rank->world, round);
         } else if (!rank->process && rank->stage != STAGE_IN_WORLD) {
             server_answer(asker, "cmd=no_address");
             stop_waiting(asker);
@@ -165,7 +188,7 @@ static void enter_world(struct connection *connection, const char *request)
 {
     (void)request;
     connection->rank->stage = STAGE_IN_WORLD;
-    supervisor_see_entry(connection->rank->world, connection->rank->round);
+    verdict_see_entry(connection->rank->world, connection->rank->round);
 }
 
 static void leave(struct connection *connection, const char *request)
@@ -174,15 +197,10 @@ static void leave(struct connection *connection, const char *request)
     connection->rank->stage = STAGE_LEFT;
 }
 
-static void abort_job(struct connection *connection, const char *request)
-{
-    supervisor_see_abort(connection->rank, (int)(wire_number(request, "exitcode", 1) & 0xff));
-}
-
 static void see_exit(struct connection *connection, const char *request)
 {
     (void)request;
-    supervisor_see_hangup(connection->rank);
+    verdict_see_hangup(connection->rank);
 }
 
 static void count(struct connection *connection, const char *request)
@@ -191,22 +209,23 @@ static void count(struct connection *connection, const char *request)
     totals_add(request);
 }
 
-/* What a connection may ask once it has sent "cmd=join world= rank=". */
+/* What a connection may ask once it has sent "cmd=join world= rank= key= printing= output=". */
 static const struct {
     const char *name;
     void (*handle)(struct connection *connection, const char *request);
 } REQUESTS[] = {
-    {"publish", publish},         /* address= */
-    {"fetch", fetch},             /* rank=; answered once that rank has published */
-    {"enter_world", enter_world}, /* MPI_Init */
-    {"leave", leave},             /* MPI_Finalize */
-    {"abort", abort_job},         /* exitcode= */
-    {"counter", count},           /* name= value= */
-    {"exit", see_exit},           /* from an adopted process, which then waits for mpiexec's end */
+    {"publish", publish},          /* address= */
+    {"fetch", fetch},              /* rank=; answered once that rank has published */
+    {"enter_world", enter_world},  /* MPI_Init */
+    {"leave", leave},              /* MPI_Finalize */
+    {"abort", verdict_take_abort}, /* exitcode= */
+    {"lost", verdict_take_loss},   /* text= */
+    {"counter", count},            /* name= value= */
+    {"exit", see_exit},            /* from an adopted process, which then waits for mpiexec's end */
     {"account", waiters_take_account}, /* see job/stall.h */
     {"still", waiters_take_stillness},
     {"spawn", dynamic_spawn},                   /* parent= programs= */
-    {"profile", profile_take_ledger},           /* process= descriptor= inode= */
+    {"profile", profile_take_ledger},           /* with the descriptor */
     {"publish_name", dynamic_publish_name},     /* service= port= */
     {"unpublish_name", dynamic_unpublish_name}, /* service= */
     {"lookup_name", dynamic_lookup_name},       /* service= */
@@ -214,7 +233,7 @@ static const struct {
 
 static void handle(struct connection *connection, const char *request)
 {
-    if (!connection->rank && wire_equals(request, "cmd", "report")) {
+    if (!connection->rank && !connection->is_stranger && wire_equals(request, "cmd", "report")) {
         inquiry_answer(connection);
         return;
     }
@@ -233,9 +252,12 @@ static void hang_up(struct connection *connection)
     profile_see_hangup(connection);
     if (connection->rank) {
         connection->rank->connection = NULL;
-        supervisor_see_hangup(connection->rank);
+        verdict_see_hangup(connection->rank);
     }
     waiters_forget(connection);
+    forget_stranger(connection);
+    if (connection->passed >= 0)
+        close(connection->passed);
     watch_close(&connection->watch);
     free(connection->input.memory);
     free(connection);
@@ -246,12 +268,18 @@ static bool take_in(struct connection *connection)
 {
     char bytes[READ_BYTES];
     struct buffer *input = &connection->input;
-    ssize_t count = recv(connection->watch.descriptor, bytes, sizeof bytes, MSG_DONTWAIT);
+    int passed = -1;
+    ssize_t count =
+        local_socket_receive(connection->watch.descriptor, bytes, sizeof bytes, &passed);
+    if (passed >= 0 && connection->rank && connection->passed < 0)
+        connection->passed = passed;
+    else if (passed >= 0)
+        close(passed);
     if (count < 0 && errno == EAGAIN)
         return false;
     if (count < 0)
         check_hangup();
-    if (count <= 0 || input->length > WIRE_LINE_LIMIT) {
+    if (count <= 0 || input->length > (connection->rank ? WIRE_LINE_LIMIT : READ_BYTES)) {
         hang_up(connection);
         return false;
     }
@@ -281,6 +309,7 @@ static struct connection *add_connection(int socket, pid_t process)
 {
     struct connection *connection = allocate(1, sizeof *connection);
     connection->process = process;
+    connection->passed = -1;
     watch_open(&connection->watch, EVENTS_CONTROL, socket, connection_ready);
     return connection;
 }
@@ -300,13 +329,30 @@ void server_adopt(int socket)
     rank_set_process(rank, other.pid);
 }
 
+/* Other users must not use up mpiexec's descriptors. A rank that is dropped calls again. */
+static void drop_oldest_stranger(void)
+{
+    struct connection *oldest = CONTAINER_OF(strangers.first, struct connection, among_strangers);
+    int before = stranger_count;
+    take_in(oldest);
+    if (stranger_count == before)
+        hang_up(oldest);
+}
+
 static void listener_ready(struct watch *watch)
 {
-    pid_t process = 0;
-    int socket = local_socket_accept(watch->descriptor, &process);
+    struct ucred other;
+    int socket = local_socket_accept_any(watch->descriptor, &other);
     if (socket >= 0) {
-        add_connection(socket, process);
-    } else if (errno != EAGAIN && errno != EACCES && errno != ECONNABORTED) {
+        struct connection *connection = add_connection(socket, other.pid);
+        connection->is_stranger = other.uid != geteuid();
+        if (connection->is_stranger)
+            list_append(&strangers, &connection->among_strangers);
+        if ((stranger_count += connection->is_stranger) > MOST_STRANGERS)
+            drop_oldest_stranger();
+    } else if (errno == EMFILE && stranger_count) {
+        drop_oldest_stranger();
+    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         output_note("cannot hear from a rank: %s", strerror(errno));
         watch_close(watch);
         supervisor_end_job(1);

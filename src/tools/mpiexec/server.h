@@ -7,8 +7,11 @@
 
 struct connection {
     struct watch watch;
-    pid_t process;
+    pid_t process;     /* as mpiexec's namespace numbers it */
     struct rank *rank; /* NULL until it has joined */
+    bool is_stranger;  /* another user's, which has yet to show the key */
+    struct link among_strangers;
+    int passed; /* a descriptor that came with a request, or -1 */
     struct buffer input;
     struct rank *awaited; /* whose address it waits for */
     struct link fetching;

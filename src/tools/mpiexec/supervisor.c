@@ -4,12 +4,12 @@
 #include "base/report.h"
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/picture.h"
+#include "tools/mpiexec/process.h"
+#include "tools/mpiexec/verdict.h"
 #include "tools/mpiexec/waiters.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,85 +17,77 @@
 enum {
     /* After a failure the others run on for a moment: one of them may be about to print why. */
     LINGER = 300 * MILLISECOND,
-    /* From a program's hanging up until its rank's exit status is given up on. */
-    STATUS_WAIT = 500 * MILLISECOND,
     SECOND_INTERRUPT = 2000 * MILLISECOND,
+    GRACE_SECONDS = 3,     /* from mpiexec's own SIGTERM to its SIGKILL */
+    STRAGGLER_SECONDS = 5, /* for what a successful job leaves running */
     NO_STATUS = -1,
 };
+
+static const int ENDING_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
 static struct {
     const struct plan *plan;
     struct watch notices, children;
     int status;
-    bool ending;       /* the cause has been told, and later endings are only its effects */
-    int signal;        /* the latest that asked for the job's end */
-    bool has_children; /* ranks, or processes that they left behind */
-    struct rank *vanished;
-    int64_t timeout_at, vanished_until, terminate_at, kill_at, interrupted_at;
+    bool is_doomed, is_ending, has_killed;
+    struct notice asked; /* the latest that asked for the job's end */
+    bool has_children;   /* ranks, or processes that they left behind */
+    int64_t timeout_at, terminate_at, kill_at, interrupted_at;
+    pid_t *told; /* stragglers that have been asked to end */
+    size_t told_count;
 } state;
 
-static void keep_status(int status)
+static int64_t grace(void)
+{
+    return state.plan->kill_after < 0 ? GRACE_SECONDS * (int64_t)SECOND : state.plan->kill_after;
+}
+
+void supervisor_keep_status(int status)
 {
     if (state.status == NO_STATUS)
         state.status = status;
 }
 
+bool supervisor_has_status(void)
+{
+    return state.status != NO_STATUS;
+}
+
+void supervisor_doom_job(int status)
+{
+    supervisor_keep_status(status);
+    if (!state.is_doomed)
+        state.terminate_at = clock_nanoseconds() + LINGER;
+    state.is_doomed = true;
+}
+
 void supervisor_end_job(int status)
 {
-    keep_status(status);
-    if (!state.ending)
-        state.terminate_at = clock_nanoseconds() + LINGER;
-    state.ending = true;
+    supervisor_doom_job(status);
+    if (!state.is_ending)
+        state.terminate_at = smaller(state.terminate_at, clock_nanoseconds() + LINGER);
+    state.is_ending = true;
+}
+
+bool supervisor_is_doomed(void)
+{
+    return state.is_doomed;
 }
 
 bool supervisor_is_ending(void)
 {
-    return state.ending || state.kill_at != NEVER;
+    return state.is_ending || (state.is_doomed && !state.asked.signal);
 }
 
-static PRINTF_LIKE(2, 3) void blame(struct rank *rank, const char *format, ...)
+/* A signal to the group may end a rank before the guard has told of it. */
+int supervisor_signal(void)
 {
-    char text[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    stream_drain(&rank->streams[0]);
-    stream_drain(&rank->streams[1]);
-    if (!state.ending && state.status == NO_STATUS)
-        output_note("%s %s", rank->name, text);
-}
-
-static void check_attendance(struct world *world)
-{
-    if (!world->absentee || world->absentee->round >= world->entered_round)
-        return;
-    blame(world->absentee, "exited without calling MPI_Init, which other ranks did call");
-    supervisor_end_job(1);
-}
-
-static void judge(struct rank *rank, int status)
-{
-    if (WIFSIGNALED(status)) {
-        int signal = WTERMSIG(status);
-        if (signal != state.signal && signal != SIGPIPE)
-            blame(rank, "was killed by signal %d (%s)%s", signal, strsignal(signal),
-                  signal == SIGKILL ? "; the host may have run out of memory" : "");
-        supervisor_end_job(EXIT_BY_SIGNAL + signal);
-    } else if (rank->stage == STAGE_IN_WORLD) {
-        blame(rank, "exited with status %d without calling MPI_Finalize", WEXITSTATUS(status));
-        supervisor_end_job(WEXITSTATUS(status) ? WEXITSTATUS(status) : 1);
-    } else if (WEXITSTATUS(status)) {
-        blame(rank, "exited with status %d", WEXITSTATUS(status));
-        keep_status(WEXITSTATUS(status));
-        /* After MPI_Finalize no rank waits for this one, so the others may finish their work. */
-        if (rank->round == 0 || rank->world->entered_round != rank->round)
-            supervisor_end_job(WEXITSTATUS(status));
-    }
-    struct world *world = rank->world;
-    if (!world->absentee || rank->round < world->absentee->round)
-        world->absentee = rank;
-    check_attendance(world);
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; !state.asked.signal && i < COUNT_OF(ENDING_SIGNALS); i++)
+        if (sigismember(&pending, ENDING_SIGNALS[i]))
+            return ENDING_SIGNALS[i];
+    return state.asked.signal;
 }
 
 static void reap(void)
@@ -105,13 +97,10 @@ static void reap(void)
     while ((process = waitpid(-1, &status, WNOHANG)) > 0) {
         LIST_FOR_EACH (link, &running_ranks) {
             struct rank *rank = CONTAINER_OF(link, struct rank, running);
-            if (rank->process != process)
-                continue;
-            server_catch_up(rank);
-            rank_set_process(rank, 0);
-            judge(rank, status);
-            server_see_end(rank);
-            break;
+            if (rank->process == process) {
+                verdict_see_end(rank, status);
+                break;
+            }
         }
     }
     state.has_children = process == 0;
@@ -124,63 +113,46 @@ static void children_ready(struct watch *watch)
         reap();
 }
 
-void supervisor_see_abort(struct rank *rank, int status)
+static void pass_on(struct notice notice, pid_t process)
 {
-    /* A rank that lost a peer is not the first failure: the peer is. */
-    if (state.vanished && state.vanished->process && state.vanished != rank) {
-        rank->stage = STAGE_LEFT;
-        return;
-    }
-    blame(rank, "aborted the job with status %d", status);
-    supervisor_end_job(status);
-}
-
-void supervisor_see_entry(struct world *world, int round)
-{
-    world->entered_round = (int)larger(world->entered_round, round);
-    check_attendance(world);
-}
-
-void supervisor_see_hangup(struct rank *rank)
-{
-    if (rank->adopted && rank->process) {
-        rank_set_process(rank, 0);
-        if (rank->stage == STAGE_IN_WORLD && running_count) {
-            blame(rank, "ended without calling MPI_Finalize");
-            supervisor_end_job(1);
-        }
-    }
-    if (rank->stage != STAGE_IN_WORLD || state.vanished || rank->adopted)
-        return;
-    state.vanished = rank;
-    state.vanished_until = clock_nanoseconds() + STATUS_WAIT;
+    if (!notice.to_group || getpgid(process) != getpgrp())
+        kill(process, notice.signal);
 }
 
 /* A script does not pass signals on, so they go to the MPI program under it too. */
-static void signal_ranks(int signal)
+static void signal_ranks(struct notice notice)
 {
     LIST_FOR_EACH (link, &running_ranks) {
         const struct rank *rank = CONTAINER_OF(link, struct rank, running);
         pid_t program = server_process_of(rank);
-        kill(rank->process, signal);
-        if (program > 0 && program != rank->process)
-            kill(program, signal);
+        pass_on(notice, rank->process);
+        /* A debugger gives its program a group of its own, and decides what reaches it. */
+        if (program > 0 && program != rank->process && !notice.from_terminal)
+            pass_on(notice, program);
     }
+}
+
+static void kill_ranks(void)
+{
+    supervisor_end_job(EXIT_BY_SIGNAL + state.asked.signal);
+    signal_ranks((struct notice){.signal = SIGKILL});
+    state.has_killed = true;
 }
 
 static void take_notice(struct notice notice)
 {
-    int signal = notice.signal;
-    if (!notice.from_terminal)
-        signal_ranks(signal);
-    if (signal != SIGINT && signal != SIGTERM && signal != SIGHUP && signal != SIGQUIT)
+    signal_ranks(notice);
+    bool ends = false;
+    for (size_t i = 0; i < COUNT_OF(ENDING_SIGNALS); i++)
+        ends |= notice.signal == ENDING_SIGNALS[i];
+    if (!ends)
         return;
     int64_t now = clock_nanoseconds();
-    state.signal = signal;
+    state.asked = notice;
     /* A debugger or an interpreter lives on after Ctrl-C. */
-    if (!notice.from_terminal)
+    if (!notice.from_terminal && state.plan->kill_after >= 0)
         state.kill_at = smaller(state.kill_at, now + state.plan->kill_after);
-    else if (now - state.interrupted_at < SECOND_INTERRUPT)
+    else if (notice.from_terminal && now - state.interrupted_at < SECOND_INTERRUPT)
         state.kill_at = now;
     state.interrupted_at = now;
 }
@@ -192,9 +164,8 @@ static void notices_ready(struct watch *watch)
     if (count == sizeof notice) {
         take_notice(notice);
     } else if (count == 0) {
-        signal_ranks(SIGKILL);
-        kill_descendants();
-        _exit(1);
+        watch_close(watch);
+        kill_ranks();
     }
 }
 
@@ -203,7 +174,7 @@ void supervisor_open(const struct plan *plan, int notices)
     state.plan = plan;
     state.status = NO_STATUS;
     state.timeout_at = plan->timeout ? clock_nanoseconds() + plan->timeout : NEVER;
-    state.vanished_until = state.terminate_at = state.kill_at = NEVER;
+    state.terminate_at = state.kill_at = NEVER;
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
@@ -212,23 +183,11 @@ void supervisor_open(const struct plan *plan, int notices)
                children_ready);
 }
 
-/* True once, when its time has come. */
-static bool is_due(int64_t *time)
-{
-    if (clock_nanoseconds() < *time)
-        return false;
-    *time = NEVER;
-    return true;
-}
-
 /* Returns the next time at which there is something to do. */
 static int64_t meet_deadlines(void)
 {
-    if (is_due(&state.vanished_until)) {
-        blame(state.vanished, "ran a program that ended without calling MPI_Finalize");
-        supervisor_end_job(1);
-    }
-    if (is_due(&state.timeout_at) && !state.ending) {
+    int64_t verdict_at = verdict_meet_deadlines();
+    if (is_due(&state.timeout_at) && !supervisor_is_ending()) {
         output_note("the job has reached its time limit of %g seconds",
                     (double)state.plan->timeout / SECOND);
         waiters_look();
@@ -236,18 +195,15 @@ static int64_t meet_deadlines(void)
         supervisor_end_job(EXIT_TIMEOUT);
         state.terminate_at = 0;
     }
-    /* Ranks that were sent a signal have their time to act on it. */
-    if (is_due(&state.terminate_at)) {
-        if (!state.signal)
-            signal_ranks(SIGTERM);
-        state.kill_at = smaller(state.kill_at, clock_nanoseconds() + state.plan->kill_after);
+    if (is_due(&state.terminate_at) && supervisor_is_ending()) {
+        state.is_ending = true;
+        if (state.asked.signal != SIGTERM)
+            signal_ranks((struct notice){.signal = SIGTERM});
+        state.kill_at = smaller(state.kill_at, clock_nanoseconds() + grace());
     }
-    if (is_due(&state.kill_at)) {
-        keep_status(EXIT_BY_SIGNAL + state.signal);
-        state.ending = true;
-        signal_ranks(SIGKILL);
-    }
-    return smaller(smaller(state.vanished_until, state.timeout_at),
+    if (is_due(&state.kill_at))
+        kill_ranks();
+    return smaller(smaller(verdict_at, state.timeout_at),
                    smaller(state.terminate_at, state.kill_at));
 }
 
@@ -265,37 +221,125 @@ static void take_turn(int64_t until)
         events_dispatch(EVENTS_CONTROL);
 }
 
-/* What the ranks left running, such as a filter on their output, has a moment to finish. */
-static void end_stragglers(void)
+static void await(bool (*goes_on)(void), int64_t limit)
 {
-    int64_t until = clock_nanoseconds() + LINGER;
-    while (state.has_children && clock_nanoseconds() < until)
-        take_turn(smaller(until, output_advance()));
-    kill_descendants();
-}
-
-/* A slow reader is waited for, unless the user has asked for the end. */
-static void finish_output(void)
-{
-    for (int i = 0; i < world_count; i++)
-        for (int j = 0; j < 2 * worlds[i]->size; j++)
-            stream_close(&worlds[i]->ranks[j / 2].streams[j % 2]);
-    server_close();
-    int64_t until = NEVER;
-    for (output_advance(); !output_is_written() && clock_nanoseconds() < until; output_advance()) {
-        if (until == NEVER && (state.signal || state.status == EXIT_TIMEOUT))
-            until = clock_nanoseconds() + state.plan->kill_after;
+    for (;;) {
+        int64_t until = meet_deadlines();
+        until = smaller(smaller(until, limit), output_advance());
+        if (!goes_on() || clock_nanoseconds() >= limit)
+            return;
         take_turn(until);
     }
 }
 
+static bool ranks_run(void)
+{
+    return running_count && !state.has_killed;
+}
+
+static bool stragglers_run(void)
+{
+    return state.has_children && !state.has_killed;
+}
+
+static bool stragglers_write(void)
+{
+    return stragglers_run() && open_stream_count && !state.asked.signal;
+}
+
+/* A shell has its background commands ignore some signals. */
+static bool ask_to_end(pid_t straggler)
+{
+    for (size_t i = 0; i < state.told_count; i++)
+        if (state.told[i] == straggler)
+            return false;
+    state.told = reallocate(state.told, state.told_count + 1, sizeof *state.told);
+    state.told[state.told_count++] = straggler;
+    if (state.asked.signal &&
+        !(process_ignored_signals(straggler) & signal_bit(state.asked.signal)))
+        pass_on(state.asked, straggler);
+    else
+        kill(straggler, SIGTERM);
+    return true;
+}
+
+/* They are treated as the ranks were, after a moment in which a filter on a rank's output can end
+ * by itself. */
+static void end_stragglers(void)
+{
+    await(stragglers_run, clock_nanoseconds() + LINGER);
+    while (stragglers_run()) {
+        process_each_child(ask_to_end);
+        await(stragglers_run, clock_nanoseconds() + LINGER);
+    }
+    process_kill_descendants();
+}
+
+static void see_off_stragglers(void)
+{
+    bool has_failed = state.is_doomed || (state.asked.signal && supervisor_has_status());
+    if (!has_failed) {
+        state.asked.signal = 0;
+        state.timeout_at = state.kill_at = NEVER;
+        await(stragglers_write, clock_nanoseconds() + STRAGGLER_SECONDS * (int64_t)SECOND);
+    }
+    if (has_failed || state.asked.signal || state.has_killed)
+        end_stragglers();
+    else if (stragglers_write())
+        output_note("processes that the ranks started still run, and are left to finish");
+}
+
+static void close_streams(void)
+{
+    output_drain();
+    for (int i = 0; i < world_count; i++)
+        for (int j = 0; j < 2 * worlds[i]->size; j++)
+            stream_close(&worlds[i]->ranks[j / 2].streams[j % 2]);
+}
+
+static bool output_waits(void)
+{
+    return !sinks_are_written();
+}
+
+static bool output_waits_unasked(void)
+{
+    return output_waits() && !state.asked.signal;
+}
+
+/* mpiexec returns, and a process of its own carries the output that is still to come. */
+static void leave_output_behind(void)
+{
+    if (fork() != 0)
+        return;
+    close(STDIN_FILENO);
+    guard_restore_signals();
+    signal(SIGPIPE, SIG_IGN);
+    events_leave(EVENTS_CONTROL);
+    for (int64_t until; until = output_advance(), open_stream_count || output_waits();)
+        take_turn(until);
+    _exit(0);
+}
+
+/* A slow reader is waited for, though not for long if the user has asked for the end. */
+static void finish_output(void)
+{
+    if (!stragglers_write())
+        close_streams();
+    server_close();
+    state.timeout_at = state.terminate_at = state.kill_at = NEVER;
+    if (state.status != EXIT_TIMEOUT && !open_stream_count)
+        await(output_waits_unasked, NEVER);
+    await(output_waits, clock_nanoseconds() + grace());
+    if (open_stream_count || output_waits())
+        leave_output_behind();
+}
+
 int supervisor_run(void)
 {
-    while (running_count) {
-        int64_t until = meet_deadlines();
-        take_turn(smaller(until, output_advance()));
-    }
-    end_stragglers();
+    await(ranks_run, NEVER);
+    verdict_close();
+    see_off_stragglers();
     finish_output();
-    return state.status == NO_STATUS ? output_failed() : state.status;
+    return supervisor_has_status() ? state.status : output_failed();
 }

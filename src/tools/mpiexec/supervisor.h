@@ -1,4 +1,4 @@
-/* Waits for the ranks, decides whether each ended well, and ends the job when one did not. */
+/* Waits for the ranks, passes signals on to them, and ends the job when it must. */
 #pragma once
 
 #include "tools/mpiexec/world.h"
@@ -9,11 +9,18 @@ void supervisor_open(const struct plan *plan, int notices);
 /* Returns mpiexec's exit status once every rank has ended and its output is written. */
 int supervisor_run(void);
 
-/* Stops all ranks soon. The first status is the one that counts. */
+/* The first status is the one that counts. */
+void supervisor_keep_status(int status);
+bool supervisor_has_status(void);
+
+/* Stops all ranks soon. */
 void supervisor_end_job(int status);
 bool supervisor_is_ending(void);
 
-/* What the server learns. */
-void supervisor_see_abort(struct rank *rank, int status);
-void supervisor_see_entry(struct world *world, int round);
-void supervisor_see_hangup(struct rank *rank);
+/* The same for the loss of a rank. But ranks that are acting on a signal from outside are not
+ * hurried: the job is then only doomed, until supervisor_end_job(). */
+void supervisor_doom_job(int status);
+bool supervisor_is_doomed(void);
+
+/* The latest signal from outside that asked for the job's end, or 0. */
+int supervisor_signal(void);

@@ -3,6 +3,7 @@
 #include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/plan.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -33,12 +34,12 @@ char *tool_output(const char *const *command)
     close(ends[1]);
     struct buffer output = {0};
     char bytes[1024];
-    for (ssize_t count; (count = read(ends[0], bytes, sizeof bytes)) > 0;)
+    for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(ends[0], bytes, sizeof bytes))) > 0;)
         buffer_append(&output, bytes, (size_t)count);
     close(ends[0]);
     if (error)
         return output.memory;
-    waitpid(process, NULL, 0);
+    TEMP_FAILURE_RETRY(waitpid(process, NULL, 0));
     buffer_append(&output, "", 1);
     return output.memory;
 }

@@ -9,6 +9,8 @@
 #include "tools/mpiexec/supervisor.h"
 
 static const int64_t GONE = 600 * (int64_t)SECOND; /* a thread that is silent so long has ended */
+/* In a doomed job, ranks that only wait for so long are no longer acting on their signal. */
+static const int64_t STILL_TO_GIVE_UP = 10 * (int64_t)SECOND;
 
 enum {
     /* A thread vouches twice a second, each time up to the time before. */
@@ -118,7 +120,7 @@ static const char *doubt_about(const struct rank *rank)
 }
 
 /* For how long all ranks are known to have been still together; not positive if they have not. */
-static int64_t common_stillness(void)
+static int64_t common_stillness(bool only_idle)
 {
     int64_t since = latest_ending;
     int64_t until = INT64_MAX;
@@ -128,7 +130,7 @@ static int64_t common_stillness(void)
             return 0;
         for (; waiter; waiter = waiter_next(waiter)) {
             const struct stillness *stillness = &waiter->stillness;
-            if (!stillness->is_idle)
+            if (only_idle && !stillness->is_idle)
                 return 0;
             since = larger(since, stillness->since);
             until = smaller(until, stillness->until);
@@ -141,7 +143,9 @@ static void judge(void)
 {
     static bool has_warned;
     waiters_look();
-    int64_t still = common_stillness();
+    if (supervisor_is_doomed() && common_stillness(false) >= STILL_TO_GIVE_UP)
+        supervisor_end_job(EXIT_DEADLOCK);
+    int64_t still = common_stillness(true);
     if (still < STILL_TO_END)
         return;
     LIST_FOR_EACH (link, &running_ranks) {
@@ -157,8 +161,10 @@ static void judge(void)
         }
         return;
     }
-    output_note("deadlock: every rank is waiting, and no message is on its way");
-    picture_show();
+    if (!supervisor_is_doomed()) {
+        output_note("deadlock: every rank is waiting, and no message is on its way");
+        picture_show();
+    }
     supervisor_end_job(EXIT_DEADLOCK);
 }
 

@@ -4,8 +4,10 @@
 #include "base/report.h"
 #include "job/local_socket.h"
 #include "job/wire.h"
+#include "tools/mpiexec/admission.h"
 #include "tools/mpiexec/binding.h"
 #include "tools/mpiexec/guard.h"
+#include "tools/mpiexec/input.h"
 #include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
@@ -39,7 +41,9 @@ struct world *world_add(int size)
     for (int i = 0; i < size; i++) {
         struct rank *rank = &world->ranks[i];
         *rank = (struct rank){.world = world, .number = i};
-        rank->streams[0].watch.descriptor = rank->streams[1].watch.descriptor = -1;
+        for (int j = 0; j < 2; j++)
+            rank->streams[j] = (struct stream){.watch.descriptor = -1,
+                                               .origin = {world->number, i, size, .stream = j + 1}};
         if (world->number)
             snprintf(rank->name, sizeof rank->name, "rank %d of spawn %d", i, world->number);
         else
@@ -88,6 +92,12 @@ static void set_variables(const struct rank *rank, const struct plan *plan)
     }
     set_number("WEFT_JOB_WORLD", rank->world->number);
     variable_set("WEFT_JOB_SOCKET", server_name());
+    variable_set("WEFT_JOB_KEY", admission_key());
+    /* What stays in a buffer is lost when a rank is ended. The library sees to C's. */
+    if (!isatty(STDOUT_FILENO) && !getenv("PYTHONUNBUFFERED"))
+        variable_set("PYTHONUNBUFFERED", "1");
+    if (!getenv("GFORTRAN_UNBUFFERED_PRECONNECTED"))
+        variable_set("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
     /* A launcher that started mpiexec itself knows nothing of these ranks. */
     unsetenv("PMI_FD");
     unsetenv("PMIX_NAMESPACE");
@@ -109,13 +119,14 @@ static bool enter_directory(const char *directory)
 
 /* Ranks stay in mpiexec's process group, so that a terminal treats them as it does any command. */
 static _Noreturn void become_rank(const struct rank *rank, const struct plan *plan,
-                                  const int ends[static 2])
+                                  const int ends[static 3])
 {
     const struct program *program = &plan->programs[rank->appnum];
     binding_apply(plan, rank->number);
-    dup2(ends[0], STDOUT_FILENO);
-    dup2(ends[1], STDERR_FILENO);
-    if (rank->number != plan->input_rank) {
+    for (int i = 0; i < 3; i++)
+        if (ends[i] >= 0)
+            dup2(ends[i], i);
+    if (ends[0] < 0 && rank->number != plan->input_rank) {
         close(STDIN_FILENO);
         open("/dev/null", O_RDONLY);
     }
@@ -131,56 +142,60 @@ static _Noreturn void become_rank(const struct rank *rank, const struct plan *pl
     _exit(EXIT_CANNOT_RUN);
 }
 
-static bool open_streams(struct rank *rank, const struct plan *plan, int ends[static 2])
+static bool connect_streams(struct rank *rank, const struct plan *plan, int ends[static 3])
 {
-    char tag[sizeof rank->streams->tag] = "";
-    if (plan->tag_output && rank->world->number)
-        snprintf(tag, sizeof tag, "[%d.%d] ", rank->world->number, rank->number);
-    else if (plan->tag_output)
-        snprintf(tag, sizeof tag, "[%d] ", rank->number);
-    /* A debugger or an interpreter needs the terminal itself. */
-    bool direct = world_count == 1 && rank->world->size == 1 && !*tag && isatty(STDOUT_FILENO);
-    for (int i = 0; i < 2; i++) {
-        ends[i] = direct ? fcntl(i + 1, F_DUPFD_CLOEXEC, 0)
-                         : stream_open(&rank->streams[i], i + 1, rank, tag);
-        if (ends[i] < 0)
-            return false;
-    }
-    return true;
+    bool is_alone = world_count == 1 && rank->world->size == 1;
+    return streams_open(rank->streams, &plan->streams, is_alone, ends + 1) &&
+           (plan->input_rank != INPUT_ALL || (ends[0] = input_add_reader()) >= 0);
+}
+
+static bool names_process(const char *pattern)
+{
+    return pattern && strstr(pattern, "%i");
 }
 
 static int start_rank(struct rank *rank, const struct plan *plan)
 {
-    int ends[2] = {-1, -1};
+    const struct stream_options *options = &plan->streams;
+    bool files_come_late = names_process(options->files[0]) || names_process(options->files[1]);
+    int ends[3] = {-1, -1, -1};
+    bool has_streams = connect_streams(rank, plan, ends);
+    int status = has_streams && !files_come_late ? streams_add_files(rank->streams, options) : 0;
     pid_t supervisor = getpid();
-    pid_t process = open_streams(rank, plan, ends) ? fork() : -1;
+    pid_t process = has_streams && !status ? fork() : -1;
     if (process == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != supervisor)
             _exit(1);
         become_rank(rank, plan, ends);
     }
-    int error = errno;
-    for (int i = 0; i < 2 && ends[i] >= 0; i++)
-        close(ends[i]);
-    if (process < 0)
-        return FAIL(1,
-                    "cannot start %s: %s. Start fewer ranks, or raise the limits that `ulimit -a` "
-                    "shows",
-                    rank->name, strerror(error));
+    if (process < 0 && !status)
+        status = FAIL(1,
+                      "cannot start %s: %m. Start fewer ranks, or raise the limits that `ulimit "
+                      "-a` shows",
+                      rank->name);
+    for (int i = 0; i < 3; i++)
+        if (ends[i] >= 0)
+            close(ends[i]);
+    if (status)
+        return status;
+    rank->streams[0].origin.process = rank->streams[1].origin.process = process;
     rank_set_process(rank, process);
-    return 0;
+    return files_come_late ? streams_add_files(rank->streams, options) : 0;
 }
 
-static int make_room(int64_t size)
+static int make_room(const struct plan *plan)
 {
+    int64_t size = plan_size(plan);
+    int each = DESCRIPTORS_PER_RANK + !!plan->streams.files[0] + !!plan->streams.files[1] +
+               (plan->input_rank == INPUT_ALL);
     if (size > RANK_LIMIT)
         return FAIL(EXIT_USAGE, "%" PRId64 " ranks are too many for one host; the limit is %d",
                     size, RANK_LIMIT);
     if (!inherited_limit.rlim_max)
         getrlimit(RLIMIT_NOFILE, &inherited_limit);
     rlim_t most = inherited_limit.rlim_max;
-    rlim_t needed = (rlim_t)(running_count + size) * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    rlim_t needed = (rlim_t)((running_count + size) * each) + SPARE_DESCRIPTORS;
     if (needed > most)
         return FAIL(1,
                     "%" PRId64
@@ -193,13 +208,17 @@ static int make_room(int64_t size)
 
 int world_start(struct plan *plan, const char *parent_port)
 {
-    int status = make_room(plan_size(plan));
+    int status = make_room(plan);
     for (int i = 0; !status && i < plan->program_count; i++)
         if (!(status = program_find(&plan->programs[i])))
             status = loader_redirect(&plan->programs[i], false);
     int size = (int)plan_size(plan);
     if (status)
         return status;
+    admission_key(); /* made once, and not in each fork */
+    output_drain();  /* ends any burst, which new streams would not respect */
+    if (plan->tag_output && !plan->streams.prefix)
+        plan->streams.prefix = "[%w] ";
     struct world *world = world_add(size);
     world->parent_port = parent_port ? duplicate_text(parent_port) : NULL;
     struct rank *rank = world->ranks;
@@ -209,6 +228,8 @@ int world_start(struct plan *plan, const char *parent_port)
             status = start_rank(rank, plan);
         }
     }
+    if (plan->input_rank == INPUT_ALL)
+        input_start();
     if (status)
         supervisor_end_job(status);
     return status;

@@ -17,9 +17,10 @@ enum stage {
 struct rank {
     struct world *world;
     int number, appnum;
-    char name[48]; /* "rank 3", for messages */
-    pid_t process; /* 0 once it has ended */
-    bool adopted;  /* it is no child of mpiexec, so only its connection tells of its end */
+    char name[48];      /* "rank 3", for messages */
+    pid_t process;      /* 0 once it has ended */
+    bool adopted;       /* mpiexec did not start it, so its connection tells of its end */
+    bool has_lost_peer; /* and ends because of that */
     struct link running;
     struct stream streams[2];
 

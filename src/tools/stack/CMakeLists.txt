@@ -1,0 +1,1 @@
+# The program that unwinds stacks and names their frames.

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static void close_keeping_errno(int descriptor)
+void close_keeping_errno(int descriptor)
 {
     int cause = errno;
     close(descriptor);
@@ -30,6 +30,7 @@ int descriptor_keep_pair(int status, int pair[static 2])
         return 0;
     if (pair[0] >= 0 || pair[1] >= 0)
         close_keeping_errno(pair[pair[0] < 0]);
+    pair[0] = pair[1] = -1;
     return -1;
 }
 

@@ -9,6 +9,8 @@ int descriptor_keep(int descriptor);
 /* The same for pipe2() and socketpair(), whose result is `status`. */
 int descriptor_keep_pair(int status, int pair[static 2]);
 
+void close_keeping_errno(int descriptor);
+
 /* For calls into other libraries: fills the closed standard streams until the release, which takes
  * what the hold returned. */
 unsigned standard_streams_hold(void);

@@ -21,7 +21,7 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     NUMBER(eager_limit, 64 * KIB, 64, 16 * MIB, \
            "Bytes of a message that are sent before its receive is known to be posted.") \
     NUMBER(unexpected_limit, 256 * MIB, 0, 1024 * GIB, \
-           "Bytes of unreceived messages that a rank holds; each sender has a share, or 256K.") \
+           "Memory that unreceived messages take in a rank; each sender has a share, or 256K.") \
     NUMBER(spin_microseconds, 20000, 0, 60000000, \
            "How long a waiting rank polls before it sleeps; 200 at most if ranks outnumber cores.") \
     CHOICE(progress_thread, SETTING_AUTO, "off|on|auto", \

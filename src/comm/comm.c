@@ -3,6 +3,7 @@
 #include "comm/construct.h"
 #include "comm/roster.h"
 #include "message/abandoned.h"
+#include "message/connection.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "object/name.h"
@@ -158,6 +159,8 @@ int comm_disconnect(struct comm **comm)
     char nothing = 0;
     if (!error && (*comm)->inter)
         error = collective_swap_across(&(*comm)->collective, &nothing, 0, &nothing, 0);
+    if (!error)
+        teams_disconnect(&(*comm)->annotated.object, &(*comm)->members, &(*comm)->team.map);
     return error ? error : comm_free(comm);
 }
 

@@ -64,7 +64,7 @@ int local_socket_listen(const char *prefix, char name[static LOCAL_SOCKET_NAME_B
     snprintf(name, LOCAL_SOCKET_NAME_BYTES, "%.12s%016" PRIx64, prefix, number);
     struct sockaddr_un address;
     socklen_t length = address_of(name, &address);
-    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int listener = descriptor_keep(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (listener < 0)
         return -1;
     if (bind(listener, (struct sockaddr *)&address, length) || listen(listener, INT_MAX))

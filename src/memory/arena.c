@@ -1,6 +1,7 @@
 #include "memory/arena.h"
 
 #include "base/allocate.h"
+#include "base/report.h"
 #include "memory/cache.h"
 
 #include <errno.h>
@@ -8,7 +9,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -30,18 +30,26 @@ static void survey_host(void)
     host_bytes = sysinfo(&host) ? UINT64_MAX : (host.totalram + host.totalswap) * host.mem_unit;
 }
 
-struct arena *arena_create(size_t size, bool huge)
+/* The program's own memory need not fail with the limits on files. It is then only slower to send.
+ */
+static bool map_privately(struct segment *segment, size_t size)
+{
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *segment = (struct segment){base, size, {.descriptor = -1}};
+    return base != MAP_FAILED;
+}
+
+struct arena *arena_create(size_t size, unsigned kind)
 {
     static pthread_once_t surveyed = PTHREAD_ONCE_INIT;
     pthread_once(&surveyed, survey_host);
 
-    struct rlimit file_size; /* passing it would raise SIGXFSZ */
     struct segment segment;
-    if ((getrlimit(RLIMIT_FSIZE, &file_size) == 0 && size > file_size.rlim_cur) ||
-        !segment_create(&segment, size, huge ? MFD_HUGETLB | MFD_HUGE_2MB : 0))
+    if (!segment_create(&segment, size, kind & ARENA_HUGE ? MFD_HUGETLB | MFD_HUGE_2MB : 0) &&
+        (kind != ARENA_COPIED_BY_FORK || !map_privately(&segment, size)))
         return NULL;
     struct arena *arena = allocate(1, sizeof *arena);
-    *arena = (struct arena){.segment = segment, .huge = huge};
+    *arena = (struct arena){.segment = segment, .kind = kind};
     return arena;
 }
 
@@ -68,7 +76,8 @@ bool arena_claim(struct arena *arena, uintptr_t start, uintptr_t end)
 {
     if (end - start > host_bytes)
         return false;
-    return !(arena->huge || strict_overcommit) || change_pages(arena, 0, start, end);
+    return !arena_has_file(arena) || !(arena->kind & ARENA_HUGE || strict_overcommit) ||
+           change_pages(arena, 0, start, end);
 }
 
 void arena_give_back(struct arena *arena, uintptr_t start, uintptr_t end)
@@ -79,5 +88,40 @@ void arena_give_back(struct arena *arena, uintptr_t start, uintptr_t end)
     if (start >= end)
         return;
     cache_forget((void *)start, end - start);
-    change_pages(arena, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end);
+    if (arena_has_file(arena))
+        change_pages(arena, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end);
+    else
+        madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
+/* Holes are left out, so that pages which the parent never touched cost the child nothing. */
+static bool copy_in_place(const struct segment *segment)
+{
+    int file = segment->name.descriptor;
+    if (mmap(segment->base, segment->size, PROT_READ | PROT_WRITE,
+             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+        return false;
+    for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(file, at, SEEK_HOLE);
+        ssize_t count = end < at ? -1
+                                 : TEMP_FAILURE_RETRY(pread(file, (char *)segment->base + at,
+                                                            (size_t)(end - at), at));
+        if (count <= 0)
+            return false;
+        at += count;
+    }
+    return errno == ENXIO;
+}
+
+void arena_inherit(struct arena *arena)
+{
+    arena->is_inherited = true;
+    if (!arena_has_file(arena))
+        return;
+    if (arena->kind & ARENA_COPIED_BY_FORK && !copy_in_place(&arena->segment)) {
+        report_warning("a forked child cannot have its copy of the memory from MPI_Alloc_mem and "
+                       "MPI_Win_allocate: %m. Start programs with posix_spawn(), which needs none");
+        _exit(EXIT_FAILURE);
+    }
+    close(arena->segment.name.descriptor);
 }

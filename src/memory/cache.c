@@ -71,13 +71,6 @@ static void withdraw(struct cache_entry *entry)
     list_append(&retired, &entry->link);
 }
 
-static void evict(struct cache_entry *entry)
-{
-    withdraw(entry);
-    if (entry->watched && !next_entry(OWN_SPACE, entry->range.start, entry->range.end, NULL))
-        watch_remove(entry->range.start, entry->range.end);
-}
-
 static void invalidate(uintptr_t start, uintptr_t end)
 {
     for (struct cache_entry *entry = NULL; (entry = next_entry(OWN_SPACE, start, end, NULL));) {
@@ -143,9 +136,7 @@ static bool stays_valid(struct cache_entry *entry)
     if (entry->space != OWN_SPACE ||
         shareable_locate((void *)start, entry->range.end - start, &place))
         return true;
-    entry->watched =
-        settings.registration_cache_limit > 0 && watch_add(start, entry->range.end, invalidate);
-    return entry->watched;
+    return settings.registration_cache_limit > 0 && watch_add(start, entry->range.end, invalidate);
 }
 
 /* The entry is in the tree while it is made, so that an unmapping in that time is not missed. */
@@ -218,10 +209,18 @@ void cache_release(struct cache_entry *entry)
         count_idle(entry, entry->findable);
     }
     while (idle_bytes > settings.registration_cache_limit || idle_entries > IDLE_ENTRY_LIMIT) {
-        evict(CONTAINER_OF(idle.first, struct cache_entry, link));
+        withdraw(CONTAINER_OF(idle.first, struct cache_entry, link));
         counter_add(&counters.cache_evictions, 1);
     }
     unlock_and_destroy_retired();
+}
+
+void cache_discard(struct cache_entry *entry)
+{
+    pthread_mutex_lock(&watch_mutex);
+    withdraw(entry);
+    pthread_mutex_unlock(&watch_mutex);
+    cache_release(entry);
 }
 
 void cache_forget(const void *base, size_t length)
@@ -238,13 +237,26 @@ bool cache_flush(struct registrar *registrar)
         struct cache_entry *entry = CONTAINER_OF(link, struct cache_entry, link);
         link = link->next;
         if (!registrar || entry->registrar == registrar)
-            evict(entry);
+            withdraw(entry);
     }
     bool any = retired.first || dying;
     while (dying)
         pthread_cond_wait(&none_dying, &watch_mutex);
     unlock_and_destroy_retired();
     return any;
+}
+
+void cache_flush_older(struct registrar *registrar, uint64_t owner, uint64_t generation)
+{
+    pthread_mutex_lock(&watch_mutex);
+    for (struct link *link = idle.first; link;) {
+        struct cache_entry *entry = CONTAINER_OF(link, struct cache_entry, link);
+        link = link->next;
+        if (entry->registrar == registrar && entry->owner == owner &&
+            entry->generation < generation)
+            withdraw(entry);
+    }
+    unlock_and_destroy_retired();
 }
 
 void cache_close(void)

@@ -25,13 +25,14 @@ struct cache_entry {
     struct interval range; /* covers what was asked for, and maybe more */
     unsigned access;       /* a set of rights, whose meaning is the registrar's */
     void *handle;
+    uint64_t owner, generation; /* the registrar's own */
 
     /* The cache's own. */
     struct registrar *registrar;
     uint64_t space;
     struct link link; /* among the idle entries or the retired ones, if it has no users */
     int users;
-    bool ready, findable, watched;
+    bool ready, findable;
 };
 
 /* An entry that covers the whole pages of this process's [base, base + length) with at least the
@@ -47,12 +48,18 @@ struct cache_entry *cache_acquire_in(struct registrar *registrar, uint64_t space
 
 void cache_release(struct cache_entry *entry);
 
+/* The same for an entry that is not worth keeping. */
+void cache_discard(struct cache_entry *entry);
+
 /* Says that the pages behind a range of this process's memory are about to be replaced. */
 void cache_forget(const void *base, size_t length);
 
 /* Destroys the idle entries of a registrar, as it must before it closes; of all if NULL. Says
  * whether there were any. */
 bool cache_flush(struct registrar *registrar);
+
+/* Destroys a registrar's idle entries that have this owner and an earlier generation. */
+void cache_flush_older(struct registrar *registrar, uint64_t owner, uint64_t generation);
 
 /* Destroys every idle entry and stops watching memory. The cache can be used again. */
 void cache_close(void);

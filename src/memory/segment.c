@@ -1,47 +1,41 @@
 #include "memory/segment.h"
 
-#include "base/report.h"
+#include "base/descriptor.h"
+#include "job/local_datagram.h"
+#include "memory/passing.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void close_keeping_errno(int descriptor)
-{
-    int error = errno;
-    close(descriptor);
-    errno = error;
-}
+enum { PATH_BYTES = 40 };
 
-struct segment_name segment_name_of(int descriptor)
+/* Not getpid(): /proc may belong to an outer process-id namespace. 0 if it shows none of ours. */
+static int32_t number_in_proc(void)
 {
-    /* Not getpid(): /proc may belong to an outer process-id namespace. */
     char process[16] = "";
-    struct stat file = {0};
-    if (readlink("/proc/self", process, sizeof process - 1) < 0 || fstat(descriptor, &file)) {
-        report_if_short("cannot find shared memory in /proc");
-        return (struct segment_name){.descriptor = descriptor};
-    }
-    return (struct segment_name){(int32_t)strtol(process, NULL, 10), descriptor, file.st_ino};
+    return readlink("/proc/self", process, sizeof process - 1) < 0
+               ? 0
+               : (int32_t)strtol(process, NULL, 10);
 }
 
-int segment_open(const struct segment_name *name)
+static bool is_in_proc(const struct segment_name *name, char path[static PATH_BYTES])
 {
-    char path[64];
     struct stat file;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", name->process, name->descriptor);
+    snprintf(path, PATH_BYTES, "/proc/%d/fd/%d", name->process, name->descriptor);
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && (uint32_t)file.st_ino == name->inode;
+}
+
+static int open_in_proc(const struct segment_name *name)
+{
+    char path[PATH_BYTES];
     /* Look first: opening some other file, such as a device, could have effects. */
-    if (stat(path, &file))
-        return -1;
-    if (file.st_ino != name->inode) {
-        errno = ESTALE;
-        return -1;
-    }
-    return open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return is_in_proc(name, path) ? descriptor_keep(open(path, O_RDWR | O_CLOEXEC | O_NOCTTY)) : -1;
 }
 
 static void *map(int descriptor, size_t offset, size_t size)
@@ -54,33 +48,80 @@ static void *map(int descriptor, size_t offset, size_t size)
 
 bool segment_create(struct segment *segment, size_t size, unsigned flags)
 {
-    int descriptor = memfd_create("weft", MFD_CLOEXEC | flags);
+    struct rlimit file_size; /* passing it would raise SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && size > file_size.rlim_cur) {
+        errno = EFBIG;
+        return false;
+    }
+    int descriptor = descriptor_keep(memfd_create("weft", MFD_CLOEXEC | flags));
     if (descriptor < 0)
         return false;
-    bool sized =
-        fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 && ftruncate(descriptor, (off_t)size) == 0;
-    void *base = sized ? map(descriptor, 0, size) : NULL;
+    struct stat file;
+    struct segment_name name = {.process = number_in_proc(), .descriptor = descriptor};
+    bool is_ready = fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 &&
+                    TEMP_FAILURE_RETRY(ftruncate(descriptor, (off_t)size)) == 0 &&
+                    fstat(descriptor, &file) == 0 && passing_sign(&name);
+    void *base = is_ready ? map(descriptor, 0, size) : NULL;
     if (!base) {
         close_keeping_errno(descriptor);
         return false;
     }
-    *segment = (struct segment){base, size, segment_name_of(descriptor)};
+    name.inode = (uint32_t)file.st_ino;
+    *segment = (struct segment){base, size, name};
     return true;
 }
 
 void segment_destroy(struct segment *segment)
 {
     munmap(segment->base, segment->size);
-    close(segment->name.descriptor);
+    if (segment->name.descriptor >= 0)
+        close(segment->name.descriptor);
     segment->base = NULL;
 }
 
 void *segment_attach(const struct segment_name *name, size_t offset, size_t size)
 {
-    int descriptor = segment_open(name);
-    if (descriptor < 0)
+    int descriptor = open_in_proc(name);
+    if (descriptor < 0 && (descriptor = passing_ask(name)) < 0)
         return NULL;
     void *base = map(descriptor, offset, size);
     close_keeping_errno(descriptor);
     return base;
+}
+
+void *segment_map_whole(int descriptor, size_t *size)
+{
+    struct stat file;
+    if (fstat(descriptor, &file))
+        return NULL;
+    *size = (size_t)file.st_size;
+    return map(descriptor, 0, *size);
+}
+
+void *segment_attach_whole(const struct segment_name *name, size_t *size)
+{
+    int descriptor = open_in_proc(name);
+    void *base = descriptor < 0 ? passing_inherit(name, size) : NULL;
+    if (base)
+        return base;
+    if (descriptor < 0 && (descriptor = passing_ask(name)) < 0) {
+        int error = errno;
+        base = passing_inherit(name, size); /* the owner may have ended just now */
+        errno = error;
+        return base;
+    }
+    base = segment_map_whole(descriptor, size);
+    close_keeping_errno(descriptor);
+    return base;
+}
+
+bool segment_is_orphaned(const struct segment_name *name)
+{
+    char path[PATH_BYTES];
+    if (is_in_proc(name, path))
+        return false;
+    int socket = local_datagram_connect(name->socket, 0);
+    if (socket >= 0)
+        close(socket);
+    return socket < 0 && errno == ECONNREFUSED;
 }

@@ -1,14 +1,16 @@
-/* Nameless shared memory. Its owner holds a memfd open; another process of the same user maps it
- * through /proc, with no help from the owner, which may be computing. It vanishes with its last
+/* Nameless shared memory. Its owner holds a memfd open. Another process opens that through /proc,
+ * which needs no help from the owner, or else asks for it (passing.h). It vanishes with its last
  * user, however that one ends. */
 #pragma once
 
 #include "base/compiler.h"
 
-/* How another process finds an open file of this one. */
+/* How another process finds a segment. Whoever knows the name can map it. */
 struct segment_name {
     int32_t process, descriptor;
-    uint64_t inode; /* tells the file from a later one with the same descriptor */
+    uint32_t inode;  /* tells the file from a later one with the same descriptor */
+    uint32_t socket; /* these two are the same in all of a process's segments */
+    uint64_t secret;
 };
 
 struct segment {
@@ -22,9 +24,11 @@ struct segment {
 bool segment_create(struct segment *segment, size_t size, unsigned flags);
 void segment_destroy(struct segment *segment);
 
-/* Maps part of another process's segment, until munmap(). NULL, with errno set, if it cannot. */
+/* These map another process's segment, or a part, until munmap(). NULL, with errno set, if they
+ * cannot. A whole one may also have been left by an owner that has ended. */
 void *segment_attach(const struct segment_name *name, size_t offset, size_t size);
+void *segment_attach_whole(const struct segment_name *name, size_t *size);
+void *segment_map_whole(int descriptor, size_t *size);
 
-/* Names any open file that /proc can open again, and opens one so named; -1 if it cannot. */
-struct segment_name segment_name_of(int descriptor);
-int segment_open(const struct segment_name *name);
+/* Whether the owner of a segment that it never closes has ended. */
+bool segment_is_orphaned(const struct segment_name *name);

@@ -4,12 +4,19 @@
 
 #include "base/allocate.h"
 #include "base/counters.h"
-#include "base/lock.h"
+#include "base/descriptor.h"
+#include "base/report.h"
 #include "memory/arena.h"
 #include "memory/cache.h"
 #include "memory/interval.h"
+#include "memory/passing.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -29,16 +36,23 @@ struct block {
     uintptr_t dirty_start, dirty_end; /* outside these, its whole pages have been given back */
 };
 
-static struct lock lock;
+/* Not a biased lock: it is held across fork(), by any thread. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list arenas;
 static atomic_int arena_count;
 static struct interval *blocks;
-static struct list bins[2][BINS]; /* free blocks, by arena->huge and the logarithm of their size */
+static struct list bins[ARENA_KINDS][BINS]; /* free blocks, by the logarithm of their size */
+static uint64_t generation;
 static size_t dirty_bytes;
 
 static size_t size_of(const struct block *block)
 {
     return block->range.end - block->range.start;
+}
+
+static struct arena *arena_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct arena, link);
 }
 
 static int bin_number(size_t size)
@@ -48,7 +62,7 @@ static int bin_number(size_t size)
 
 static struct list *bin_of(const struct block *block)
 {
-    return &bins[block->arena->huge][bin_number(size_of(block))];
+    return &bins[block->arena->kind][bin_number(size_of(block))];
 }
 
 /* Records the part [start, end) of `whole`, if it is not empty. */
@@ -84,15 +98,15 @@ static struct block remove_block(struct block *block)
 }
 
 /* Each arena adds at least half as much again, so that descriptors stay few. */
-static struct block *add_arena(size_t least, bool huge)
+static struct block *add_arena(size_t least, unsigned kind)
 {
     size_t total = 0;
     LIST_FOR_EACH (link, &arenas)
-        total += CONTAINER_OF(link, struct arena, link)->segment.size;
+        total += arena_of(link)->kind == kind ? arena_of(link)->segment.size : 0;
     least = round_up(least, HUGE_PAGE);
     size_t ample = round_up(larger(FIRST_ARENA, (int64_t)total / 2), HUGE_PAGE);
-    struct arena *arena = ample > least ? arena_create(ample, huge) : NULL;
-    if (!arena && !(arena = arena_create(least, huge)))
+    struct arena *arena = ample > least ? arena_create(ample, kind) : NULL;
+    if (!arena && !(arena = arena_create(least, kind)))
         return NULL;
     list_append(&arenas, &arena->link);
     arena_count++;
@@ -104,6 +118,7 @@ static void remove_arena(struct arena *arena)
 {
     list_remove(&arenas, &arena->link);
     arena_count--;
+    generation++;
     arena_destroy(arena);
 }
 
@@ -122,8 +137,8 @@ static void give_back(struct block *block)
 
 static void give_back_all(void)
 {
-    for (int bin = 0; bin < BINS; bin++) {
-        for (struct link *link = bins[false][bin].first; link;) {
+    for (int bin = 0; bin < ARENA_KINDS * BINS; bin++) {
+        for (struct link *link = bins[bin / BINS][bin % BINS].first; link;) {
             struct block *block = CONTAINER_OF(link, struct block, link);
             link = link->next;
             if (block->dirty_end)
@@ -132,17 +147,17 @@ static void give_back_all(void)
     }
 }
 
-static struct block *find_free(size_t size, size_t alignment, bool huge)
+static struct block *find_free(size_t size, size_t alignment, unsigned kind)
 {
     for (int bin = bin_number(size); bin < BINS; bin++) {
-        struct link *link = bins[huge][bin].last;
+        struct link *link = bins[kind][bin].last;
         for (int tries = 0; link && tries < TRIES_IN_BIN; tries++, link = link->previous) {
             struct block *block = CONTAINER_OF(link, struct block, link);
             if (round_up(block->range.start, alignment) + size <= block->range.end)
                 return block;
         }
     }
-    return add_arena(size + (alignment > (size_t)getpagesize() ? alignment : 0), huge);
+    return add_arena(size + (alignment > (size_t)getpagesize() ? alignment : 0), kind);
 }
 
 static void join_neighbour(struct block *joined, uintptr_t address)
@@ -163,7 +178,7 @@ static void join_neighbour(struct block *joined, uintptr_t address)
 static void count(const struct block *block, int sign)
 {
     counter_add(&counters.shareable_bytes, sign * (int64_t)size_of(block));
-    if (block->arena->huge)
+    if (block->arena->kind & ARENA_HUGE)
         counter_add(&counters.huge_page_bytes, sign * (int64_t)size_of(block));
 }
 
@@ -171,23 +186,25 @@ static void free_block(struct block *block)
 {
     count(block, -1);
     struct block joined = remove_block(block);
+    if (joined.arena->is_inherited)
+        return;
     joined.dirty_start = joined.range.start;
     joined.dirty_end = joined.range.end;
     join_neighbour(&joined, joined.range.start - 1);
     join_neighbour(&joined, joined.range.end);
     block = add_block(&joined, joined.range.start, joined.range.end, true);
-    if (joined.arena->huge) /* they are few, and other ranks may want them */
+    if (joined.arena->kind & ARENA_HUGE) /* they are few, and other ranks may want them */
         give_back(block);
     else if (dirty_bytes > KEPT_BYTES)
         give_back_all();
 }
 
-static void *allocate_from(size_t size, size_t alignment, bool huge)
+static void *allocate_from(size_t size, size_t alignment, unsigned kind)
 {
-    size_t unit = huge ? HUGE_PAGE : CACHE_LINE;
+    size_t unit = kind & ARENA_HUGE ? HUGE_PAGE : CACHE_LINE;
     size = round_up(size ? size : 1, unit);
     alignment = alignment > unit ? alignment : unit;
-    struct block *found = find_free(size, alignment, huge);
+    struct block *found = find_free(size, alignment, kind);
     if (!found)
         return NULL;
     struct block whole = remove_block(found);
@@ -202,36 +219,92 @@ static void *allocate_from(size_t size, size_t alignment, bool huge)
     return NULL;
 }
 
-static void *allocate_shareable(size_t size, size_t alignment, bool try_huge)
+/* The parent must not go on writing until the child has its copy: it waits for the pipe to close.
+ */
+static int copying[2];
+
+static void before_fork(void)
 {
+    pthread_mutex_lock(&mutex);
+    bool must_copy = false;
+    LIST_FOR_EACH (link, &arenas)
+        must_copy |= arena_of(link)->kind & ARENA_COPIED_BY_FORK;
+    copying[0] = -1;
+    if (must_copy && descriptor_keep_pair(pipe2(copying, O_CLOEXEC), copying))
+        report_fatal(
+            "cannot make a pipe for fork(): %m. Raise the limit on open files (ulimit -n)");
+}
+
+static void after_fork_in_parent(void)
+{
+    if (copying[0] >= 0) {
+        close(copying[1]);
+        TEMP_FAILURE_RETRY(read(copying[0], &(char){0}, 1));
+        close(copying[0]);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+static void after_fork_in_child(void)
+{
+    LIST_FOR_EACH (link, &arenas)
+        arena_inherit(arena_of(link));
+    arenas = (struct list){0};
+    arena_count = 0;
+    dirty_bytes = 0;
+    memset(bins, 0, sizeof bins);
+    if (copying[0] >= 0) {
+        close(copying[0]);
+        close(copying[1]);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+static void watch_forks(void)
+{
+    if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))
+        report_fatal("there is no memory for a handler of fork()");
+}
+
+/* Falls back to ordinary pages. */
+static void *allocate_shareable(size_t size, size_t alignment, unsigned kind)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if ((size | alignment) >> SIZE_BITS)
         return NULL;
-    lock_acquire(&lock);
-    void *memory = try_huge ? allocate_from(size, alignment, true) : NULL;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&mutex);
+    void *memory =
+        kind & ARENA_HUGE && size >= HUGE_PAGE ? allocate_from(size, alignment, kind) : NULL;
     if (!memory)
-        memory = allocate_from(size, alignment, false);
-    lock_release(&lock);
+        memory = allocate_from(size, alignment, kind & ~(unsigned)ARENA_HUGE);
+    pthread_mutex_unlock(&mutex);
     return memory;
 }
 
 void *shareable_allocate(size_t size, size_t alignment)
 {
-    return allocate_shareable(size, alignment, size >= HUGE_PAGE);
+    return allocate_shareable(size, alignment, ARENA_HUGE | ARENA_COPIED_BY_FORK);
+}
+
+void *shareable_allocate_common(size_t size, size_t alignment)
+{
+    return allocate_shareable(size, alignment, ARENA_HUGE);
 }
 
 void *shareable_allocate_sparse(size_t size, size_t alignment)
 {
-    return allocate_shareable(size, alignment, false);
+    return allocate_shareable(size, alignment, 0);
 }
 
 bool shareable_free(void *memory)
 {
-    lock_acquire(&lock);
+    pthread_mutex_lock(&mutex);
     struct block *block = (struct block *)interval_at(blocks, (uintptr_t)memory);
     bool allocated = block && !block->is_free && block->range.start == (uintptr_t)memory;
     if (allocated)
         free_block(block);
-    lock_release(&lock);
+    pthread_mutex_unlock(&mutex);
     return allocated;
 }
 
@@ -240,15 +313,16 @@ bool shareable_locate(const void *memory, size_t length, struct shareable_place 
     if (!atomic_load_explicit(&arena_count, memory_order_relaxed))
         return false;
     bool found = false;
-    lock_acquire(&lock);
+    pthread_mutex_lock(&mutex);
     for (struct link *link = arenas.last; link && !found; link = link->previous) {
-        const struct segment *segment = &CONTAINER_OF(link, struct arena, link)->segment;
+        const struct segment *segment = &arena_of(link)->segment;
         size_t offset = (uintptr_t)memory - (uintptr_t)segment->base;
-        found = offset < segment->size && length <= segment->size - offset;
+        found = arena_has_file(arena_of(link)) && offset < segment->size &&
+                length <= segment->size - offset;
         if (found)
-            *place = (struct shareable_place){segment->name, segment->size, offset};
+            *place = (struct shareable_place){segment->name, segment->size, offset, generation};
     }
-    lock_release(&lock);
+    pthread_mutex_unlock(&mutex);
     return found;
 }
 
@@ -256,14 +330,15 @@ bool shareable_locate(const void *memory, size_t length, struct shareable_place 
 void shareable_close(void)
 {
     cache_close();
-    lock_acquire(&lock);
+    pthread_mutex_lock(&mutex);
     give_back_all();
     for (struct link *link = arenas.first; link;) {
-        const struct segment *segment = &CONTAINER_OF(link, struct arena, link)->segment;
+        const struct segment *segment = &arena_of(link)->segment;
         link = link->next;
         struct block *block = (struct block *)interval_at(blocks, (uintptr_t)segment->base);
         if (block->is_free && size_of(block) == segment->size)
             give_back(block);
     }
-    lock_release(&lock);
+    pthread_mutex_unlock(&mutex);
+    passing_close();
 }

@@ -19,8 +19,8 @@ int memory_allocate(int64_t size, struct info *info, void *base)
     void *memory = shareable_allocate((size_t)size, memory_alignment_hint(info));
     if (!memory)
         return FAIL(MPI_ERR_NO_MEM,
-                    "%" PRId64 " bytes cannot be had. Ask for less, or raise the limits on address "
-                    "space, file size and open files (ulimit -v, -f and -n)",
+                    "%" PRId64 " bytes cannot be had. Ask for less, or raise the limit on address "
+                    "space (ulimit -v)",
                     size);
     memcpy(base, &memory, sizeof memory);
     return MPI_SUCCESS;

@@ -1,5 +1,6 @@
 #include "memory/watch.h"
 
+#include "base/descriptor.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -7,6 +8,9 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -76,13 +80,14 @@ static int open_events(watch_listener *listener)
         tell = listener;
         pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
     }
-    int descriptor = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    int descriptor = descriptor_keep(
+        (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
     if (descriptor < 0)
         return DENIED;
     struct uffdio_api api = {.api = UFFD_API,
                              .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
                                          UFFD_FEATURE_EVENT_REMAP};
-    stop_signal = eventfd(0, EFD_CLOEXEC);
+    stop_signal = descriptor_keep(eventfd(0, EFD_CLOEXEC));
     if (stop_signal >= 0 && ioctl(descriptor, UFFDIO_API, &api) == 0 &&
         own_thread_start(&thread, "weft-memory", watch, (void *)(intptr_t)descriptor) == 0)
         return descriptor;
@@ -90,6 +95,31 @@ static int open_events(watch_listener *listener)
         close(stop_signal);
     close(descriptor);
     return DENIED;
+}
+
+/* Widens the range to the mappings that hold it: registering part of one would split it, and
+ * mremap() refuses a range of two. False unless all are private and anonymous, since a file can
+ * lose pages with no event. */
+static bool widen_to_mappings(struct uffdio_range *range)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    uint64_t start = range->start, covered = start, end = start + range->len;
+    char *line = NULL;
+    for (size_t capacity = 0; maps && covered < end && getline(&line, &capacity, maps) > 0;) {
+        char *rest = NULL;
+        uint64_t first = strtoull(line, &rest, 16), last = strtoull(rest + 1, &rest, 16);
+        if (last <= covered)
+            continue;
+        if (first > covered || !strstr(rest, "p 00000000 00:00 0 "))
+            break;
+        start = first < start ? first : start;
+        covered = last;
+    }
+    free(line);
+    if (maps)
+        fclose(maps);
+    *range = (struct uffdio_range){start, covered - start};
+    return covered >= end;
 }
 
 bool watch_add(uintptr_t start, uintptr_t end, watch_listener *listener)
@@ -103,13 +133,8 @@ bool watch_add(uintptr_t start, uintptr_t end, watch_listener *listener)
     /* No page is ever protected, so this mode brings the events and no faults. */
     struct uffdio_register request = {.range = {start, end - start},
                                       .mode = UFFDIO_REGISTER_MODE_WP};
-    return events >= 0 && ioctl(events, UFFDIO_REGISTER, &request) == 0;
-}
-
-void watch_remove(uintptr_t start, uintptr_t end)
-{
-    struct uffdio_range range = {start, end - start};
-    ioctl(events, UFFDIO_UNREGISTER, &range);
+    return events >= 0 && widen_to_mappings(&request.range) &&
+           ioctl(events, UFFDIO_REGISTER, &request) == 0;
 }
 
 bool watch_is_current(void)

@@ -13,10 +13,9 @@ INTERNAL pthread_mutex_t watch_mutex;
 /* Runs under the mutex. A fork reports all memory, in both processes: it may replace any page. */
 typedef void watch_listener(uintptr_t start, uintptr_t end);
 
-/* Starts the watching thread if need be. False if whole pages [start, end) cannot be watched. Call
- * it without the mutex. */
+/* Starts the watching thread if need be. False if whole pages [start, end) cannot be watched. They
+ * stay watched until they are unmapped. Call it without the mutex. */
 bool watch_add(uintptr_t start, uintptr_t end, watch_listener *listener);
-void watch_remove(uintptr_t start, uintptr_t end);
 
 /* False while some thread's unmapping has taken effect but may not have been reported: its
  * addresses can already be in use again. */

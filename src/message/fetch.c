@@ -45,9 +45,10 @@ static void get_finished(struct transfer *transfer, bool succeeded)
     if (!succeeded) {
         char who[160];
         peer_describe(transfer->peer, who, sizeof who);
-        report_fatal("reading a message from %s failed part-way. That rank has ended or freed its "
-                     "buffer, or the network has failed",
-                     who);
+        report_lost_peer(
+            "reading a message from %s failed part-way. That rank has ended or freed its "
+            "buffer, or the network has failed",
+            who);
     }
     end_get((struct get *)transfer);
     arrival_end_if_whole(arrival);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "comm/construct.h"
+#include "message/connection.h"
 #include "object/name.h"
 #include "runtime/call.h"
 #include "runtime/port.h"
@@ -140,8 +141,10 @@ int processes_meet(struct comm *comm, int root, int socket, int error, struct co
         terms.meeting.error = trade_rosters(socket, ours, terms.meeting.remote_leader, &theirs);
     free(ours.bytes);
     error = intercomm_follow_leader(comm, root, terms.meeting, theirs, result);
-    if (!error)
+    if (!error) {
         make_room_for(&(*result)->team.map);
+        teams_connect(&(*result)->team.map);
+    }
     return error;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/list.h"
 #include "base/report.h"
 #include "job/local_socket.h"
@@ -109,7 +110,8 @@ static void listen_on(struct port *port, const struct way *way, char name[static
 {
     union socket_address address;
     socklen_t length = way_to_socket_address(way, &address);
-    int listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int listener = descriptor_keep(
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (listener < 0)
         return;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
@@ -234,7 +236,7 @@ static int next_caller(struct port *port)
             close(take_waiting(port, i--));
     }
     for (int i = 0; i < port->listener_count; i++) {
-        int socket = i ? accept4(port->listeners[i], NULL, NULL, SOCK_CLOEXEC)
+        int socket = i ? descriptor_keep(accept4(port->listeners[i], NULL, NULL, SOCK_CLOEXEC))
                        : local_socket_accept(port->listeners[i], NULL);
         if (socket >= 0 && port->waiting_count == WAITING_LIMIT)
             close(take_waiting(port, 0));
@@ -282,7 +284,8 @@ static int dial(const struct way *way)
 {
     union socket_address address;
     socklen_t length = way_to_socket_address(way, &address);
-    int descriptor = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int descriptor = descriptor_keep(
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (descriptor < 0 || connect(descriptor, &address.any, length) == 0 || errno == EINPROGRESS)
         return descriptor;
     close(descriptor);

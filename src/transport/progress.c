@@ -1,11 +1,14 @@
 #include "transport/engine.h"
 
+#include "memory/passing.h"
 #include "transport/outbox.h"
 #include "transport/sleeper.h"
 
 enum {
     FIRST_NAP = MILLISECOND, /* bounds the delay from a missed wake-up: see sleeper.h */
     CHORE_NAP = 100 * MICROSECOND,
+    POLLS_PER_ROUND = 4096,
+    TIDYING_INTERVAL = 100 * MILLISECOND,
 };
 
 struct engine engine;
@@ -91,6 +94,18 @@ static bool has_work_for_program(void)
     return has_work(&engine.deferred_to_program) && !on_progress_thread;
 }
 
+/* What is seldom needed, and takes system calls to find. */
+static COLD void make_round(void)
+{
+    static int64_t tidied_at;
+    int64_t now = clock_nanoseconds();
+    passing_serve();
+    if (now - tidied_at < TIDYING_INTERVAL)
+        return;
+    tidied_at = now;
+    transports_tidy(false);
+}
+
 bool progress_poll(void)
 {
     if (polling_depth || !lock_try(&engine.polling_lock)) {
@@ -100,6 +115,9 @@ bool progress_poll(void)
     polling_depth = 1;
     engine.caller_is_served = false;
     atomic_store_explicit(&engine.polls, engine_polls() + 1, memory_order_relaxed);
+
+    if (UNLIKELY(engine_polls() % POLLS_PER_ROUND == 0))
+        make_round();
 
     bool worked = false;
     for (struct transport **transport = open_transports; *transport; transport++)
@@ -134,6 +152,8 @@ bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
     nap->descriptor_count = 0;
 
     progress_hold();
+    if (earlier_sleeps)
+        make_round();
     bool idle = !has_work(&engine.deferred) && !has_work_for_program();
     if (engine.chore)
         nap->nanoseconds = CHORE_NAP;

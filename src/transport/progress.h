@@ -30,6 +30,9 @@ struct wait {
     const struct request *request;
     const struct need *need;
 
+    /* Optional: in nanoseconds, for a condition that nobody can announce. */
+    int64_t longest_sleep;
+
     /* The engine's own. */
     int64_t idle_since;
     unsigned idle_steps, sleeps, announcement;

@@ -1,5 +1,6 @@
 #include "transport/selection.h"
 
+#include "base/clock.h"
 #include "base/report.h"
 #include "base/settings.h"
 #include "transport/ofi/ofi.h"
@@ -91,6 +92,12 @@ static int open_wanted(bool networks)
     return MPI_SUCCESS;
 }
 
+/* The transport that brought it has taken note. */
+static void handle_leave(struct peer *from, const void *header, const void *payload, size_t length)
+{
+    (void)from, (void)header, (void)payload, (void)length;
+}
+
 int transports_open(void)
 {
     if (state == OPEN)
@@ -106,6 +113,7 @@ int transports_open(void)
     address_start(&own_address);
     address_append(&own_address, ADDRESS_HOST_NAME, host, strlen(host));
     peers_open();
+    parcel_handlers[HANDLER_LEAVE] = handle_leave;
     state = OPEN;
     error = open_wanted(job.host_count > 1);
     if (error) {
@@ -129,18 +137,37 @@ int transports_open_network(void)
 bool transports_have_delivered(void)
 {
     for (struct transport **open = open_transports; *open; open++)
-        if ((*open)->is_delivered ? !(*open)->is_delivered() : (*open)->is_drained != NULL)
+        if ((*open)->is_delivered && !(*open)->is_delivered())
             return false;
     return true;
 }
 
+/* Nothing wakes this process when a peer's kernel has taken what it was sent. */
 void transports_rest(void)
 {
-    struct wait wait = {0};
+    struct wait wait = {.longest_sleep = MILLISECOND};
     for (struct transport **open = open_transports; *open; open++)
-        while ((*open)->is_drained && !(*open)->is_drained())
+        while (!(*open)->take_leave())
             progress_wait(&wait);
     transports_resting = true;
+}
+
+void transports_depend_on(struct peer *peer, bool depends)
+{
+    progress_hold();
+    for (struct transport **open = open_transports; *open; open++)
+        if ((*open)->depend_on)
+            (*open)->depend_on(peer, depends);
+    progress_release();
+}
+
+void transports_tidy(bool thoroughly)
+{
+    progress_hold();
+    for (struct transport **open = open_transports; *open; open++)
+        if ((*open)->tidy)
+            (*open)->tidy(thoroughly);
+    progress_release();
 }
 
 void transports_close(void)
@@ -204,9 +231,10 @@ static struct transport *connect_by_address(struct peer *peer)
 
     char who[2 * HOST_NAME_MAX];
     peer_describe(peer, who, sizeof who);
-    report_fatal("no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
-                 "unset; weft-info shows what each host can use",
-                 who, reasons);
+    report_lost_peer(
+        "no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
+        "unset; weft-info shows what each host can use",
+        who, reasons);
 }
 
 struct transport *transports_connect(struct peer *peer)

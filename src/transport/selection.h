@@ -13,9 +13,13 @@ INTERNAL struct transport *open_transports[TRANSPORT_LIMIT + 1];
  * process's address. Needs job_join(). Later calls do nothing. */
 int transports_open(void);
 
-/* Waits until the transports are drained, and sets transports_resting, for a process that may now
- * end without closing them. */
+/* Takes leave of the peers and sets transports_resting, for a process that may now end without
+ * closing the transports. */
 void transports_rest(void);
+
+/* Call each transport's function of that name. */
+void transports_depend_on(struct peer *peer, bool depends);
+void transports_tidy(bool thoroughly);
 
 /* False if a parcel that a transport has accepted may still be on its way. */
 bool transports_have_delivered(void);

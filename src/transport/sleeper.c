@@ -2,16 +2,15 @@
 
 #include "base/futex.h"
 #include "base/report.h"
+#include "job/local_datagram.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <string.h>
+#include <sys/socket.h>
 
 static struct sleeper private_sleeper;
 struct sleeper *own_sleeper = &private_sleeper;
 
-static int bell[2] = {-1, -1};
+static int bell = -1;
 
 /* One thread sleeps on the descriptors for all, since whoever empties the bell silences it. */
 static atomic_flag descriptors_watched = ATOMIC_FLAG_INIT;
@@ -25,11 +24,9 @@ void sleeper_move(struct sleeper *place)
 
 void sleeper_close(void)
 {
-    if (bell[0] < 0)
-        return;
-    close(bell[0]);
-    close(bell[1]);
-    bell[0] = bell[1] = -1;
+    if (bell >= 0)
+        close(bell);
+    bell = -1;
 }
 
 unsigned sleeper_announce(void)
@@ -53,23 +50,18 @@ static bool sleep_on_futex(unsigned announcement, int64_t nanoseconds)
 static bool sleep_on_descriptors(unsigned announcement, struct pollfd *descriptors, int count,
                                  int64_t nanoseconds)
 {
-    if (bell[0] < 0) {
-        if (pipe2(bell, O_CLOEXEC | O_NONBLOCK))
-            report_fatal("cannot make a pipe to sleep on: %s. Raise the limit on open files "
-                         "(ulimit -n)",
-                         strerror(errno));
-        own_sleeper->bell = segment_name_of(bell[1]);
-    }
+    if (bell < 0 && (bell = local_datagram_bind(&own_sleeper->bell)) < 0)
+        report_fatal(
+            "cannot make a socket to sleep on: %m. Raise the limit on open files (ulimit -n)");
     bool roused =
         roused_since(announcement, atomic_fetch_or(&own_sleeper->word, ASLEEP_ON_DESCRIPTORS));
-    descriptors[count] = (struct pollfd){.fd = bell[0], .events = POLLIN};
+    descriptors[count] = (struct pollfd){.fd = bell, .events = POLLIN};
     struct timespec limit = {nanoseconds / SECOND, nanoseconds % SECOND};
     roused = roused || ppoll(descriptors, count + 1, &limit, NULL) > 0;
     atomic_fetch_and(&own_sleeper->word, ~(unsigned)ASLEEP_ON_DESCRIPTORS);
 
-    char rings[64];
-    while (descriptors[count].revents && read(bell[0], rings, sizeof rings) == sizeof rings)
-        continue;
+    if (descriptors[count].revents)
+        recv(bell, NULL, 0, MSG_DONTWAIT);
     return roused;
 }
 
@@ -88,14 +80,11 @@ bool sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
 
 static void ring_bell(const struct sleeper *sleeper)
 {
-    /* Opened for reading too, so that a sleeper who has died raises no SIGPIPE. */
-    int descriptor = sleeper == own_sleeper ? bell[1] : segment_open(&sleeper->bell);
-    if (descriptor < 0)
+    int socket = local_datagram_connect(sleeper->bell, SOCK_NONBLOCK);
+    if (socket < 0)
         return;
-    ssize_t written = write(descriptor, "", 1);
-    (void)written; /* a full pipe is ringing already */
-    if (sleeper != own_sleeper)
-        close(descriptor);
+    send(socket, NULL, 0, MSG_NOSIGNAL); /* a full socket is ringing already */
+    close(socket);
 }
 
 void sleeper_rouse(struct sleeper *sleeper)

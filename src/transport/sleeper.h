@@ -7,7 +7,7 @@
  * that it only delays. */
 #pragma once
 
-#include "memory/segment.h"
+#include "base/compiler.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -20,7 +20,7 @@ enum {
 
 struct sleeper {
     atomic_uint word;
-    struct segment_name bell; /* a pipe, made before ASLEEP_ON_DESCRIPTORS is first set */
+    uint32_t bell; /* a local datagram socket, made before ASLEEP_ON_DESCRIPTORS is first set */
 };
 
 /* This process's. It moves into the segment when shared memory opens. */

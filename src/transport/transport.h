@@ -5,7 +5,7 @@
  * Direction  Each process picks its own way to each peer, so a parcel may arrive by any open
  *            transport, and from a peer that this process has not yet connected to.
  * Pressure   No call waits. One that lacks a resource answers RETRY, and has then done nothing.
- * Failure    A lost peer or link ends the job, through report_fatal() with peer_describe().
+ * Failure    A lost peer or link ends the job, through report_lost_peer() with peer_describe().
  * Threads    connect, send and room run under the peer's lock. poll and prepare_to_sleep run under
  *            the one polling lock, and handlers that poll calls may send. Anything else may come
  *            from any thread. The order of locks is polling, then peer, then a transport's own. */
@@ -34,10 +34,17 @@ enum handler_number {
     HANDLER_FINISHED,
     HANDLER_CANCEL,
     HANDLER_CREDIT,
+    HANDLER_LEAVE,
     HANDLER_WINDOW,
     HANDLER_TEST,
     HANDLER_COUNT,
 };
+
+/* Such a parcel is of no use to a peer that has ended, and shows no wish to go on. */
+static inline bool parcel_is_expendable(enum handler_number handler)
+{
+    return handler == HANDLER_CREDIT || handler == HANDLER_LEAVE;
+}
 
 /* Receives a parcel. `header` is 8-byte aligned; both pointers last only for the call. It runs
  * inside poll, so it may send but must not wait. */
@@ -153,12 +160,19 @@ struct transport {
     /* False if there is work, so that the caller must poll again instead. */
     bool (*prepare_to_sleep)(struct sleep_plan *plan);
 
+    /* For a process that may now end in any way: tells the peers that this is no fault, and says
+     * whether all that it has accepted would arrive. Called until it does. */
+    bool (*take_leave)(void);
+
     /* The rest may be NULL. Without room, send is taken to have plenty. Without the others, data
      * goes by parcels. */
 
-    /* Whether all that it has accepted would arrive even if this process now vanished. */
-    bool (*is_drained)(void);
-    /* Whether all that it has accepted is where its receiver's next poll will find it. */
+    /* Sets whether the loss of a peer is a fault, as it is again once that peer sends. */
+    void (*depend_on)(struct peer *peer, bool depends);
+    /* Frees what peers that have ended still hold, under the polling lock. */
+    void (*tidy)(bool thoroughly);
+    /* Whether all that it has accepted is where its receiver's next poll will find it. Without
+     * it, yes. */
     bool (*is_delivered)(void);
     /* About how many payload bytes send would take now. */
     size_t (*room)(struct peer *peer);

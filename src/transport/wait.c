@@ -101,6 +101,8 @@ static NEVER_INLINE void sleep_once(struct wait *wait)
     struct nap nap;
     if (!progress_plan_nap(&nap, wait->sleeps))
         return;
+    if (wait->longest_sleep)
+        nap.nanoseconds = smaller(nap.nanoseconds, wait->longest_sleep);
     if (engine.see_stall)
         engine.see_stall(wait);
     counter_add(&counters.sleeps, 1);

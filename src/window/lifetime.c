@@ -42,7 +42,7 @@ static void dismantle(struct window *window)
     rdma_conceal(window);
     regions_clear(window);
     for (int i = 0; i < window->attachment_count; i++)
-        shareable_release(window->attachments[i]);
+        shareable_detach(window->attachments[i]);
     shareable_free(window->allocation);
     shareable_free(own_target(window)->control);
     free(window->attachments);
@@ -130,7 +130,7 @@ static int make_offer(struct window *window, struct offer *offer)
     offer->number = object_number(&window->annotated.object);
     offer->seats = count_local(window);
     size_t size = control_size(offer->seats);
-    struct control *control = shareable_allocate(size, CACHE_LINE);
+    struct control *control = shareable_allocate_sparse(size, CACHE_LINE);
     if (!control)
         return MPI_ERR_NO_MEM;
     take_seat(window, own, memset(control, 0, size), offer->seats);
@@ -174,11 +174,11 @@ static int explain(int error, int rank)
                     "rank %d cannot have its memory for the window. Ask for less, or raise the "
                     "limits on address space, file size and open files (ulimit -v, -f and -n)",
                     rank);
-    return FAIL(error,
-                "rank %d cannot map the others' memory. Use a communicator from "
-                "MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, whose ranks are one user's and see "
-                "the same /proc",
-                rank);
+    return FAIL(
+        error,
+        "rank %d cannot map the others' memory. Use a communicator from "
+        "MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, and check the limits (ulimit -v and -n)",
+        rank);
 }
 
 /* No rank leaves the last collective before all have entered it, ready to be reached. */
@@ -269,8 +269,10 @@ static int allocate_own_part(struct window *window, struct info *info)
     struct target *own = own_target(window);
     if (!own->size)
         return MPI_SUCCESS;
-    own->memory = window->allocation =
-        shareable_allocate((size_t)own->size, memory_alignment_hint(info));
+    size_t size = (size_t)own->size, alignment = memory_alignment_hint(info);
+    own->memory = window->allocation = window->flavor == MPI_WIN_FLAVOR_SHARED
+                                           ? shareable_allocate_common(size, alignment)
+                                           : shareable_allocate(size, alignment);
     return own->memory ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
@@ -295,7 +297,7 @@ static int allocate_all_parts(struct window *window, size_t alignment)
             total = INT64_MAX;
     struct shareable_place place = {0};
     char *memory = NULL;
-    if (window->rank == 0 && (memory = shareable_allocate((size_t)total, alignment)))
+    if (window->rank == 0 && (memory = shareable_allocate_common((size_t)total, alignment)))
         shareable_locate(memory, (size_t)total, &place);
     window->allocation = memory;
     collective_bcast(&window->collective, &place, sizeof place, 0);

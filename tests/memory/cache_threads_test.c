@@ -10,6 +10,7 @@
 #include "memory/shareable.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -205,6 +206,31 @@ static void the_kernel_still_writes_to_watched_memory(void **state)
     munmap(memory, 2 * page);
 }
 
+static void a_mapping_can_grow_after_a_part_was_registered(void **state)
+{
+    (void)state;
+    char *memory = (char *)map_pages(NULL, 8, 1);
+    use(memory + 2 * page, page, 1);
+    char *grown = mremap(memory, 8 * page, 1000 * page, MREMAP_MAYMOVE);
+    assert_ptr_not_equal(grown, MAP_FAILED);
+    munmap(grown, 1000 * page);
+}
+
+static void a_hole_in_a_mapped_file_is_never_sent_stale(void **state)
+{
+    (void)state;
+    int file = memfd_create("test", 0);
+    assert_int_equal(ftruncate(file, (off_t)page), 0);
+    long *memory = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    *memory = 7;
+    assert_int_equal(use(memory, page, 1), 7);
+    assert_int_equal(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)page),
+                     0);
+    assert_int_equal(use(memory, page, 1), 0);
+    munmap(memory, page);
+    close(file);
+}
+
 static void assert_child_succeeds(pid_t child)
 {
     int status = -1;
@@ -303,6 +329,8 @@ int main(void)
         TEST(replaced_pages_are_never_sent),
         TEST(a_busy_stale_entry_is_retired_later),
         TEST(the_kernel_still_writes_to_watched_memory),
+        TEST(a_mapping_can_grow_after_a_part_was_registered),
+        TEST(a_hole_in_a_mapped_file_is_never_sent_stale),
         TEST(a_fork_disturbs_neither_process),
         TEST(threads_race_releases_lookups_and_unmappings),
     };

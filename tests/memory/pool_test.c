@@ -126,7 +126,8 @@ static void many_small_blocks_are_dense(void **state)
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         *(blocks[i] = shareable_allocate(128, 1)) = 1;
     assert_int_equal(counters.shareable_bytes, 128 * COUNT_OF(blocks));
-    assert_int_equal(open_descriptors(), descriptors_at_start + 1);
+    assert_int_equal(open_descriptors(),
+                     descriptors_at_start + 2); /* with the socket that passes them */
     assert_in_range(resident_bytes(place_of(blocks[0], 1).segment.descriptor), 1, 16 * MIB);
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         assert_true(shareable_free(blocks[i]));
@@ -148,7 +149,7 @@ static void freed_pages_go_back_even_if_a_peer_has_them_mapped(void **state)
     (void)state;
     char *memory = memset(shareable_allocate(40 * MIB, 1), 1, 40 * MIB);
     struct shareable_place place = place_of(memory, 40 * MIB);
-    int descriptor = segment_open(&place.segment);
+    int descriptor = dup(place.segment.descriptor);
     assert_true(resident_bytes(descriptor) >= 40 * MIB);
     shareable_free(memory);
     assert_int_equal(resident_bytes(descriptor), 0);
@@ -177,11 +178,12 @@ static void too_much_is_refused(void **state)
     struct rlimit before;
     getrlimit(RLIMIT_FSIZE, &before);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){4 * MIB, before.rlim_max});
-    void *large = shareable_allocate(8 * MIB, 1);
-    void *small = shareable_allocate(MIB, 1);
+    void *common = shareable_allocate_common(8 * MIB, 1);
+    void *own = memset(shareable_allocate(8 * MIB, 1), 1, 8 * MIB);
     setrlimit(RLIMIT_FSIZE, &before);
-    assert_null(large);
-    assert_true(shareable_free(small));
+    assert_null(common);
+    assert_false(shareable_locate(own, 1, &(struct shareable_place){0}));
+    assert_true(shareable_free(own));
 }
 
 static void ordinary_pages_stand_in_for_huge_ones(void **state)

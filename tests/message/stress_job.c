@@ -3,14 +3,19 @@
  *
  * Work comes in rounds. Each thread has a communicator of its own, and the threads that share one
  * draw the same numbers from the round's seed, so all know what all others do. A failure names the
- * seed, and "stress_job 0 SEED" starts from that round. */
+ * seed, and "stress_job 0 SEED" starts from that round. With SIGNALS=N in the environment, a
+ * timer interrupts each rank every N microseconds, from before MPI_Init to the end. */
 // run: 3
 // run: 2 ONE_THREAD=yes
 // run: 4 WEFT_EAGER_LIMIT=200 WEFT_UNEXPECTED_LIMIT=8K WEFT_SHM_QUEUE_SIZE=8K WEFT_SHM_RINGS=1 WEFT_PROGRESS_THREAD=on
 // run: 3 WEFT_TRANSPORTS=tcp
+// run: 3 SIGNALS=200 WEFT_SPIN_MICROSECONDS=0
+// run: 2 SIGNALS=200 ONE_THREAD=yes WEFT_TRANSPORTS=tcp
 #include "message/support.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
 
 enum { MOST_THREADS = 3, STEPS = 8, SHORT_RUN_ROUNDS = 12, MOST_MESSAGES = 48, TAGS = 3 };
 
@@ -387,11 +392,27 @@ static void run_round(int most_threads)
         OK(MPI_Comm_free(&workers[i].comm));
 }
 
+static void ignore(int signal_number)
+{
+    (void)signal_number;
+}
+
+/* With no SA_RESTART, every system call that can fail with EINTR does. */
+static void start_storm(long microseconds)
+{
+    struct timeval period = {.tv_usec = microseconds};
+    CHECK_EQUAL(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL), 0);
+    CHECK_EQUAL(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL), 0);
+}
+
 int main(int argc, char **argv)
 {
     double seconds = argc > 1 ? strtod(argv[1], NULL) : 0;
     uint64_t first_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
-    /* Locks are off in a program that asks for no threads, which is worth a run of its own. */
+    const char *signals = getenv("SIGNALS");
+    if (signals)
+        start_storm(strtol(signals, NULL, 10));
+    /* A lone thread keeps the locks' bias and the direct paths, which is worth a run of its own. */
     int most_threads = getenv("ONE_THREAD") ? 1 : MOST_THREADS, provided = 0, rounds = 0;
     MPI_Init_thread(NULL, NULL, most_threads > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &provided);

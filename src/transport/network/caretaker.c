@@ -1,5 +1,6 @@
 #include "transport/network/caretaker.h"
 
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "base/thread.h"
 
@@ -31,7 +32,7 @@ void caretaker_stop(struct caretaker *caretaker)
 
 int bell_create(void)
 {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int bell = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (bell < 0)
         report_fatal("cannot create an eventfd: %s; raise ulimit -n", strerror(errno));
     return bell;
@@ -56,7 +57,7 @@ void bell_await(int bell, int64_t nanoseconds)
 
 int bells_create(void)
 {
-    int bells = epoll_create1(EPOLL_CLOEXEC);
+    int bells = descriptor_keep(epoll_create1(EPOLL_CLOEXEC));
     if (bells < 0)
         report_fatal("cannot create an epoll descriptor: %s; raise ulimit -n", strerror(errno));
     return bells;

@@ -26,6 +26,13 @@ void contacts_add(struct contacts *contacts, struct contact *contact)
     contacts->first = contact;
 }
 
+void contacts_depend_on(struct contacts *contacts, const struct peer *peer, bool depends)
+{
+    struct contact *contact = contacts_find(contacts, peer->name);
+    if (contact)
+        contact->may_end = !depends;
+}
+
 void contact_describe(struct peer_name name, const char *host, char *text, size_t capacity)
 {
     snprintf(text, capacity, "rank %d%s on %s", name.rank,

@@ -10,7 +10,9 @@ enum { CONTACT_HOST_BYTES = 64, CONTACT_BUCKETS = 256 };
 struct contact {
     struct contact *next, *next_in_bucket;
     struct peer_name name;
-    struct peer *peer; /* under the polling lock; use contact_peer() */
+    struct peer *peer;   /* under the polling lock; use contact_peer() */
+    atomic_bool may_end; /* its loss is no fault */
+    bool was_told;       /* that this process may end, and has been sent nothing since */
 };
 
 /* Contacts are only ever added, under the transport's mutex, so walking from `first` needs none.
@@ -24,6 +26,8 @@ struct contacts {
 struct contact *contacts_find(const struct contacts *contacts, struct peer_name name);
 void contacts_add(struct contacts *contacts, struct contact *contact);
 
+void contacts_depend_on(struct contacts *contacts, const struct peer *peer, bool depends);
+
 /* Copies the secret of the peer's job. NULL, or why there is none. */
 const char *contact_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES]);
 
@@ -35,6 +39,18 @@ static inline struct peer *contact_peer(struct contact *contact)
     if (UNLIKELY(!contact->peer))
         contact->peer = peer_at(peer_index_of(contact->name));
     return contact->peer;
+}
+
+static inline void contact_note_arrival(struct contact *contact, enum handler_number handler)
+{
+    if (!parcel_is_expendable(handler) || handler == HANDLER_LEAVE)
+        atomic_store_explicit(&contact->may_end, handler == HANDLER_LEAVE, memory_order_relaxed);
+}
+
+static inline void contact_note_sending(struct contact *contact, enum handler_number handler)
+{
+    if (!parcel_is_expendable(handler) || handler == HANDLER_LEAVE)
+        contact->was_told = handler == HANDLER_LEAVE;
 }
 
 static inline struct peer_name own_name(void)

@@ -88,6 +88,7 @@ static void accept_in_turn(struct dialogue *dialogue, struct slot *slot)
 {
     dialogue->next_in++;
     if (slot->envelope.kind == ENVELOPE_PARCEL) {
+        contact_note_arrival(&dialogue->contact, slot->envelope.handler);
         list_append(&ofi.arrived, &slot->link);
         return;
     }

@@ -197,6 +197,7 @@ enum outcome dialogue_send(struct dialogue *dialogue, struct parcel *parcel)
                                 .header_length = parcel->header_length};
     seal(dialogue, slot, envelope, parcel->header_length + parcel->length);
     dialogue->next_out++;
+    contact_note_sending(&dialogue->contact, parcel->handler);
 
     /* A provider refuses while it connects, by when the payload has been taken for good. */
     if (UNLIKELY(dialogue->backlog.first || !post(dialogue, slot))) {
@@ -227,8 +228,8 @@ static _Noreturn void report_lost(const struct dialogue *dialogue)
         why = "this rank cannot pin the provider's buffers; raise ulimit -l";
     else if (dialogue->error)
         why = libfabric.strerror(dialogue->error);
-    report_fatal("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
-                 dialogue->description, tried, why);
+    report_lost_peer("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
+                     dialogue->description, tried, why);
 }
 
 /* Silence is counted in checks, not by the clock, so that a whole job may be suspended. */
@@ -245,7 +246,9 @@ void dialogues_check(void)
             dialogue->error && clock_nanoseconds() - dialogue->error_at >= LAUNCHER_GRACE;
         if (++dialogue->silent_checks <= SILENT_CHECK_LIMIT && !has_failed)
             continue;
-        if (!transports_resting)
+        if (dialogue->contact.may_end)
+            dialogue->departed = true;
+        else if (!transports_resting)
             report_lost(dialogue);
     }
 }

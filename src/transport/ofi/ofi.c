@@ -1,5 +1,6 @@
 #include "transport/ofi/fabric.h"
 
+#include "base/descriptor.h"
 #include "base/settings.h"
 #include "transport/network/pace.h"
 
@@ -56,11 +57,13 @@ static const char *ofi_open(bool asked)
 {
     if (!asked && !*settings.ofi_provider && !host_has_rdma())
         return "this host has no RDMA device";
+    unsigned held = standard_streams_hold();
     libfabric_set_environment();
     const char *reason = libfabric_load();
     if (!reason)
         reason = rails_open(asked);
     libfabric_restore_environment();
+    standard_streams_release(held);
     if (reason)
         return reason;
 
@@ -158,14 +161,35 @@ static bool ofi_prepare_to_sleep(struct sleep_plan *plan)
     return !has_work;
 }
 
-static bool ofi_is_drained(void)
+static bool ofi_take_leave(void)
 {
-    bool drained = true;
+    bool is_free = true;
     pthread_mutex_lock(&ofi.mutex);
-    FOR_EACH_DIALOGUE (dialogue)
-        drained &= dialogue->departed || (!dialogue->backlog.first && !dialogue->sends_under_way);
+    FOR_EACH_DIALOGUE (dialogue) {
+        if (!dialogue->is_addressed || dialogue->departed || dialogue->dismissed)
+            continue;
+        if (!dialogue->contact.was_told)
+            dialogue_send(dialogue, &(struct parcel){.handler = HANDLER_LEAVE});
+        /* A send to a peer that has ended may never complete. */
+        is_free &=
+            dialogue->contact.may_end ||
+            (dialogue->contact.was_told && !dialogue->backlog.first && !dialogue->sends_under_way);
+    }
     pthread_mutex_unlock(&ofi.mutex);
-    return drained;
+    return is_free;
+}
+
+static void ofi_depend_on(struct peer *peer, bool depends)
+{
+    pthread_mutex_lock(&ofi.mutex);
+    contacts_depend_on(&ofi.dialogues, peer, depends);
+    pthread_mutex_unlock(&ofi.mutex);
+}
+
+/* A provider does not tell. */
+static bool ofi_is_delivered(void)
+{
+    return false;
 }
 
 static bool peers_have_everything(void)
@@ -196,7 +220,7 @@ static void drive_until(bool (*condition)(void), int64_t deadline)
     }
 }
 
-static void take_leave(void)
+static void say_goodbyes(void)
 {
     pthread_mutex_lock(&ofi.mutex);
     ofi.closing = ofi.has_debts = true;
@@ -212,7 +236,7 @@ static void take_leave(void)
 
 static void ofi_close(void)
 {
-    take_leave();
+    say_goodbyes();
     caretaker_stop(&ofi.caretaker);
     slots_discard(&ofi.arrived);
     for (struct dialogue *dialogue = dialogue_of(ofi.dialogues.first), *next; dialogue;
@@ -252,7 +276,9 @@ struct transport ofi_transport = {
     .send = ofi_send,
     .poll = ofi_poll,
     .prepare_to_sleep = ofi_prepare_to_sleep,
-    .is_drained = ofi_is_drained,
+    .take_leave = ofi_take_leave,
+    .depend_on = ofi_depend_on,
+    .is_delivered = ofi_is_delivered,
     .register_memory = ofi_register,
     .deregister_memory = ofi_deregister,
     .put = ofi_put,

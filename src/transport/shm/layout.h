@@ -6,6 +6,7 @@
  * are ever touched. */
 #pragma once
 
+#include "memory/segment.h"
 #include "transport/shm/inbox.h"
 #include "transport/shm/shm.h"
 
@@ -28,9 +29,9 @@ struct shm_header {
     int32_t process;        /* as process_vm_readv() wants it */
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
     uint64_t token;         /* what it must then read */
-    atomic_uint rings_claimed;
-    atomic_bool unreadable; /* a peer has been denied that call */
-    atomic_bool closed;
+    _Atomic uint64_t rings_claimed; /* a bit for each */
+    atomic_bool unreadable;         /* a peer has been denied that call */
+    atomic_bool has_left;           /* its owner has finished with MPI, and may end */
 
     struct inbox_claims inbox_claims;
     _Alignas(PAGE_BYTES) struct {
@@ -46,9 +47,11 @@ struct origin {
 
 struct shm_link {
     struct shm_link *next;
+    struct peer *peer;
     struct segment_name name;
     struct shm_header *_Atomic header; /* NULL until mapped */
     atomic_bool readable;              /* by process_vm_readv() */
+    atomic_bool maps_us;               /* the peer has this process's segment */
 
     atomic_int remoteness; /* see spool.c */
 
@@ -56,12 +59,15 @@ struct shm_link {
     struct ring_writer inbox;
     unsigned inbox_records;
     struct shuttles *shuttles; /* NULL until the peer has sent a long payload */
-    bool has_borrowed;
-    unsigned latest_chunk; /* that it has borrowed from */
-    int claimed_ring;      /* plus one, while the move to it has yet to be announced */
+    uint32_t borrowed_chunks;  /* a bit for each that it has ever borrowed from */
+    enum { PEER_LIVES, PEER_HAS_LEFT, PEER_IS_LOST } fate;
+    int claimed_ring; /* plus one, while the move to it has yet to be announced */
 };
 
 INTERNAL struct segment shm_segment;
+
+/* Links are only ever added, at the front. */
+INTERNAL struct shm_link *_Atomic shm_links;
 
 static inline struct shm_header *own_header(void)
 {
@@ -100,6 +106,11 @@ static inline struct ring *queue_at(struct shm_header *header, unsigned queue)
     return (struct ring *)((char *)header + queue_offset(header->queue_bytes, queue));
 }
 
+static inline size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
+{
+    return queue_offset(queue_bytes, 1 + ring_count);
+}
+
 /* The peer's link, made if it has none. */
 struct shm_link *shm_link_to(struct peer *peer, const struct segment_name *name);
 
@@ -116,6 +127,12 @@ enum outcome shm_send(struct peer *peer, struct parcel *parcel);
 
 void shm_start_reading(void);
 bool shm_poll(void);
+
+/* For a peer that has ended: frees its ring, or answers false if records of its may be unread. */
+bool shm_stop_reading(struct peer *peer);
+
+bool shm_take_leave(void);
+void shm_tidy(bool thoroughly);
 
 bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);

@@ -42,9 +42,10 @@ const char *shm_payload(struct peer *from, struct record record)
 {
     struct shm_header *sender = shm_map(shm_link_of(from));
     if (!sender)
-        report_fatal("cannot map the segment of rank %d, which has sent a message: %s. It ended "
-                     "without MPI_Finalize, or a limit was reached (ulimit -a)",
-                     from->name.rank, strerror(errno));
+        report_lost_peer(
+            "cannot map the segment of rank %d, which has sent a message: %s. It ended "
+            "without MPI_Finalize, or a limit was reached (ulimit -a)",
+            from->name.rank, strerror(errno));
     if (record.stowage == IN_SPOOL)
         return spool_of(sender) + (size_t)record.place * CACHE_LINE;
     return (char *)(record.stowage == IN_SENDERS_SHUTTLE ? sender : own_header()) +
@@ -129,6 +130,7 @@ static NEVER_INLINE void read_inbox(void)
         struct peer *from = peer_at(peer_index_of(origin->name));
         if (!shm_link_of(from))
             shm_link_to(from, &origin->segment);
+        atomic_store_explicit(&shm_link_of(from)->maps_us, true, memory_order_relaxed);
         size_t length = record.handler == HANDLER_MOVED_TO_RING
                             ? follow_to_ring(from, content + sizeof *origin)
                             : deliver(from, record, content + sizeof *origin);
@@ -137,6 +139,25 @@ static NEVER_INLINE void read_inbox(void)
         if (engine.caller_is_served)
             break;
     }
+}
+
+bool shm_stop_reading(struct peer *peer)
+{
+    struct shm_header *header = own_header();
+    struct ring_reader *reader = peer->incoming;
+    if (inbox.position != header->inbox_claims.position ||
+        (reader && ring_peek(reader, &(struct record){0})))
+        return false;
+    if (!reader)
+        return true;
+    size_t stride = queue_stride(header->queue_bytes);
+    size_t ring = (size_t)((char *)reader->ring - (char *)queue_at(header, 1)) / stride;
+    memset(reader->ring, 0, stride);
+    header->rings_claimed &= ~(UINT64_C(1) << ring);
+    *reader = rings[--ring_count];
+    reader->peer->incoming = reader;
+    peer->incoming = NULL;
+    return true;
 }
 
 bool shm_poll(void)

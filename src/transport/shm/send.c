@@ -4,6 +4,7 @@
 #include "transport/shm/spool.h"
 
 #include "base/copy.h"
+#include "base/report.h"
 #include "base/spill.h"
 
 enum { RECORDS_BEFORE_RING = 12 }; /* more than start-up and a few collectives send */
@@ -39,10 +40,11 @@ static void publish(struct peer *peer, struct shm_link *link, struct record reco
 static void move_to_ring_if_busy(struct peer *peer, struct shm_link *link)
 {
     struct shm_header *header = link->header;
-    if (!link->claimed_ring && link->inbox_records >= RECORDS_BEFORE_RING &&
-        atomic_load(&header->rings_claimed) < header->ring_count) {
-        unsigned ring = atomic_fetch_add(&header->rings_claimed, 1);
-        link->claimed_ring = ring < header->ring_count ? (int)ring + 1 : 0;
+    if (!link->claimed_ring && link->inbox_records >= RECORDS_BEFORE_RING) {
+        int ring = __builtin_ffsll((long long)~atomic_load(&header->rings_claimed));
+        uint64_t bit = ring && ring <= (int)header->ring_count ? UINT64_C(1) << (ring - 1) : 0;
+        if (bit && !(atomic_fetch_or(&header->rings_claimed, bit) & bit))
+            link->claimed_ring = ring;
     }
     uint64_t queue = link->claimed_ring;
     char *content = queue ? reserve(peer, link, sizeof queue) : NULL;
@@ -150,9 +152,21 @@ static size_t length_to_take(const struct parcel *parcel)
                            : SHM_WHOLE_PAYLOAD;
 }
 
+/* One that left in good order has received all that it wanted. */
+static COLD enum outcome send_to_ended(const struct shm_link *link, const struct parcel *parcel)
+{
+    char who[160];
+    if (link->fate == PEER_HAS_LEFT || parcel_is_expendable(parcel->handler))
+        return OUTCOME_DONE;
+    peer_describe(link->peer, who, sizeof who);
+    report_lost_peer("cannot send to %s, which has ended", who);
+}
+
 enum outcome shm_send(struct peer *peer, struct parcel *parcel)
 {
     struct shm_link *link = shm_link_of(peer);
+    if (UNLIKELY(link->fate != PEER_LIVES))
+        return send_to_ended(link, parcel);
     if (!peer->ring.ring)
         move_to_ring_if_busy(peer, link);
     size_t length = length_to_take(parcel);

@@ -2,6 +2,7 @@
 #include "transport/shm/layout.h"
 
 #include "base/allocate.h"
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/settings.h"
@@ -9,7 +10,6 @@
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,13 +18,8 @@
 
 struct segment shm_segment;
 
-static struct shm_link *links;
+struct shm_link *_Atomic shm_links;
 static struct lock links_lock; /* the list, and mapping */
-
-static size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
-{
-    return queue_offset(queue_bytes, 1 + ring_count);
-}
 
 static const char *shm_open_segment(bool asked)
 {
@@ -56,13 +51,12 @@ bool shm_is_open(void)
 
 static void shm_close(void)
 {
-    atomic_store(&own_header()->closed, true);
-    for (struct shm_link *link = links; link; link = link->next)
-        spool_await_return(link);
-    while (links) {
-        struct shm_link *link = links;
+    while (!shm_take_leave())
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    while (shm_links) {
+        struct shm_link *link = shm_links;
         struct shm_header *header = link->header;
-        links = link->next;
+        shm_links = link->next;
         if (header)
             munmap(header, segment_bytes(header->queue_bytes, header->ring_count));
         free(link->shuttles);
@@ -74,13 +68,11 @@ static void shm_close(void)
 
 static size_t shm_address(uint8_t *address, size_t capacity)
 {
-    struct segment_name name = {(int32_t)htobe32(shm_segment.name.process),
-                                (int32_t)htobe32(shm_segment.name.descriptor),
-                                htobe64(shm_segment.name.inode)};
-    if (capacity < sizeof name)
+    /* Only this host reads it, so its byte order will do. */
+    if (capacity < sizeof shm_segment.name)
         return 0;
-    memcpy(address, &name, sizeof name);
-    return sizeof name;
+    memcpy(address, &shm_segment.name, sizeof shm_segment.name);
+    return sizeof shm_segment.name;
 }
 
 struct shm_link *shm_link_to(struct peer *peer, const struct segment_name *name)
@@ -90,25 +82,13 @@ struct shm_link *shm_link_to(struct peer *peer, const struct segment_name *name)
     if (!link) {
         link = allocate(1, sizeof *link);
         link->name = *name;
-        link->next = links;
-        links = link;
+        link->peer = peer;
+        link->next = shm_links;
+        shm_links = link;
         atomic_store_explicit(&peer->shm, link, memory_order_release);
     }
     lock_release(&links_lock);
     return link;
-}
-
-/* The peer's settings, and so its segment's size, are nearly always the same as ours. */
-static struct shm_header *attach(const struct segment_name *name)
-{
-    struct shm_header *header = segment_attach(name, 0, shm_segment.size);
-    if (!header)
-        return NULL;
-    size_t size = segment_bytes(header->queue_bytes, header->ring_count);
-    if (size == shm_segment.size)
-        return header;
-    munmap(header, shm_segment.size);
-    return segment_attach(name, 0, size);
 }
 
 struct shm_header *shm_map(struct shm_link *link)
@@ -119,7 +99,7 @@ struct shm_header *shm_map(struct shm_link *link)
         return header;
     lock_acquire(&links_lock);
     header = link->header;
-    if (!header && (header = attach(&link->name))) {
+    if (!header && (header = segment_attach_whole(&link->name, &(size_t){0}))) {
         link->inbox = ring_writer_of(queue_at(header, 0), header->queue_bytes, &header->sleeper);
         link->readable = shm_probe_reading(header);
         atomic_store_explicit(&link->header, header, memory_order_release);
@@ -138,19 +118,20 @@ static const char *shm_connect(struct peer *peer, const uint8_t *address, size_t
     if (length != sizeof name)
         return "its address is damaged";
     memcpy(&name, address, sizeof name);
-    name = (struct segment_name){(int32_t)be32toh(name.process), (int32_t)be32toh(name.descriptor),
-                                 be64toh(name.inode)};
     if (!shm_map(shm_link_to(peer, &name)))
-        return explain_errno("cannot map its segment through /proc",
-                             "It has ended, or runs in another container or as another user, where "
-                             "WEFT_TRANSPORTS=tcp works");
+        return explain_errno("cannot map its segment",
+                             "It has ended, or runs in a container with a network of its own");
     return NULL;
 }
 
 bool shm_connect_back(struct peer *peer)
 {
     struct shm_link *link = shm_link_of(peer);
-    return link && shm_map(link);
+    if (!link || !link->maps_us)
+        return false;
+    if (!shm_map(link) && segment_is_orphaned(&link->name))
+        link->fate = PEER_IS_LOST;
+    return link->header || link->fate != PEER_LIVES;
 }
 
 /* The peer may have seen the caller's store by itself, and ended: then there is nobody to wake. */
@@ -201,6 +182,8 @@ struct transport shm_transport = {
     .send = shm_send,
     .poll = shm_poll,
     .prepare_to_sleep = shm_prepare_to_sleep,
+    .take_leave = shm_take_leave,
+    .tidy = shm_tidy,
     .room = spool_room,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,

@@ -2,15 +2,18 @@
 
 #include "base/allocate.h"
 
+#include <stdlib.h>
+
 enum { MOST_SHARES = 16 };
 
 struct shuttles {
     size_t unanswered; /* bytes that came by the spool */
-    unsigned launched, held_count;
+    uint64_t launched; /* a bit for each of this process's own */
+    unsigned held_count;
     struct shuttle held[2 * SHUTTLE_COUNT]; /* the latest last */
 };
 
-static atomic_int launched_in_all;
+static _Atomic uint64_t launched_in_all;
 static unsigned share;
 
 void shuttles_open(void)
@@ -34,12 +37,22 @@ void shuttles_note_payload(struct shm_link *link, struct record record)
 
 static bool launch(struct shuttles *shuttles, struct shuttle *shuttle)
 {
-    if (shuttles->launched == share)
+    int number = __builtin_ffsll((long long)~launched_in_all) - 1;
+    uint64_t bit = number < 0 ? 0 : UINT64_C(1) << number;
+    if (!bit || __builtin_popcountll(shuttles->launched) == (int)share ||
+        atomic_fetch_or(&launched_in_all, bit) & bit)
         return false;
-    int number = shared_count_add(&launched_in_all, 1) - 1;
-    shuttles->launched++;
+    shuttles->launched |= bit;
     *shuttle = (struct shuttle){.number = number, .is_own = true};
-    return number < SHUTTLE_COUNT;
+    return true;
+}
+
+void shuttles_take_back(struct shm_link *link)
+{
+    if (link->shuttles)
+        launched_in_all &= ~link->shuttles->launched;
+    free(link->shuttles);
+    link->shuttles = NULL;
 }
 
 /* Moves a warm enough shuttle to the top. The last part of a message is often shorter than the

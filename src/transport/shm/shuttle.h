@@ -3,7 +3,7 @@
  * A core owns the lines that it has just read from another, so it can write them without asking
  * (see copy_to_reuse()). So whoever reads a shuttle keeps it, for its own next payload to the same
  * peer. Shuttles enter a conversation only in answer to payloads that came by the spool, and are
- * never given back: traffic in one direction, and any beyond a peer's share, stays with the spool.
+ * not given back: traffic in one direction, and any beyond a peer's share, stays with the spool.
  *
  * All of this is under the peer's lock. */
 #pragma once
@@ -24,3 +24,6 @@ void shuttles_note_payload(struct shm_link *link, struct record record);
 
 /* False if the spool is the better way. The link must have noted a payload. */
 bool shuttles_take(struct shm_link *link, size_t length, struct shuttle *shuttle);
+
+/* For a peer that has ended. */
+void shuttles_take_back(struct shm_link *link);

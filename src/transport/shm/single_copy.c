@@ -14,12 +14,8 @@
 
 enum { LONGEST_KEPT_BY_READER = 512 << 10, FINGERPRINT_COUNT = 256, WORDS_PER_FINGERPRINT = 8 };
 
-struct shm_key {
-    uint64_t is_shareable;
-    struct shareable_place place;
-};
-
-_Static_assert(sizeof(struct shm_key) <= sizeof((struct remote_key){0}.words), "fits in a key");
+/* A key is the place of shareable memory, and all zeroes for any other. */
+_Static_assert(sizeof(struct shareable_place) <= sizeof((struct remote_key){0}.words), "it fits");
 
 static bool read_process(int process, void *local, uint64_t remote, size_t length)
 {
@@ -84,17 +80,17 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
 {
     if (access == ACCESS_LOCAL)
         return true;
-    struct shm_key key = {0};
-    key.is_shareable = shareable_locate(base, length, &key.place);
-    if (!key.is_shareable && atomic_load_explicit(&own_header()->unreadable, memory_order_relaxed))
+    struct shareable_place place = {0};
+    bool is_shareable = shareable_locate(base, length, &place);
+    if (!is_shareable && atomic_load_explicit(&own_header()->unreadable, memory_order_relaxed))
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_parcels = (key.is_shareable && shm_single_copy_pays(base, length)) ||
+        .beats_parcels = (is_shareable && shm_single_copy_pays(base, length)) ||
                          settings.single_copy == SETTING_ON,
         .reachable_unattended = true,
     };
-    memcpy(region->key.words, &key, sizeof key);
+    memcpy(region->key.words, &place, sizeof place);
     return true;
 }
 
@@ -120,13 +116,13 @@ static bool read_attached(const struct transfer *transfer, struct shareable_plac
  * more than a second copy does. */
 bool shm_get_pays(const struct remote_key *remote, size_t length)
 {
-    struct shm_key key;
-    memcpy(&key, remote->words, sizeof key);
-    if (!key.is_shareable || length < 2 * (size_t)PAGE_BYTES || length >= UNCACHED_BYTES ||
+    struct shareable_place place;
+    memcpy(&place, remote->words, sizeof place);
+    if (!place.segment_size || length < 2 * (size_t)PAGE_BYTES || length >= UNCACHED_BYTES ||
         !distance_matters() || settings.single_copy == SETTING_ON)
         return true;
     struct attachment *attachment = NULL;
-    const char *source = shareable_attach(&key.place, length, &attachment);
+    const char *source = shareable_attach(&place, length, &attachment);
     if (!source)
         return true;
     const char *last_page =
@@ -138,9 +134,9 @@ bool shm_get_pays(const struct remote_key *remote, size_t length)
 
 enum outcome shm_get(struct transfer *transfer)
 {
-    struct shm_key key;
-    memcpy(&key, transfer->key->words, sizeof key);
-    if (key.is_shareable && read_attached(transfer, key.place))
+    struct shareable_place place;
+    memcpy(&place, transfer->key->words, sizeof place);
+    if (place.segment_size && read_attached(transfer, place))
         return OUTCOME_DONE;
 
     struct shm_link *link = shm_link_of(transfer->peer);

@@ -2,8 +2,6 @@
 
 #include "transport/shm/distance.h"
 
-#include <unistd.h>
-
 enum {
     CROWDED_CHUNK_COUNT = 8, /* ranks that share a core share its cache too */
     CHUNKS_PER_SAMPLE = 4,
@@ -78,8 +76,7 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
         loan.offset = (size_t)chunk * CHUNK_BYTES + spool.used;
         loan.length = length;
         spool.used += round_up(length, CACHE_LINE);
-        link->has_borrowed = true;
-        link->latest_chunk = chunk;
+        link->borrowed_chunks |= 1U << chunk;
     }
     lock_release(&spool.lock);
     return loan;
@@ -95,16 +92,12 @@ size_t spool_room(struct peer *peer)
     return has_plenty ? 2 * CHUNK_BYTES : 0;
 }
 
-static bool still_listens(struct shm_link *link)
+bool spool_may_hold_payloads_for(const struct shm_link *link)
 {
-    int descriptor = segment_open(&link->name);
-    if (descriptor >= 0)
-        close(descriptor);
-    return descriptor >= 0 && !atomic_load(&link->header->closed);
-}
-
-void spool_await_return(struct shm_link *link)
-{
-    while (link->has_borrowed && !is_free(link->latest_chunk) && still_listens(link))
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    bool holds = false;
+    lock_acquire(&spool.lock);
+    for (unsigned chunk = 0; chunk < spool.chunk_count; chunk++)
+        holds |= link->borrowed_chunks >> chunk & 1 && !is_free(chunk);
+    lock_release(&spool.lock);
+    return holds;
 }

@@ -19,8 +19,7 @@ struct loan spool_borrow(struct shm_link *link, size_t length);
 
 size_t spool_room(struct peer *peer);
 
-/* A reader can map the segment only while its owner lives, so the owner waits for that. */
-void spool_await_return(struct shm_link *link);
+bool spool_may_hold_payloads_for(const struct shm_link *link);
 
 static inline void spool_give_back(struct shm_header *lender, size_t offset)
 {

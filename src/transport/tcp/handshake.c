@@ -3,6 +3,7 @@
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "base/settings.h"
 #include "transport/network/proof.h"
@@ -232,7 +233,7 @@ static void check_descriptors(int error)
 static void answer(int listener)
 {
     while (answer_count < SIDE_LIMIT) {
-        int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int socket = descriptor_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (socket < 0) {
             check_descriptors(errno);
             return;
@@ -278,7 +279,8 @@ static void call(struct dialing *dialing, int way)
 {
     union socket_address address;
     socklen_t length = way_to_socket_address(&dialing->ways.way[way], &address);
-    int descriptor = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int descriptor = descriptor_keep(
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     int error = descriptor < 0 || connect(descriptor, &address.any, length) ? errno : 0;
     check_descriptors(error);
     dialing->attempts[way] = (struct attempt){ATTEMPT_RUNNING, "no answer"};

@@ -74,6 +74,14 @@ static void obey(struct rail *rail, const struct frame *frame, const uint8_t *he
     }
 }
 
+static void deliver(struct contact *from, const struct frame *frame, const uint8_t *header)
+{
+    contact_note_arrival(from, frame->handler);
+    if (LIKELY(!tcp.closing))
+        parcel_handlers[frame->handler](contact_peer(from), header, header + frame->header_length,
+                                        frame->length);
+}
+
 /* Acts on each whole frame, and returns how many bytes the next one lacks, if that is known. */
 static size_t take_frames(struct rail *rail)
 {
@@ -90,9 +98,8 @@ static size_t take_frames(struct rail *rail)
             obey(rail, &frame, header);
         else if (UNLIKELY(!parcel_handlers[frame.handler]))
             reject(rail);
-        else if (LIKELY(!tcp.closing))
-            parcel_handlers[frame.handler](contact_peer(&rail->route->contact), header,
-                                           header + frame.header_length, frame.length);
+        else
+            deliver(&rail->route->contact, &frame, header);
     }
     return 0;
 }
@@ -105,10 +112,10 @@ static void end_input(struct rail *rail, int error)
             rail->route->description);
     bool is_first = rail == rail->route->rails[0];
     bool in_frame = rail->target_left || buffer_length(&rail->input);
-    rail->ended = true;
     route_lose_rail(rail, error                  ? strerror(error)
                           : is_first || in_frame ? "it ended without MPI_Finalize"
                                                  : NULL);
+    route_close_rail(rail);
 }
 
 bool input_read(struct rail *rail)
@@ -127,7 +134,7 @@ bool input_read(struct rail *rail)
             ? recvmsg(rail->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
                       MSG_DONTWAIT)
             : recv(rail->socket, end, room, MSG_DONTWAIT);
-    if (result < 0 && errno == EAGAIN)
+    if (result < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (UNLIKELY(result <= 0)) {
         end_input(rail, result ? errno : 0);

@@ -14,4 +14,6 @@
  * these, and come through here. Calls for one socket must not overlap. */
 ssize_t lend_or_send(int socket, const uint8_t *bytes, size_t length);
 
+/* Drops what is on its way to a socket that is about to be closed. */
+void lending_forget(int socket);
 void lending_close(void);

@@ -38,7 +38,7 @@ static size_t account(struct rail *rail, ssize_t written, size_t length)
         if (errno == EFAULT)
             report_fatal("a buffer for %s is not readable memory; check its address and count",
                          rail->route->description);
-        rail->mute = errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
+        rail->mute = errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM;
         written = 0;
     }
     set_blocked(rail, (size_t)written < length && !rail->mute);
@@ -253,6 +253,7 @@ static void write_in_place(struct route *route, const struct parcel *parcel, siz
 
 static void accept_parcel(struct route *route, struct parcel *parcel)
 {
+    contact_note_sending(&route->contact, parcel->handler);
     parcel->length = smaller(parcel->length, PAYLOAD_LIMIT);
     struct frame frame = {FRAME_PARCEL, parcel->handler, parcel->header_length, parcel->length};
     struct rail *rail = route->rails[0];
@@ -281,6 +282,12 @@ static void accept_parcel(struct route *route, struct parcel *parcel)
     } else {
         output_flush(route);
     }
+}
+
+void output_leave(struct route *route)
+{
+    if (!route->contact.was_told && (route->rails[0] || route->has_output))
+        accept_parcel(route, &(struct parcel){.handler = HANDLER_LEAVE});
 }
 
 enum outcome tcp_send(struct peer *peer, struct parcel *parcel)

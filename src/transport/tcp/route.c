@@ -3,6 +3,7 @@
 #include "base/allocate.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "transport/tcp/lend.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -124,6 +125,24 @@ void route_lose_rail(struct rail *rail, const char *why)
     route_fail(route, "lost %s: tcp %s: %s", route->description, address, why);
 }
 
+void route_close_rail(struct rail *rail)
+{
+    struct route *route = rail->route;
+    pthread_mutex_lock(&route->mutex);
+    rail->ended = true;
+    tcp.rail_count--;
+    lending_forget(rail->socket);
+    close(rail->socket);
+    rail->socket = -1;
+    free(rail->input.bytes);
+    rail->input = (struct buffer){0};
+    if (rail == route->rails[0]) {
+        free(route->output.bytes);
+        route->output = (struct buffer){0};
+    }
+    pthread_mutex_unlock(&route->mutex);
+}
+
 void route_fail(struct route *route, const char *format, ...)
 {
     char text[WAY_LIMIT * (WAY_TEXT_BYTES + TROUBLE_BYTES)];
@@ -147,7 +166,8 @@ void route_free(struct route *route)
         struct rail *rail = route->rails[number];
         if (!rail)
             continue;
-        close(rail->socket);
+        if (!rail->ended)
+            close(rail->socket);
         free(rail->input.bytes);
         free(rail);
     }

@@ -47,7 +47,7 @@ struct rail {
     struct transfer *filling; /* whose chunk is coming in */
     uint8_t *target;
     size_t target_left, chunk_length;
-    bool ended;
+    bool ended; /* and closed; written under the route's mutex too */
 
     bool unanswered; /* at the caretaker's last look, the kernel was asking in vain */
 };
@@ -137,6 +137,8 @@ struct route *route_to(struct peer_name name, const char *description);
 void route_add_rail(struct route *route, int number, int socket, int own_port);
 /* Stops using a rail whose connection is over. If that is a fault, the caretaker will report it. */
 void route_lose_rail(struct rail *rail, const char *why);
+/* For poll, at the end of a rail's input. */
+void route_close_rail(struct rail *rail);
 /* Ends the job once the launcher has had its chance, unless the peer says goodbye first. */
 PRINTF_LIKE(2, 3) void route_fail(struct route *route, const char *format, ...);
 void route_free(struct route *route);
@@ -149,6 +151,7 @@ bool output_flush_held(void);
 /* These need the route's mutex. A flush says whether any bytes went. It skips rails that were
  * found full; a resume tries those too. */
 void output_words(struct route *route, enum frame_kind kind, const uint64_t *words, size_t count);
+void output_leave(struct route *route);
 bool output_flush(struct route *route);
 bool output_resume(struct route *route);
 

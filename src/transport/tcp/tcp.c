@@ -1,6 +1,7 @@
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "transport/network/pace.h"
 #include "transport/tcp/lend.h"
@@ -23,7 +24,8 @@ static int listen_at(struct way *way)
 {
     union socket_address address;
     socklen_t length = way_to_socket_address(way, &address);
-    int listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int listener = descriptor_keep(
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (listener < 0)
         return -1;
     if (bind(listener, &address.any, length) || listen(listener, SOMAXCONN) ||
@@ -119,7 +121,8 @@ static bool survey(void)
 static bool read_rails(void)
 {
     static unsigned reads;
-    if (!busy_rail || tcp.blocked_count || (tcp.rail_count > 1 && (job.crowded || ++reads % 2)))
+    if (!busy_rail || busy_rail->ended || tcp.blocked_count ||
+        (tcp.rail_count > 1 && (job.crowded || ++reads % 2)))
         return survey();
     return input_read(busy_rail);
 }
@@ -144,25 +147,17 @@ static bool tcp_prepare_to_sleep(struct sleep_plan *plan)
     return !output_flush_held() && !bell_hush(tcp.bell);
 }
 
-static bool tcp_is_drained(void)
-{
-    FOR_EACH_ROUTE (route)
-        if (route->has_output)
-            return false;
-    return true;
-}
-
 /* Closing a socket may reset it, which drops what its peer's kernel has not acknowledged. */
 static bool is_delivered(struct route *route)
 {
-    if (route->departed || (route->fault && transports_resting))
+    if (route->departed || (route->fault && (transports_resting || route->contact.may_end)))
         return true;
     if (route->has_output)
         return false;
     for (int number = 0; number < RAIL_LIMIT; number++) {
         struct rail *rail = route->rails[number];
         int unacknowledged = 0;
-        if (rail && rail->used && !rail->ended)
+        if (rail && rail->used && !rail->ended && !rail->mute)
             ioctl(rail->socket, SIOCOUTQ, &unacknowledged);
         if (unacknowledged)
             return false;
@@ -181,8 +176,28 @@ static bool tcp_is_delivered(void)
     return delivered;
 }
 
+/* A peer that has left too wants nothing more, so its acknowledgement is not waited for. */
+static bool tcp_take_leave(void)
+{
+    bool is_free = true;
+    FOR_EACH_ROUTE (route) {
+        pthread_mutex_lock(&route->mutex);
+        output_leave(route);
+        is_free &= (route->contact.may_end && !route->has_output) || is_delivered(route);
+        pthread_mutex_unlock(&route->mutex);
+    }
+    return is_free;
+}
+
+static void tcp_depend_on(struct peer *peer, bool depends)
+{
+    pthread_mutex_lock(&tcp.mutex);
+    contacts_depend_on(&tcp.routes, peer, depends);
+    pthread_mutex_unlock(&tcp.mutex);
+}
+
 /* Says goodbye wherever that is still owed, and tells whether everything has been delivered. */
-static bool take_leave(void)
+static bool say_goodbyes(void)
 {
     bool delivered = true;
     FOR_EACH_ROUTE (route) {
@@ -199,7 +214,7 @@ static bool take_leave(void)
 
 static void await_delivery(void)
 {
-    for (int64_t pause = 50 * MICROSECOND; !take_leave();
+    for (int64_t pause = 50 * MICROSECOND; !say_goodbyes();
          pause = smaller(2 * pause, 10 * MILLISECOND))
         if (!output_flush_held() && !survey())
             bell_await(tcp.epoll, pause);
@@ -210,7 +225,7 @@ static void tcp_close(void)
     tcp.closing = true;
     await_delivery();
     caretaker_stop(&tcp.caretaker);
-    take_leave(); /* of those who called meanwhile */
+    say_goodbyes(); /* of those who called meanwhile */
     for (int i = 0; i < tcp.ways.count; i++)
         close(tcp.listeners[i]);
     for (struct route *route = route_of(tcp.routes.first), *next; route; route = next) {
@@ -240,7 +255,8 @@ struct transport tcp_transport = {
     .send = tcp_send,
     .poll = tcp_poll,
     .prepare_to_sleep = tcp_prepare_to_sleep,
-    .is_drained = tcp_is_drained,
+    .take_leave = tcp_take_leave,
+    .depend_on = tcp_depend_on,
     .is_delivered = tcp_is_delivered,
     .room = tcp_room,
     .register_memory = tcp_register,

@@ -62,7 +62,11 @@ static int64_t tend_output(int64_t now)
 static void check_rail(struct rail *rail)
 {
     struct tcp_info info;
-    if (getsockopt(rail->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}))
+    pthread_mutex_lock(&rail->route->mutex);
+    bool is_open = !rail->ended && !getsockopt(rail->socket, IPPROTO_TCP, TCP_INFO, &info,
+                                               &(socklen_t){sizeof info});
+    pthread_mutex_unlock(&rail->route->mutex);
+    if (!is_open)
         return;
     int64_t silence = smaller(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
     bool is_asking =
@@ -87,12 +91,12 @@ static int64_t report_faults(int64_t now)
     int64_t due = INT64_MAX;
     FOR_EACH_ROUTE (route) {
         const char *fault = route->fault;
-        if (!fault || route->departed)
+        if (!fault || route->departed || route->contact.may_end)
             continue;
         if (now < route->fault_at)
             due = smaller(due, route->fault_at);
         else if (!transports_resting)
-            report_fatal("%s", fault);
+            report_lost_peer("%s", fault);
     }
     return due;
 }

@@ -2,6 +2,7 @@
 #include "base/report.h"
 #include "datatype/queries.h"
 #include "file/transfer.h"
+#include "transport/breath.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -73,6 +74,7 @@ static int prepare(struct file_access *access, int form, struct file *file, int6
                                     .buffer = (void *)buffer,
                                     .type = type},
                                    NULL};
+    progress_breathe();
     int64_t bytes = 0, position = 0;
     int error = check_form(file, form);
     if (!error)

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "file/state.h"
 #include "object/attribute.h"
+#include "transport/breath.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -223,15 +224,22 @@ int file_preallocate(struct file *file, int64_t size)
 }
 
 /* Unlike fstat(), this knows the size of a block device. No access uses the descriptor's offset. */
-int file_get_size(struct file *file, int64_t *size)
+int file_find_size(const struct file *file, int64_t *size)
 {
     coherence_refresh_size(file);
     *size = TEMP_FAILURE_RETRY(lseek(file->descriptor, 0, SEEK_END));
     return file_failure(*size < 0 ? errno : 0, "find the size of", file->path);
 }
 
+int file_get_size(struct file *file, int64_t *size)
+{
+    progress_breathe();
+    return file_find_size(file, size);
+}
+
 int file_sync(struct file *file)
 {
+    progress_breathe();
     int error = file_agree(file, file_failure(coherence_flush(file), "sync", file->path), "sync");
     coherence_refresh(file);
     return error;
@@ -240,6 +248,16 @@ int file_sync(struct file *file)
 int file_get_group(struct file *file, struct group **group)
 {
     return comm_group(file->comm, group);
+}
+
+struct comm *file_comm(const struct file *file)
+{
+    return file->comm;
+}
+
+struct datatype *file_etype(const struct file *file)
+{
+    return file->view.etype;
 }
 
 int file_get_mode(struct file *file, int *mode)

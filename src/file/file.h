@@ -17,6 +17,9 @@ int file_preallocate(struct file *file, int64_t size);
 int file_get_size(struct file *file, int64_t *size);
 int file_sync(struct file *file);
 int file_get_group(struct file *file, struct group **group);
+/* For WEFT_CHECK: its private communicator, and its view's etype. */
+struct comm *file_comm(const struct file *file);
+struct datatype *file_etype(const struct file *file);
 int file_get_mode(struct file *file, int *mode);
 int file_set_info(struct file *file, struct info *info);
 int file_get_info(struct file *file, struct info **info);

@@ -3,6 +3,7 @@
 #include "datatype/constructors.h"
 #include "file/state.h"
 #include "object/name.h"
+#include "transport/breath.h"
 
 #include <inttypes.h>
 
@@ -77,7 +78,7 @@ static int seek(struct file *file, int64_t offset, int whence, int64_t *pointer)
 {
     int64_t base = whence == MPI_SEEK_CUR ? *pointer : 0, target;
     if (whence == MPI_SEEK_END) {
-        int error = file_get_size(file, &base);
+        int error = file_find_size(file, &base);
         if (error)
             return error;
         base = view_end(&file->view, base);
@@ -126,5 +127,6 @@ int file_seek_shared(struct file *file, int64_t offset, int whence)
 
 int file_get_position_shared(struct file *file, int64_t *offset)
 {
+    progress_breathe();
     return shared_pointer_update(file, NUMBER_MPI_NO_OP, 0, offset);
 }

@@ -36,6 +36,9 @@ static inline int file_rank(const struct file *file)
     return file->comm->team.rank;
 }
 
+/* file_get_size() for callers that may hold a lock. */
+int file_find_size(const struct file *file, int64_t *size);
+
 /* coherence.c */
 
 /* Makes the next look-up of `path` see what other hosts have created, removed or renamed. */

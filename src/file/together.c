@@ -262,7 +262,7 @@ static void choose_route(struct exchange *exchange)
         return;
     }
     int64_t size;
-    if (!task->writing && file_get_size(task->file, &size) == MPI_SUCCESS)
+    if (!task->writing && file_find_size(task->file, &size) == MPI_SUCCESS)
         task->bytes = view_bytes_before(&task->view, task->position, task->bytes, size);
     size_t ranks = (size_t)exchange->comm->members.size;
     exchange->told = allocate(2 * ranks, sizeof(struct notice));

@@ -6,6 +6,7 @@
 #include "base/allocate.h"
 #include "base/report.h"
 #include "message/context.h"
+#include "transport/breath.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -358,6 +359,7 @@ int partitioned_ready(int partition, struct request *request)
     int64_t bytes = whole->own.bytes_each;
     send_on_channel(whole, address_of(whole, partition * bytes), elements_in(whole, bytes),
                     whole->type, partition);
+    progress_breathe();
     return MPI_SUCCESS;
 }
 
@@ -414,7 +416,9 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
     if (error)
         return error;
     *flag = !request || request->state == REQUEST_INACTIVE || has_arrived(whole, partition);
-    if (!*flag) {
+    if (*flag) {
+        progress_breathe();
+    } else {
         progress_poll_politely();
         *flag = has_arrived(whole, partition);
     }

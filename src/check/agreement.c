@@ -4,9 +4,12 @@
 #include "check/check.h"
 
 #include "base/allocate.h"
+#include "check/call.h"
+#include "check/collective_buffers.h"
 #include "check/scope.h"
 #include "check/statement.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { TAGS = 1 << 30 };
@@ -134,8 +137,14 @@ static bool may_end_early(const struct operation *operation)
            kind >= OPERATION_NEIGHBOR_ALLGATHER;
 }
 
+static void discard(struct request *request, void *unused)
+{
+    (void)unused;
+    free_agreement(request);
+}
+
 static void agree(const char *call, struct comm *comm, const struct operation *operation,
-                  struct request **collective)
+                  const char *argument, struct request **collective)
 {
     static const struct request_kind kind = {.free = free_agreement,
                                              .query = query_agreement,
@@ -151,31 +160,50 @@ static void agree(const char *call, struct comm *comm, const struct operation *o
     agreement->statement_count = scope->team.rank ? 1 : scope->team.map.size;
     agreement->statements = allocate((size_t)agreement->statement_count, sizeof(struct statement));
     agreement->statements[0] = statement_of(call, comm, operation);
+    snprintf(agreement->statements[0].argument, sizeof agreement->statements[0].argument, "%s",
+             argument);
     agreement->parts = allocate((size_t)agreement->statement_count + 2, sizeof(struct request *));
+    /* An ignored library may rely on leaving a collective early. */
+    bool is_waited_for = !agreement->adds_waiting || !agreement->statements[0].site.is_ignored;
     (scope->team.rank ? follow : lead_stage)(agreement);
     advance(NULL, agreement);
     if (collective)
         *collective = &agreement->request;
-    else
+    else if (is_waited_for)
         request_wait(&(struct request *){&agreement->request}, NULL);
+    else if (!request_watch(&agreement->request, discard, NULL))
+        discard(&agreement->request, NULL);
 }
 
 void check_collective_call(const char *call, struct comm *comm, struct request **request)
 {
     if (check_covers(comm))
-        agree(call, comm, NULL, request);
+        agree(call, comm, NULL, "", request);
+}
+
+void check_common_argument(struct comm *comm, const char *format, ...)
+{
+    if (!check_covers(comm))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    char *argument = text_format_list(format, arguments);
+    va_end(arguments);
+    agree(call_site()->call, comm, NULL, argument, NULL);
+    free(argument);
 }
 
 /* A persistent collective is compared when it is made, since its starts need have no order. */
-static int inspect(struct comm *comm, const struct operation *operation, bool empty,
-                   struct form form)
+int inspect_collective(struct comm *comm, const struct operation *operation, bool empty,
+                       struct form form)
 {
     const char *call = current_call;
     if (!form.request || form.persistent)
-        agree(call, comm, operation, NULL);
+        agree(call, comm, operation, "", NULL);
+    collective_list_buffers(comm, operation, form.persistent);
     int error = comm_perform(comm, operation, empty, form);
     if (!error && form.request && !form.persistent)
-        agree(call, comm, operation, form.request);
+        agree(call, comm, operation, "", form.request);
     return error;
 }
 
@@ -184,9 +212,4 @@ struct form check_form(const char *call, struct comm *comm, struct form form)
     current_call = call;
     form.inspected = check_covers(comm);
     return form;
-}
-
-void check_open(void)
-{
-    comm_inspector = inspect;
 }

@@ -1,81 +1,40 @@
-/* Which communicators are checked, and the end of a checked job. */
+/* The start and end of a checked job. */
 #include "check/check.h"
 
-#include "base/allocate.h"
+#include "check/bounds.h"
+#include "check/call.h"
+#include "check/debug_info.h"
+#include "check/fault.h"
 #include "check/handles.h"
+#include "check/partitions.h"
+#include "check/requests.h"
 #include "check/scope.h"
-#include "message/context.h"
+#include "check/statement.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 enum { FINDINGS_TAG = INT_MAX }; /* above every collective's */
 
-static void destroy_scope(struct object *object)
+void check_open(void)
 {
-    struct check_scope *scope = (struct check_scope *)object;
-    if (scope->is_covered)
-        team_close(&scope->team);
-    free(scope);
-}
-
-/* The group whose leader has the lower rank in the job comes first. */
-static struct rank_map join_groups(struct check_scope *scope, const struct comm *comm)
-{
-    const struct rank_map *local = &comm->members, *remote = &comm->team.map;
-    if (rank_map_index(local, 0) < rank_map_index(remote, 0))
-        scope->remote_start = local->size;
-    else
-        scope->local_start = remote->size;
-    int *indices = allocate((size_t)local->size + (size_t)remote->size, sizeof *indices);
-    for (int rank = 0; rank < local->size; rank++)
-        indices[scope->local_start + rank] = rank_map_index(local, rank);
-    for (int rank = 0; rank < remote->size; rank++)
-        indices[scope->remote_start + rank] = rank_map_index(remote, rank);
-    struct rank_map both = rank_map_from_indices(indices, local->size + remote->size);
-    free(indices);
-    return both;
-}
-
-static struct check_scope *create_scope(struct comm *comm)
-{
-    struct check_scope *scope = allocate(1, sizeof *scope);
-    object_init(&scope->object, OBJECT_COMM, destroy_scope);
-    scope->is_covered =
-        rank_map_is_within_job(&comm->members) && rank_map_is_within_job(&comm->team.map);
-    if (scope->is_covered) {
-        struct rank_map all =
-            comm->inter ? join_groups(scope, comm) : rank_map_copy(&comm->members);
-        team_open(&scope->team, context_derive(comm->team.context, CONTEXT_CHECKS, 0),
-                  scope->local_start + comm->team.rank, &all, &comm->annotated.object);
-        rank_map_release(&all);
-    }
-    return scope;
-}
-
-struct check_scope *scope_of(struct comm *comm)
-{
-    progress_hold();
-    if (!comm->scope)
-        comm->scope = create_scope(comm);
-    progress_release();
-    return comm->scope;
-}
-
-bool check_covers(struct comm *comm)
-{
-    return settings.check && comm && scope_of(comm)->is_covered;
+    comm_inspector = inspect_collective;
+    bounds_open();
 }
 
 void check_finalize(bool sessions_remain)
 {
     if (!sessions_remain) {
+        call_check_alone();
         handles_report();
+        requests_forget();
         messages_refuse(true); /* their senders may be waiting, and would never come here */
         messages_flush();
+        partitions_await_answers();
     }
     check_collective_call("MPI_Finalize", &comm_world, NULL);
     messages_refuse(false);
+    if (!sessions_remain)
+        partitions_report();
     findings_gather(&scope_of(&comm_world)->team, FINDINGS_TAG);
     findings_print();
 }
@@ -83,11 +42,16 @@ void check_finalize(bool sessions_remain)
 void check_conclude(void)
 {
     handles_report();
+    requests_forget();
     findings_print();
 }
 
 void check_close(void)
 {
     handles_close();
+    windows_forget();
     findings_close();
+    faults_close();
+    sites_close();
+    debug_info_close();
 }

@@ -1,23 +1,14 @@
 #include "check/findings.h"
 
 #include "base/allocate.h"
-#include "base/place.h"
-#include "base/search_tree.h"
-#include "check/handles.h"
+#include "check/fault.h"
 #include "object/name.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-enum { MOST_PRINTED = 20, EXIT_FINDINGS = 1 };
-
-struct known_site {
-    struct place place;
-    struct site site;
-};
+enum { MOST_PRINTED = 20 };
 
 struct finding {
     enum finding_kind kind;
@@ -32,6 +23,8 @@ static const struct {
 } KINDS[] = {
     [FINDING_UNRECEIVED] = {"error: a message was never received",
                             "Receive it before MPI_Finalize, or do not send it."},
+    [FINDING_UNPAIRED] = {"error: a partitioned request was never paired",
+                          "Each MPI_Psend_init needs an MPI_Precv_init with the same tag."},
     [FINDING_UNFINISHED] = {"error: a request was never completed",
                             "Pass it to MPI_Wait, or to MPI_Test until that succeeds."},
     [FINDING_CLAIMED] = {"error: a probed message was never received", "Pass it to MPI_Mrecv."},
@@ -42,54 +35,8 @@ static const struct {
                          "This is legal, but wastes memory if it happens in a loop."},
 };
 
-static void *sites;
 static struct finding *findings;
 static int finding_count;
-static pid_t failing_process;
-
-static int compare_places(const void *left, const void *right)
-{
-    return memcmp(left, right, sizeof(struct place));
-}
-
-static struct known_site *learn_site(const struct place *place, const char *call)
-{
-    struct known_site *known = allocate(1, sizeof *known);
-    known->place = *place;
-    text_copy(known->site.call, sizeof known->site.call, NULL, call);
-    char *callers = place_export(place);
-    char *last = memrchr(callers, '\n', strnlen(callers, sizeof known->site.callers - 1));
-    memcpy(known->site.callers, callers, last ? (size_t)(last + 1 - callers) : 0);
-    free(callers);
-    return known;
-}
-
-const struct site *site_here(const char *call)
-{
-    struct place place;
-    place_capture(&place);
-    progress_hold();
-    struct known_site **found = tfind(&place, &sites, compare_places);
-    const struct site *site = found ? &(*found)->site : NULL;
-    progress_release();
-    if (site)
-        return site;
-    /* Outside the lock, since it takes the loader's. */
-    struct known_site *fresh = learn_site(&place, call);
-    progress_hold();
-    struct known_site *kept = tree_insert(fresh, &sites, compare_places);
-    progress_release();
-    return &kept->site;
-}
-
-struct phrase site_describe(const struct site *site)
-{
-    struct phrase phrase;
-    char *line = place_resolve(site->callers);
-    snprintf(phrase.text, sizeof phrase.text, "%s%s%s", site->call, *line ? " at " : "", line);
-    free(line);
-    return phrase;
-}
 
 struct phrase comm_describe(struct comm *comm)
 {
@@ -98,15 +45,10 @@ struct phrase comm_describe(struct comm *comm)
     return *phrase.text ? phrase : (struct phrase){"an unnamed communicator"};
 }
 
-static bool is_same_site(const struct site *left, const struct site *right)
-{
-    return strcmp(left->call, right->call) == 0 && strcmp(left->callers, right->callers) == 0;
-}
-
 static void merge(const struct finding *fresh)
 {
     for (struct finding *old = findings; old != findings + finding_count; old++) {
-        if (old->kind != fresh->kind || !is_same_site(&old->site, &fresh->site))
+        if (old->kind != fresh->kind || !site_equals(&old->site, &fresh->site))
             continue;
         old->times += fresh->times;
         old->ranks += fresh->first_rank > old->last_rank ? fresh->ranks : 0;
@@ -119,6 +61,8 @@ static void merge(const struct finding *fresh)
 
 void finding_add(enum finding_kind kind, const struct site *site, int rank, const char *detail)
 {
+    if (site->is_ignored)
+        return;
     struct finding finding = {kind, *site, 1, rank, rank, 1, {""}};
     text_copy(finding.detail.text, sizeof finding.detail.text, NULL, detail);
     progress_hold();
@@ -172,14 +116,6 @@ static void print_finding(const struct finding *finding)
             KINDS[finding->kind].remedy);
 }
 
-/* The C library lets a handler call exit(), and then runs the remaining ones. */
-static void fail_at_exit(int status, void *unused)
-{
-    (void)unused;
-    if (status == 0 && failing_process == getpid())
-        exit(EXIT_FINDINGS);
-}
-
 void findings_print(void)
 {
     int printed = 0;
@@ -187,10 +123,8 @@ void findings_print(void)
         for (int i = 0; i < finding_count; i++)
             if (findings[i].kind == kind && printed++ < MOST_PRINTED)
                 print_finding(&findings[i]);
-        if (printed && kind < FINDING_FIRST_NOTE && !failing_process) {
-            failing_process = getpid();
-            on_exit(fail_at_exit, NULL);
-        }
+        if (printed && kind < FINDING_FIRST_NOTE)
+            fail_at_exit();
     }
     if (printed > MOST_PRINTED)
         fprintf(stderr, "weft: check: %d more findings are not shown\n", printed - MOST_PRINTED);
@@ -200,28 +134,4 @@ void findings_print(void)
 void findings_close(void)
 {
     forget_findings();
-    tdestroy(sites, free);
-    sites = NULL;
-}
-
-static char *describe_deed(struct deed deed, const struct comm *comm)
-{
-    int rank = rank_map_find(&comm->members, deed.rank);
-    rank = rank == MPI_UNDEFINED ? rank_map_find(&comm->team.map, deed.rank) : rank;
-    char within[48] = "";
-    if (rank != deed.rank)
-        snprintf(within, sizeof within, " (%d in the communicator)", rank);
-    return text_format("rank %d%s: %s%s%s%s%s", deed.rank, within, site_describe(deed.site).text,
-                       *deed.verb ? " " : "", deed.verb, *deed.object ? " " : "", deed.object);
-}
-
-void finding_fatal(const char *what, struct comm *comm, struct deed first, struct deed second,
-                   const char *remedy)
-{
-    const struct site *maker = comm->annotated.name ? NULL : handle_maker(comm);
-    fprintf(stderr, "weft: check: error: %s on %s%s\n  %s\n  %s\n  %s\n", what,
-            maker ? "the communicator from " : "",
-            (maker ? site_describe(maker) : comm_describe(comm)).text, describe_deed(first, comm),
-            describe_deed(second, comm), remedy);
-    job_abort(EXIT_FINDINGS);
 }

@@ -2,19 +2,8 @@
 #pragma once
 
 #include "check/contents.h"
+#include "check/site.h"
 #include "comm/comm.h"
-
-/* A call in the program, in a form that any rank can print. */
-struct site {
-    char call[48];
-    char callers[464]; /* as many lines of place_export() as fit */
-};
-
-/* The call that this thread is in. It lasts until findings_close(). */
-const struct site *site_here(const char *call);
-
-/* "MPI_Send at heat.c:42". Slow. */
-struct phrase site_describe(const struct site *site);
 
 /* Its name, or "an unnamed communicator". */
 struct phrase comm_describe(struct comm *comm);
@@ -22,6 +11,7 @@ struct phrase comm_describe(struct comm *comm);
 /* Those before FINDING_FIRST_NOTE make the job fail. */
 enum finding_kind {
     FINDING_UNRECEIVED,
+    FINDING_UNPAIRED,
     FINDING_UNFINISHED,
     FINDING_CLAIMED,
     FINDING_OPEN_FILE,
@@ -44,14 +34,3 @@ void findings_gather(struct team *team, int tag);
 void findings_print(void);
 
 void findings_close(void);
-
-/* What one of two ranks that disagree has done. */
-struct deed {
-    int rank; /* in the job */
-    const struct site *site;
-    const char *verb, *object;
-};
-
-/* Prints "`what` on COMMUNICATOR", both sides and the remedy, and ends the job. */
-_Noreturn void finding_fatal(const char *what, struct comm *comm, struct deed first,
-                             struct deed second, const char *remedy);

@@ -1,6 +1,7 @@
 #include "check/statement.h"
 
 #include "base/allocate.h"
+#include "check/fault.h"
 #include "check/scope.h"
 
 #include <stdio.h>
@@ -121,13 +122,25 @@ static struct deed deed_of(const struct comparison *all, int rank, const char *v
                          object};
 }
 
-static void compare_calls(const struct comparison *all)
+/* A disagreement that leaves ranks waiting for each other, or for bytes that never come, blocks the
+ * job. */
+static void report(const struct comparison *all, const char *what, bool blocks_job,
+                   struct deed first, struct deed second, const char *remedy)
 {
-    for (int rank = 1; rank < all->members->size; rank++)
-        if (strcmp(all->statements[0].site.call, all->statements[rank].site.call) != 0)
-            finding_fatal("ranks call different collectives", all->comm, deed_of(all, 0, "", ""),
-                          deed_of(all, rank, "", ""),
-                          "Every rank must make the same collective calls, in the same order.");
+    fault_report((struct fault){what, all->comm, first, second, remedy, true, blocks_job});
+}
+
+static bool compare_calls(const struct comparison *all)
+{
+    for (int rank = 1; rank < all->members->size; rank++) {
+        if (strcmp(all->statements[0].site.call, all->statements[rank].site.call) != 0) {
+            report(all, "ranks call different collectives", true, deed_of(all, 0, "", ""),
+                   deed_of(all, rank, "", ""),
+                   "Every rank must make the same collective calls, in the same order.");
+            return false;
+        }
+    }
+    return true;
 }
 
 static struct phrase describe_root(const struct statement *statement)
@@ -152,17 +165,21 @@ static void compare_arguments(const struct comparison *all, int first, int rank)
 {
     const struct statement *model = &all->statements[first], *statement = &all->statements[rank];
     if (model->has_root && !accepts_root(statement, rank, model->root))
-        finding_fatal("ranks disagree on the root of a collective", all->comm,
-                      deed_of(all, first, "has root", describe_root(model).text),
-                      deed_of(all, rank, "has root", describe_root(statement).text),
-                      all->comm->inter ? "The root must pass MPI_ROOT, the rest of its group "
-                                         "MPI_PROC_NULL, and the other group the root's rank."
-                                       : "Every rank must name the same root.");
+        report(all, "ranks disagree on the root of a collective", true,
+               deed_of(all, first, "has root", describe_root(model).text),
+               deed_of(all, rank, "has root", describe_root(statement).text),
+               all->comm->inter ? "The root must pass MPI_ROOT, the rest of its group "
+                                  "MPI_PROC_NULL, and the other group the root's rank."
+                                : "Every rank must name the same root.");
     if (*statement->operation && strcmp(model->operation, statement->operation) != 0)
-        finding_fatal("ranks disagree on the operation of a reduction", all->comm,
-                      deed_of(all, first, "applies", model->operation),
-                      deed_of(all, rank, "applies", statement->operation),
-                      "Every rank must name the same operation.");
+        report(all, "ranks disagree on the operation of a reduction", false,
+               deed_of(all, first, "applies", model->operation),
+               deed_of(all, rank, "applies", statement->operation),
+               "Every rank must name the same operation.");
+    if (strcmp(model->argument, statement->argument) != 0)
+        report(all, "ranks disagree on an argument of a collective", false,
+               deed_of(all, first, model->argument, ""),
+               deed_of(all, rank, statement->argument, ""), "Every rank must give the same.");
 }
 
 /* NULL if `sender` sends nothing there, which only an inconsistent graph can cause. */
@@ -200,12 +217,13 @@ static void compare_share(const struct comparison *all, int from, int to,
         finding_add_untyped(&all->statements[to].site, rank_map_index(all->members, to),
                             &sent->contents, &expected->contents);
     else if (likeness != CONTENTS_MATCH)
-        finding_fatal(likeness == CONTENTS_DIFFER_IN_SIZE
-                          ? "ranks disagree on the size of a collective"
-                          : "ranks disagree on the type of a collective",
-                      all->comm, deed_of(all, from, "sends", describe_share(all, sent, "to").text),
-                      deed_of(all, to, "expects", describe_share(all, expected, "from").text),
-                      "Both sides must give the same number of the same basic types.");
+        report(all,
+               likeness == CONTENTS_DIFFER_IN_SIZE ? "ranks disagree on the size of a collective"
+                                                   : "ranks disagree on the type of a collective",
+               likeness == CONTENTS_DIFFER_IN_SIZE,
+               deed_of(all, from, "sends", describe_share(all, sent, "to").text),
+               deed_of(all, to, "expects", describe_share(all, expected, "from").text),
+               "Both sides must give the same number of the same basic types.");
 }
 
 static void compare_shares(const struct comparison *all, int to)
@@ -229,7 +247,8 @@ void statements_compare(struct comm *comm, const struct statement *statements)
 {
     struct comparison all = {comm, &scope_of(comm)->team.map, statements};
     int size = all.members->size, first = 0;
-    compare_calls(&all);
+    if (!compare_calls(&all))
+        return;
     while (first < size && statements[first].root == NO_ROOT)
         first++;
     for (int rank = 0; first < size && rank < size; rank++)

@@ -4,6 +4,7 @@
 
 #include "check/findings.h"
 #include "collective/operation.h"
+#include "comm/collectives.h"
 
 enum { EVERY_RANK = -1, NO_ROOT = -1 };
 
@@ -21,6 +22,7 @@ struct statement {
     int root;             /* NO_ROOT if it only knows that another of its own group is */
     int root_argument;    /* as the program gave it */
     char operation[48];   /* or "" */
+    char argument[96];    /* what else must be the same on all ranks, or "" */
     int sent, expected;   /* how many shares */
     struct share *shares; /* the sent ones first; set by the rank that holds the statement */
 };
@@ -29,5 +31,9 @@ struct statement {
 struct statement statement_of(const char *call, struct comm *comm,
                               const struct operation *operation);
 
-/* Ends the job if the statements of all members disagree. */
+/* Reports a fault if the statements of all members disagree. */
 void statements_compare(struct comm *comm, const struct statement *statements);
+
+/* The comm_inspector. */
+int inspect_collective(struct comm *comm, const struct operation *operation, bool empty,
+                       struct form form);

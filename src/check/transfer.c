@@ -4,8 +4,9 @@
 #include "check/check.h"
 
 #include "base/allocate.h"
-#include "base/clock.h"
 #include "base/report.h"
+#include "check/call.h"
+#include "check/fault.h"
 #include "check/findings.h"
 #include "datatype/constructors.h"
 #include "message/receive.h"
@@ -19,6 +20,7 @@ struct label {
     uint64_t mark;
     struct contents contents;
     struct site site;
+    bool is_ready;
 };
 
 struct direction {
@@ -36,6 +38,7 @@ struct checked_transfer {
     struct direction send, receive;
     void *copy;        /* of what is sent, if its buffer may change */
     bool is_cancelled; /* by the program */
+    bool is_late;      /* its message had come before the receive was posted */
     bool is_refused;   /* and that has yet to be reported */
 };
 
@@ -45,13 +48,6 @@ static struct phrase describe_send(const struct contents *contents, int rank, in
     snprintf(phrase.text, sizeof phrase.text, "%.200s to rank %d with tag %d",
              contents_describe(contents).text, rank, tag);
     return phrase;
-}
-
-/* Many ranks may find one fault at once. The lowest speaks first, and ends the others. */
-static void let_lower_ranks_speak(void)
-{
-    for (int rank = job.rank; rank; rank /= 2)
-        nanosleep(&(struct timespec){.tv_nsec = SECOND / 4}, NULL);
 }
 
 static void compare_types(struct checked_transfer *transfer, int source, int tag)
@@ -69,13 +65,26 @@ static void compare_types(struct checked_transfer *transfer, int source, int tag
         finding_add_untyped(transfer->site, job.rank, &label->contents, &received);
         return;
     }
-    let_lower_ranks_speak();
-    finding_fatal("a message is received as another type than it was sent", comm,
-                  (struct deed){rank_map_index(&comm->team.map, source), &label->site, "sends",
-                                describe_send(&label->contents, comm->team.rank, tag).text},
-                  (struct deed){job.rank, transfer->site, "receives it as",
-                                contents_describe(&received).text},
-                  "Use the same basic types, in the same order, on both sides.");
+    fault_report(
+        (struct fault){"a message is received as another type than it was sent", comm,
+                       (struct deed){rank_map_index(&comm->team.map, source), &label->site, "sends",
+                                     describe_send(&label->contents, comm->team.rank, tag).text},
+                       (struct deed){job.rank, transfer->site, "receives it as",
+                                     contents_describe(&received).text},
+                       .remedy = "Use the same basic types, in the same order, on both sides."});
+}
+
+static void report_early_send(const struct checked_transfer *transfer, int source, int tag)
+{
+    const struct label *label = &transfer->receive.label;
+    struct comm *comm = transfer->comm;
+    fault_report(
+        (struct fault){"a ready send comes before its receive",
+                       comm,
+                       {rank_map_index(&comm->team.map, source), &label->site, "sends",
+                        describe_send(&label->contents, comm->team.rank, tag).text},
+                       {job.rank, transfer->site, "is posted after the message has come", ""},
+                       .remedy = "Make sure that the receive is posted first, or use MPI_Send."});
 }
 
 static void take_off_label(struct checked_transfer *transfer)
@@ -87,6 +96,8 @@ static void take_off_label(struct checked_transfer *transfer)
             transfer->receive.label.mark != LABEL_MARK)
             report_fatal("rank %d sent a message without WEFT_CHECK; set it for all ranks or none",
                          rank_map_index(&transfer->comm->team.map, status.source));
+        if (transfer->is_late && transfer->receive.label.is_ready)
+            report_early_send(transfer, status.source, status.tag);
         compare_types(transfer, status.source, status.tag);
         status.bytes -= (int64_t)sizeof(struct label);
         /* For the explanation of a truncated message. */
@@ -200,16 +211,32 @@ static int start_send(struct checked_transfer *transfer)
     return MPI_SUCCESS;
 }
 
+/* Under the hold, no other receive can take the message that this one has seen. */
+static void start_receive(struct checked_transfer *transfer)
+{
+    struct direction *receive = &transfer->receive;
+    struct team *team = &transfer->comm->team;
+    progress_poll();
+    progress_hold();
+    lock_acquire(&team->matcher->lock);
+    transfer->is_late =
+        queue_find_message(&team->matcher->messages, receive->leg.rank, receive->leg.tag);
+    lock_release(&team->matcher->lock);
+    message_start_receive(MPI_BOTTOM, 1, receive->labelled, receive->leg.rank, receive->leg.tag,
+                          team, &receive->request);
+    progress_release();
+}
+
 static int start_parts(struct checked_transfer *transfer)
 {
     struct direction *receive = &transfer->receive;
     int error = transfer->send.labelled ? start_send(transfer) : MPI_SUCCESS;
+    transfer->is_late = receive->leg.claimed;
     if (!error && receive->leg.claimed)
         message_start_receive_claimed(MPI_BOTTOM, 1, receive->labelled, receive->leg.claimed,
                                       &receive->request);
     else if (!error && receive->labelled)
-        message_start_receive(MPI_BOTTOM, 1, receive->labelled, receive->leg.rank, receive->leg.tag,
-                              &transfer->comm->team, &receive->request);
+        start_receive(transfer);
     advance(NULL, transfer);
     return error;
 }
@@ -253,22 +280,35 @@ static int create_transfer(const struct site *site, unsigned flags, struct comm 
     }
     if (send->type)
         transfer->send.label = (struct label){
-            LABEL_MARK, contents_of(send->type, send->count, send->count * send->type->size),
-            *site};
+            LABEL_MARK, contents_of(send->type, send->count, send->count * send->type->size), *site,
+            flags & TRANSFER_READY};
     *made = &transfer->request;
     return MPI_SUCCESS;
 }
 
-/* The label has no room in the attached buffer, so a copy goes from the heap, on its own. */
-static int send_buffered(const struct checked_transfer *transfer)
+/* A ready send must reach a receive that is posted late, to be found out. An ignored library may
+ * rely on buffering. */
+static bool sends_a_copy(const struct checked_transfer *transfer)
+{
+    return transfer->flags & (TRANSFER_BUFFERED | TRANSFER_READY) ||
+           (transfer->site->is_ignored && transfer->send.labelled && !transfer->receive.labelled &&
+            !(transfer->flags & TRANSFER_SYNCHRONOUS) &&
+            transfer->send.label.contents.bytes <= settings.eager_limit);
+}
+
+/* The label has no room in an attached buffer, so the copy goes from the heap, on its own. */
+static int send_copy(const struct checked_transfer *transfer)
 {
     const struct direction *send = &transfer->send;
     if (send->leg.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     struct request *copy = NULL;
-    int error = send_buffer_admits(&transfer->comm->send_buffer, send->label.contents.bytes);
-    if (error || (error = create_transfer(transfer->site, TRANSFER_BUFFERED, transfer->comm,
-                                          &send->leg, &(struct leg){0}, &copy)))
+    int error = transfer->flags & TRANSFER_BUFFERED
+                    ? send_buffer_admits(&transfer->comm->send_buffer, send->label.contents.bytes)
+                    : MPI_SUCCESS;
+    if (error || (error = create_transfer(transfer->site,
+                                          TRANSFER_BUFFERED | (transfer->flags & TRANSFER_READY),
+                                          transfer->comm, &send->leg, &(struct leg){0}, &copy)))
         return error;
     error = start_parts((struct checked_transfer *)copy);
     request_free(&copy);
@@ -281,9 +321,9 @@ static int start_transfer(struct request *request)
     free_parts(transfer);
     transfer->is_cancelled = false;
     request->status.cancelled = false;
-    if (!(transfer->flags & TRANSFER_BUFFERED))
+    if (!sends_a_copy(transfer))
         return start_parts(transfer);
-    int error = send_buffered(transfer);
+    int error = send_copy(transfer);
     request_complete(request);
     return error;
 }
@@ -298,13 +338,12 @@ bool check_covers_claimed(const struct message *message)
     return check_covers(comm_of_claimed(message));
 }
 
-int check_transfer(const char *call, unsigned flags, struct comm *comm, const struct leg *send,
+int check_transfer(unsigned flags, struct comm *comm, const struct leg *send,
                    const struct leg *receive, struct request **request, struct status *status)
 {
     struct request *made = NULL;
-    int error =
-        create_transfer(site_here(call), flags, comm ? comm : comm_of_claimed(*receive->claimed),
-                        send, receive, &made);
+    int error = create_transfer(
+        call_site(), flags, comm ? comm : comm_of_claimed(*receive->claimed), send, receive, &made);
     if (error)
         return error;
     if (!(flags & TRANSFER_PERSISTENT) && (error = start_transfer(made))) {

@@ -9,6 +9,9 @@ from launching import BUILD, SANITIZE, Case, mpiexec, run
 
 HERE = Path(__file__).parent
 JOB = BUILD / "tests/check/wrong_job"
+TWINS_JOB = BUILD / "tests/check/twins_job"
+# These programs leak on purpose.
+QUIET = {"LSAN_OPTIONS": "detect_leaks=0"}
 NOTE, ERROR, DEADLOCK = 0, 1, 123
 
 
@@ -54,17 +57,65 @@ WRONG = [
     ("leaves_early", 2, DEADLOCK, ["0: MPI_Bcast ... waits", "relies on leaving one early"]),
 ]
 
+# The same for twins_job.c, whose programs have two ranks and are wrong if told to be.
+TWINS = {
+    "changed_send": ["send buffer is changed", "MPI_Isend ... starts", "MPI_Wait ... finds"],
+    "changed_persistent": ["send buffer is changed", "MPI_Send_init ...", "MPI_Waitall ..."],
+    "changed_collective": ["send buffer is changed", "MPI_Iallreduce ..."],
+    "changed_file": ["send buffer is changed", "MPI_File_iwrite_at ..."],
+    "changed_put": ["send buffer is changed", "MPI_Put ...", "MPI_Win_unlock ..."],
+    "changed_get": ["result buffer is changed", "MPI_Get ...", "MPI_Win_fence ..."],
+    "overlapping_receives": ["two pending receives overlap", "MPI_Irecv ... is still receiving"],
+    "sent_while_received": ["sent and received at once", "MPI_Send ... sends from"],
+    "overlapping_exchange": ["own buffers overlap", "MPI_Sendrecv ... receives into bytes that"],
+    "overlapping_blocks": ["own buffers overlap", "MPI_Allgatherv ... receives twice"],
+    "overlapping_type": ["own buffers overlap", "MPI_Recv ... receives twice"],
+    "unmapped": ["outside the process's memory", "MPI_Send ..."],
+    "ready_send": ["before its receive", "0: MPI_Rsend ...", "1: MPI_Irecv ... is posted after"],
+    "fence_conflict": [
+        "conflict in one epoch on the window from MPI_Win_create ...",
+        "rank 0: MPI_Put ... writes bytes 0 to 7 of rank 0's window",
+        "rank 1: MPI_Get ... reads bytes 4 to 7",
+    ],
+    "lock_conflict": ["conflict in one epoch", "MPI_Put ... writes", "MPI_Get ... reads"],
+    "exposure_conflict": ["conflict in one epoch", "rank 0: MPI_Put", "rank 1: MPI_Put"],
+    "accumulate_conflict": ["updates bytes 0 to 3 of rank 0's window, as MPI_FLOAT"],
+    "origin_conflict": ["conflict in one epoch", "which are its origin buffer"],
+    "target_type": ["origin and target disagree", "moves 1 MPI_INT to the target, as 1 MPI_FLOAT"],
+    "fence_assertions": ["disagree on an argument", "asserts neither", "asserts MPI_MODE_NOSUC"],
+    "no_put": ["assertion is false", "asserts MPI_MODE_NOPUT", "0: MPI_Put ... writes"],
+    "no_precede": ["assertion is false", "asserts MPI_MODE_NOPRECEDE, but completes"],
+    "missing_fence": ["different collectives on the window", "MPI_Win_fence", "MPI_Win_free"],
+    "partition_type": ["type of a partitioned", "sends 4 MPI_INT", "expects 4 MPI_FLOAT"],
+    "partition_size": ["size of a partitioned", "sends 4 MPI_INT", "expects 6 MPI_INT"],
+    "partition_tag": ["never paired", "MPI_Psend_init ... has no", "MPI_Precv_init ... has no"],
+    "file_order": ["different collectives on the file from MPI_File_open", "1: MPI_File_sync"],
+    "file_view": ["disagree on an argument", "etype of extent 4", "etype of extent 8"],
+    "file_seek": ["has offset 0 from MPI_SEEK_SET", "has offset 0 from MPI_SEEK_END"],
+    "file_type": ["names 1 MPI_FLOAT, where the view has 1 MPI_INT"],
+}
+if not SANITIZE:  # which has a heap of its own, and finds these itself
+    TWINS |= {
+        "short_block": ["too short", "MPI_Allgather ... names 42 MPI_INT", "on the heap has room"],
+        "short_large_block": ["too short", "MPI_Recv ...", "its block on the heap"],
+        "freed_window": ["memory is gone", "MPI_Win_free ... finds that it has been freed"],
+        "returned_function": ["memory is gone", "MPI_Irecv ...", "MPI_Wait ... finds that the fun"],
+    }
+if not SANITIZE and "LIBDW_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text():
+    TWINS |= {
+        "short_global": ["span 68 bytes, but the variable in has room for 64"],
+        "short_local": ["span 16 bytes, but the variable pair has room for 8"],
+    }
+
 
 def pattern(text):
-    return re.escape(text).replace(re.escape("..."), r"at wrong_job\.c:\d+")
+    return re.escape(text).replace(re.escape("..."), r"at \w+_job\.c:\d+")
 
 
 class Findings(Case):
     def test_each_wrong_program_gets_its_diagnosis(self):
         def check(row):
-            # These programs leak on purpose.
-            quiet = {"LSAN_OPTIONS": "detect_leaks=0"}
-            return mpiexec("--check", "-n", row[1], JOB, row[0], cwd=self.folder, env=quiet)
+            return mpiexec("--check", "-n", row[1], JOB, row[0], cwd=self.folder, env=QUIET)
 
         with ThreadPoolExecutor(len(WRONG)) as pool:
             results = list(pool.map(check, WRONG))
@@ -74,6 +125,36 @@ class Findings(Case):
                 self.assertLessEqual(result.stderr.count("check: error"), 1, result.stderr)
                 for text in expected:
                     self.assertRegex(result.stderr, pattern(text))
+
+    def run_twins(self, *arguments, **variables):
+        return mpiexec("--check", "-n", 2, TWINS_JOB, *arguments, env=QUIET | variables)
+
+    def test_each_wrong_twin_gets_its_diagnosis(self):
+        with ThreadPoolExecutor(8) as pool:
+            results = list(pool.map(lambda name: self.run_twins("wrong", name), TWINS))
+        for (name, expected), result in zip(TWINS.items(), results, strict=True):
+            with self.subTest(name):
+                self.assertEqual(result.returncode, ERROR, result.stderr)
+                for text in expected:
+                    self.assertRegex(result.stderr, pattern(text))
+
+    def test_each_right_twin_gets_none(self):
+        for names in (["single"], ["funneled"], ["serialized"], list(TWINS)):
+            result = self.run_twins("right", *names)
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_it_can_go_on_and_tells_each_finding_once(self):
+        names = ["ready_send", "ready_send", "lock_conflict", "partition_type"]
+        result = self.run_twins("wrong", *names, WEFT_CHECK_CONTINUE="on")
+        self.assertEqual((result.returncode, result.stdout), (ERROR, "done\n"), result.stderr)
+        self.assertEqual(result.stderr.count("check: error"), 3, result.stderr)
+
+    def test_findings_inside_named_libraries_are_left_out(self):
+        self.assert_fails(self.run_twins("wrong", "library"), ERROR, "at sloppy.c:")
+        result = self.run_twins("wrong", "library", WEFT_CHECK_IGNORE="other, libSloppy")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        result = self.run_twins("wrong", "library", "target_type", WEFT_CHECK_IGNORE="sloppy")
+        self.assert_fails(result, ERROR, "origin and target disagree")
 
     def test_without_the_option_nothing_is_said(self):
         for name in ("both_send", "message_type", "collective_type"):

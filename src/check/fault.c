@@ -1,0 +1,111 @@
+#include "check/fault.h"
+
+#include "base/allocate.h"
+#include "base/clock.h"
+#include "base/settings.h"
+#include "check/scope.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_TOLD = 100, EXIT_FINDINGS = 1 };
+
+static struct told {
+    const char *what;
+    struct site site;
+} * told;
+static int told_count;
+static _Atomic pid_t failing_process;
+/* Held while a fault is told, so that no other thread's exit cuts that short. */
+static pthread_mutex_t telling = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+/* The C library lets a handler call exit(), and then runs the remaining ones. */
+static void change_exit_status(int status, void *unused)
+{
+    (void)unused;
+    if (status != 0 || failing_process != getpid())
+        return;
+    pthread_mutex_lock(&telling);
+    exit(EXIT_FINDINGS);
+}
+
+void fail_at_exit(void)
+{
+    if (!atomic_exchange(&failing_process, getpid()))
+        on_exit(change_exit_status, NULL);
+}
+
+static bool is_news(const struct fault *fault)
+{
+    const struct site *site = fault->second.site ? fault->second.site : fault->first.site;
+    for (int i = 0; i < told_count; i++)
+        if (told[i].what == fault->what && site_equals(&told[i].site, site))
+            return false;
+    if (told_count > MOST_TOLD)
+        return false;
+    told = reallocate(told, (size_t)told_count + 1, sizeof *told);
+    told[told_count++] = (struct told){fault->what, *site};
+    if (told_count > MOST_TOLD)
+        fprintf(stderr, "weft: check: rank %d has more findings, which are not shown\n", job.rank);
+    return told_count <= MOST_TOLD;
+}
+
+/* Many ranks may find one fault at once. The lowest speaks first, and ends the others. */
+static void let_lower_ranks_speak(void)
+{
+    for (int rank = job.rank; rank; rank /= 2)
+        for (struct timespec pause = {.tv_nsec = SECOND / 4}; nanosleep(&pause, &pause);)
+            continue;
+}
+
+static char *describe_deed(struct deed deed, const struct comm *comm)
+{
+    if (!deed.site)
+        return duplicate_text("");
+    int rank = comm ? rank_map_find(&comm->members, deed.rank) : deed.rank;
+    rank = comm && rank == MPI_UNDEFINED ? rank_map_find(&comm->team.map, deed.rank) : rank;
+    char within[48] = "";
+    if (rank != deed.rank)
+        snprintf(within, sizeof within, " (%d in the communicator)", rank);
+    return text_format("  rank %d%s: %s%s%s%s%s\n", deed.rank, within,
+                       site_describe(deed.site).text, *deed.verb ? " " : "", deed.verb,
+                       *deed.object ? " " : "", deed.object);
+}
+
+static void tell(const struct fault *fault)
+{
+    char *first = describe_deed(fault->first, fault->comm);
+    char *second = describe_deed(fault->second, fault->comm);
+    fprintf(stderr, "weft: check: error: %s%s%s\n%s%s  %s\n", fault->what,
+            fault->comm ? " on " : "", fault->comm ? scope_describe(fault->comm).text : "", first,
+            second, fault->remedy);
+    free(first);
+    free(second);
+}
+
+void fault_report(struct fault fault)
+{
+    if (fault.first.site->is_ignored && (!fault.second.site || fault.second.site->is_ignored))
+        return;
+    bool ends_job = !settings.check_continue || fault.blocks_job;
+    fail_at_exit();
+    progress_hold();
+    pthread_mutex_lock(&telling);
+    if (!settings.check_continue && !fault.is_found_once)
+        let_lower_ranks_speak();
+    if (ends_job || is_news(&fault))
+        tell(&fault);
+    if (ends_job)
+        job_abort(EXIT_FINDINGS);
+    pthread_mutex_unlock(&telling);
+    progress_release();
+}
+
+void faults_close(void)
+{
+    free(told);
+    told = NULL;
+    told_count = 0;
+}

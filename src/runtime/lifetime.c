@@ -117,6 +117,8 @@ int lifetime_acquire(int thread_level)
     if (thread_level == MPI_THREAD_MULTIPLE || users)
         allows_threads = true;
     int error = opener ? MPI_SUCCESS : open_layers();
+    if (!error && settings.check)
+        check_allow_threads(thread_level);
     transports_resting = false;
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)
         progress_thread_start();

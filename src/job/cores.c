@@ -1,34 +1,50 @@
 #include "job/cores.h"
 
-#include "base/compiler.h"
+#include "base/allocate.h"
+#include "base/descriptor.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-void cores_allowed(cpu_set_t *mask)
+void cores_allowed(struct processors *mask)
 {
-    /* The call fails only on a host with more processors than the type can name. */
-    if (sched_getaffinity(0, sizeof *mask, mask))
-        memset(mask, 0xff, sizeof *mask);
+    *mask = (struct processors){0};
+    if (sched_getaffinity(0, sizeof *mask, mask->sets) == 0)
+        return;
+    /* A sandbox may deny the call. */
+    for (long i = larger(1, sysconf(_SC_NPROCESSORS_ONLN)); i--;)
+        processors_add(mask, (int)i);
+}
+
+/* Not stdio, whose descriptor could take the number of a closed standard stream. */
+bool read_kernel_file(const char *path, char *text, size_t capacity)
+{
+    int file = descriptor_keep((int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)));
+    if (file < 0)
+        return false;
+    size_t length = 0;
+    for (ssize_t count = 1; count > 0 && length < capacity - 1; length += (size_t)larger(count, 0))
+        count = TEMP_FAILURE_RETRY(read(file, text + length, capacity - 1 - length));
+    text[length] = '\0';
+    close(file);
+    return true;
 }
 
 /* Reads up to two numbers. One that is missing, or is "max", is 0. */
 static void read_numbers(const char *folder, const char *name, long numbers[static 2])
 {
-    char text[PATH_MAX + NAME_MAX];
-    snprintf(text, sizeof text, "%s/%s", folder, name);
-    numbers[0] = numbers[1] = 0;
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return;
-    if (fgets(text, sizeof text, file)) {
-        char *rest = NULL;
-        numbers[0] = strtol(text, &rest, 10);
-        numbers[1] = strtol(rest, NULL, 10);
-    }
-    fclose(file);
+    char path[PATH_MAX + NAME_MAX];
+    char text[64] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    read_kernel_file(path, text, sizeof text);
+    char *rest = NULL;
+    numbers[0] = strtol(text, &rest, 10);
+    numbers[1] = strtol(rest, NULL, 10);
 }
 
 static int64_t quota_of(const char *folder, bool unified)
@@ -55,8 +71,7 @@ static int64_t quota_in_line(char *line, const char *root)
     while (controllers)
         limits |= strcmp(strsep(&controllers, ","), "cpu") == 0;
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%.*s/", root, unified ? "" : "/cpu",
-             (int)strcspn(line, "\n"), line);
+    snprintf(folder, sizeof folder, "%s%s%s/", root, unified ? "" : "/cpu", line);
     int64_t least = INT_MAX;
     for (char *end; limits && (end = strrchr(folder + strlen(root), '/'));) {
         *end = '\0';
@@ -67,24 +82,24 @@ static int64_t quota_in_line(char *line, const char *root)
 
 int cores_in_quota(const char *listing, const char *root)
 {
-    FILE *file = fopen(listing, "re");
-    if (!file)
-        return INT_MAX;
+    enum { LISTING_BYTES = 16 * PATH_MAX };
+    char *text = allocate_bytes(LISTING_BYTES);
     int64_t least = INT_MAX;
-    for (char line[PATH_MAX]; fgets(line, sizeof line, file);)
-        least = smaller(least, quota_in_line(line, root));
-    fclose(file);
+    for (char *rest = read_kernel_file(listing, text, LISTING_BYTES) ? text : NULL; rest;)
+        least = smaller(least, quota_in_line(strsep(&rest, "\n"), root));
+    free(text);
     return (int)least;
 }
 
-int cores_usable(const cpu_set_t *mask)
+int cores_usable(const struct processors *mask)
 {
-    return (int)smaller(CPU_COUNT(mask), cores_in_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return (int)smaller(processors_count(mask),
+                        cores_in_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
 int cores_here(void)
 {
-    cpu_set_t allowed;
+    struct processors allowed;
     cores_allowed(&allowed);
     return cores_usable(&allowed);
 }

@@ -1,13 +1,37 @@
 /* How many processes can run at once. */
 #pragma once
 
+#include "base/compiler.h"
+
 #include <sched.h>
 
+/* As many as Linux can be built for. A cpu_set_t alone holds 1,024. */
+enum { PROCESSOR_LIMIT = 8192 };
+
+struct processors {
+    cpu_set_t sets[PROCESSOR_LIMIT / CPU_SETSIZE];
+};
+
+static inline bool processors_have(const struct processors *mask, int number)
+{
+    return CPU_ISSET_S((size_t)number, sizeof *mask, mask->sets);
+}
+
+static inline void processors_add(struct processors *mask, int number)
+{
+    CPU_SET_S((size_t)number, sizeof *mask, mask->sets);
+}
+
+static inline int processors_count(const struct processors *mask)
+{
+    return CPU_COUNT_S(sizeof *mask, mask->sets);
+}
+
 /* The processors that this process may use. */
-void cores_allowed(cpu_set_t *mask);
+void cores_allowed(struct processors *mask);
 
 /* The processors in `mask`, or the fewer that this process's cgroups pay for. */
-int cores_usable(const cpu_set_t *mask);
+int cores_usable(const struct processors *mask);
 
 /* cores_usable() of cores_allowed(). */
 int cores_here(void);
@@ -15,3 +39,6 @@ int cores_here(void);
 /* Whole processors that the tightest quota pays for, at least 1; INT_MAX with no quota. `listing`
  * is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */
 int cores_in_quota(const char *listing, const char *root);
+
+/* As much of a file under /proc or /sys as fits, with a zero after it. */
+bool read_kernel_file(const char *path, char *text, size_t capacity);

@@ -18,52 +18,15 @@ struct card {
     uint64_t id;                      /* rank 0's is the job's */
     uint8_t secret[JOB_SECRET_BYTES]; /* likewise */
     char host[HOST_NAME_MAX + 1];
-    cpu_set_t allowed;
+    struct processors allowed; /* its zeroes at the end are not sent */
 };
 
 static const struct store *store;
 
-static const char *parse_block(const char *text, long block[static 3])
-{
-    for (int i = 0; i < 3; i++) {
-        char *end = NULL;
-        if (*text != (i ? ',' : '('))
-            return NULL;
-        block[i] = strtol(text + 1, &end, 10);
-        if (end == text + 1 || block[i] < (i > 0) || block[i] > INT_MAX / 2)
-            return NULL;
-        text = end;
-    }
-    return *text == ')' ? text + 1 : NULL;
-}
-
-int *exchange_parse_mapping(const char *text, int size)
-{
-    static const char START[] = "(vector,";
-    if (strncmp(text, START, strlen(START)) != 0)
-        return NULL;
-    int *hosts = allocate((size_t)size, sizeof *hosts);
-    int placed = 0;
-    long block[3];
-    for (text += strlen(START); (text = parse_block(text, block)); text++) {
-        for (long i = 0; i < block[1] * block[2] && placed < size; i++)
-            hosts[placed++] = (int)(block[0] + i / block[2]);
-        if (*text == ',')
-            continue;
-        if (*text != ')')
-            break;
-        for (int rank = placed; rank < size; rank++)
-            hosts[rank] = hosts[rank - placed];
-        return hosts;
-    }
-    free(hosts);
-    return NULL;
-}
-
 static struct card card_of(int rank)
 {
-    struct card card;
-    if (store->get(rank, "card", &card, sizeof card) != sizeof card)
+    struct card card = {0};
+    if (store->get(rank, "card", &card, sizeof card) < (ssize_t)offsetof(struct card, allowed))
         report_fatal("the launcher knows nothing of rank %d. Does every rank run on this version "
                      "of Weft?",
                      rank);
@@ -123,12 +86,12 @@ static void adopt_hosts(int *hosts)
 }
 
 /* The launcher may have bound each rank to a share of what they have between them. */
-static void count_cores(cpu_set_t allowed)
+static void count_cores(struct processors allowed)
 {
-    for (int rank = 0; rank < job.size && CPU_COUNT(&allowed) < job.local_size; rank++) {
+    for (int rank = 0; rank < job.size && processors_count(&allowed) < job.local_size; rank++) {
         if (job_host_of(rank) == job_host_of(job.rank)) {
             struct card card = card_of(rank);
-            CPU_OR(&allowed, &allowed, &card.allowed);
+            CPU_OR_S(sizeof allowed, allowed.sets, allowed.sets, card.allowed.sets);
         }
     }
     job.cores = cores_usable(&allowed);
@@ -163,7 +126,10 @@ int exchange_join(const struct store *chosen, int *hosts)
     random_fill(own.secret, sizeof own.secret);
     gethostname(own.host, HOST_NAME_MAX);
     cores_allowed(&own.allowed);
-    if (!store->put("card", &own, sizeof own) || !store->barrier()) {
+    size_t length = sizeof own;
+    while (!((const char *)&own)[length - 1]) /* there is a processor */
+        length--;
+    if (!store->put("card", &own, length) || !store->barrier()) {
         free(hosts);
         return FAIL(MPI_ERR_OTHER, "the launcher stopped answering while the ranks joined");
     }

@@ -4,7 +4,6 @@
 
 #include "job/launcher.h"
 
-/* A value is at most JOB_ADDRESS_LIMIT bytes. */
 struct store {
     bool (*put)(const char *key, const void *value, size_t length);
     /* Waits for all ranks, after which their values can be had. */
@@ -22,7 +21,3 @@ ssize_t exchange_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 
 /* Whether an ancestor of this process has joined with the variables that this one sees. */
 bool exchange_rank_is_taken(void);
-
-/* Reads PMI_process_mapping, such as "(vector,(0,2,4),(2,1,1))": blocks of a first host, a count
- * of hosts, and ranks on each, repeated until all ranks are placed. NULL if it is malformed. */
-int *exchange_parse_mapping(const char *text, int size);

@@ -1,17 +1,22 @@
 /* The PMI-1 wire protocol, which Hydra and `srun --mpi=pmi2` speak. */
 #include "base/allocate.h"
+#include "base/descriptor.h"
 #include "base/report.h"
 #include "job/channel.h"
 #include "job/exchange.h"
+#include "job/mapping.h"
 #include "job/wire.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -118,6 +123,18 @@ static int open_inherited(void)
     return MPI_SUCCESS;
 }
 
+/* An interrupted connect() goes on by itself. */
+static bool connect_fully(int descriptor, const struct addrinfo *address)
+{
+    if (connect(descriptor, address->ai_addr, address->ai_addrlen) == 0)
+        return true;
+    int error = 0;
+    return errno == EINTR &&
+           TEMP_FAILURE_RETRY(poll(&(struct pollfd){descriptor, POLLOUT, 0}, 1, -1)) > 0 &&
+           !getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) &&
+           !error;
+}
+
 static int connect_to(const char *place)
 {
     char host[NI_MAXHOST];
@@ -130,8 +147,8 @@ static int connect_to(const char *place)
     int descriptor = -1;
     for (struct addrinfo *address = addresses; address && descriptor < 0;
          address = address->ai_next) {
-        descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (descriptor >= 0 && connect(descriptor, address->ai_addr, address->ai_addrlen)) {
+        descriptor = descriptor_keep(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+        if (descriptor >= 0 && !connect_fully(descriptor, address)) {
             close(descriptor);
             descriptor = -1;
         }
@@ -145,7 +162,9 @@ static int open_port(void)
     if (exchange_rank_is_taken())
         return JOIN_NOT_A_RANK;
     const char *place = getenv("PMI_PORT");
+    unsigned held = standard_streams_hold(); /* the resolver opens files too */
     int socket = place ? connect_to(place) : -1;
+    standard_streams_release(held);
     if (socket < 0)
         return FAIL(
             MPI_ERR_OTHER,
@@ -186,8 +205,9 @@ static int join(void)
     char *parent = number_variable("PMI_SPAWNED") > 0 ? get_text("weft-parent") : NULL;
     wire_decode(parent, launcher_parent_port, JOB_PORT_BYTES - 1);
     free(parent);
-    char *mapping = get_text("PMI_process_mapping");
-    int *hosts = mapping ? exchange_parse_mapping(mapping, job.size) : NULL;
+    /* Hydra takes a host that its list names twice for two, so mpiexec says when it gave one. */
+    char *mapping = getenv("WEFT_JOB_HOSTS_BY_NAME") ? NULL : get_text("PMI_process_mapping");
+    int *hosts = mapping ? mapping_parse(mapping, job.size) : NULL;
     free(mapping);
     return exchange_join(&store, hosts);
 }
@@ -208,7 +228,8 @@ static void await_reader(int descriptor)
     for (int waited = 0, unread = 0; waited < PATIENCE_MILLISECONDS; waited++) {
         if (ioctl(descriptor, FIONREAD, &unread) || !unread)
             return;
-        usleep(1000);
+        for (struct timespec rest = {0, 1000000}; nanosleep(&rest, &rest) && errno == EINTR;)
+            continue;
     }
 }
 

@@ -5,6 +5,8 @@
 #include "job/exchange.h"
 
 #ifdef WEFT_PMIX
+#include "base/descriptor.h"
+#include "job/mapping.h"
 #include "job/wire.h"
 
 #include <dlfcn.h>
@@ -69,19 +71,34 @@ static ssize_t get(int rank, const char *name, void *bytes, size_t capacity)
     return length;
 }
 
-static int *read_hosts(void)
+static int *hosts_by_mapping(void)
 {
-    int *hosts = allocate((size_t)job.size, sizeof *hosts);
-    for (int rank = 0; rank < job.size; rank++) {
-        if ((hosts[rank] = get_number((pmix_rank_t)rank, PMIX_NODEID)) < 0) {
-            free(hosts);
-            return NULL;
-        }
-    }
+    pmix_value_t *value = get_value(PMIX_RANK_WILDCARD, PMIX_ANL_MAP);
+    char *text = value && value->type == PMIX_STRING ? value->data.string : NULL;
+    int *hosts = text ? mapping_parse(text, job.size) : NULL;
+    free(text);
+    free(value);
     return hosts;
 }
 
-static int join(void)
+/* Slurm up to 24.11 gives every rank this node's id, which its count of local ranks belies. */
+static int *read_hosts(void)
+{
+    int *hosts = allocate((size_t)job.size, sizeof *hosts);
+    int own = get_number(self.rank, PMIX_NODEID);
+    int local = 0;
+    bool known = true;
+    for (int rank = 0; known && rank < job.size; rank++) {
+        known = (hosts[rank] = get_number((pmix_rank_t)rank, PMIX_NODEID)) >= 0;
+        local += hosts[rank] == own;
+    }
+    if (known && local == get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE))
+        return hosts;
+    free(hosts);
+    return hosts_by_mapping();
+}
+
+static int start(void)
 {
     static const struct store store = {put, barrier, get};
     if (exchange_rank_is_taken())
@@ -105,6 +122,15 @@ static int join(void)
     wire_decode(getenv("WEFT_JOB_PARENT"), launcher_parent_port, JOB_PORT_BYTES - 1);
     unsetenv("WEFT_JOB_PARENT");
     return exchange_join(&store, read_hosts());
+}
+
+/* libpmix makes its sockets, pipes and event queue as it starts. */
+static int join(void)
+{
+    unsigned held = standard_streams_hold();
+    int error = start();
+    standard_streams_release(held);
+    return error;
 }
 
 static void part(void)

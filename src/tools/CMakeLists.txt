@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c)
+file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c mpiexec/placement/*.c)
 add_executable(mpiexec ${sources})
 target_link_libraries(mpiexec PRIVATE weft_core)
 # Ranks are forked from it, and each would otherwise look the same symbols up again.
@@ -35,3 +35,5 @@ target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs,
 add_dependencies(mpiexec redirect)
 install(TARGETS redirect DESTINATION lib/weft)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/man/ DESTINATION share/man/man1)
+
+add_subdirectory(stack)

@@ -1,6 +1,6 @@
 # In a build for libFuzzer each is a fuzzer. In any other it is a test that replays its seeds.
 add_custom_target(fuzzers)
-foreach(name address frames handshake hosts pmi settings)
+foreach(name address config frames handshake hosts pmi ranks settings)
   weft_test_program(fuzz/${name}.c weft_core)
   add_dependencies(fuzzers ${target})
   if(WEFT_SANITIZE MATCHES fuzzer)
@@ -11,4 +11,9 @@ foreach(name address frames handshake hosts pmi settings)
     weft_test(fuzz/${name} ${target} ${seeds})
   endif()
 endforeach()
-target_sources(fuzz_hosts PRIVATE ${PROJECT_SOURCE_DIR}/src/tools/mpiexec/hosts.c)
+set(mpiexec ${PROJECT_SOURCE_DIR}/src/tools/mpiexec)
+target_sources(fuzz_hosts PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c)
+target_sources(fuzz_ranks PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c ${mpiexec}/words.c
+               ${mpiexec}/placement/rank_file.c ${mpiexec}/placement/processor_list.c
+               ${mpiexec}/placement/topology.c)
+target_sources(fuzz_config PRIVATE ${mpiexec}/config_file.c ${mpiexec}/text_file.c ${mpiexec}/words.c)

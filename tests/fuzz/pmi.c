@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "job/channel.h"
 #include "job/exchange.h"
+#include "job/mapping.h"
 #include "job/wire.h"
 
 #include <inttypes.h>
@@ -44,7 +45,7 @@ static void try_fields(const char *line)
 static void try_mapping(const char *line)
 {
     enum { MANY = 50 };
-    int *few = exchange_parse_mapping(line, RANKS), *many = exchange_parse_mapping(line, MANY);
+    int *few = mapping_parse(line, RANKS), *many = mapping_parse(line, MANY);
     REQUIRE(!few == !many);
     for (int rank = 0; many && rank < MANY; rank++)
         REQUIRE(many[rank] >= 0 && (rank >= RANKS || many[rank] == few[rank]));

@@ -1,6 +1,7 @@
 /* What a rank makes of a launcher's lines, its map of hosts, and a cgroup's quota. */
 #include "job/cores.h"
 #include "job/exchange.h"
+#include "job/mapping.h"
 #include "job/wire.h"
 #include "unit.h"
 
@@ -46,7 +47,7 @@ static void test_bytes_travel_unchanged(void **state)
 static void check_mapping(const char *text, const char *expected)
 {
     int size = (int)strlen(expected);
-    int *hosts = exchange_parse_mapping(text, size);
+    int *hosts = mapping_parse(text, size);
     assert_non_null(hosts);
     for (int rank = 0; rank < size; rank++)
         assert_int_equal(hosts[rank], expected[rank] - '0');
@@ -59,7 +60,13 @@ static void test_mappings(void **state)
     check_mapping("(vector,(0,1,1))", "000");
     check_mapping("(vector,(0,1,2),(1,2,1))", "0012001");
     check_mapping("(vector,(0,1000000000,1000000000))", "00");
+    check_mapping("(vector,[(0,2,1)]x2,2,[1,(3,1,2)]x2)", "01012133133");
+    check_mapping("(vector,[(0,2,2)]x1000000000)", "00110");
     const char *bad[] = {"",
+                         "(vector)",
+                         "(vector,[(0,1,1)])",
+                         "(vector,[[0]x2]x2)",
+                         "(vector,[0]x0)",
                          "(vector,",
                          "(vector,(0,0,1))",
                          "(vector,(0,1,1)",
@@ -67,11 +74,28 @@ static void test_mappings(void **state)
                          "(vector,(0,1,1),)",
                          "(vector,(0,1,99999999999999999999))"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_null(exchange_parse_mapping(bad[i], 4));
+        assert_null(mapping_parse(bad[i], 4));
+}
+
+static void test_a_written_mapping_reads_back(void **state)
+{
+    (void)state;
+    enum { SIZE = 8, HOSTS = 3, MAPS = 6561 };
+    for (int map = 0; map < MAPS; map++) {
+        int hosts[SIZE];
+        for (int rank = 0, rest = map; rank < SIZE; rank++, rest /= HOSTS)
+            hosts[rank] = rest % HOSTS;
+        char *text = mapping_format(hosts, SIZE);
+        int *again = mapping_parse(text, SIZE);
+        assert_memory_equal(again, hosts, sizeof hosts);
+        free(again);
+        free(text);
+    }
+    assert_int_equal(mapping_period((int[]){0, 0, 1, 0, 0, 1, 0}, 7), 3);
 }
 
 /* Four ranks on two hosts, each bound to the processor of its rank; this process is the first. */
-static uint8_t card[JOB_ADDRESS_LIMIT];
+static uint8_t card[2 * sizeof(struct processors)];
 static size_t card_length;
 static bool all_on_one_processor;
 
@@ -90,20 +114,20 @@ static bool barrier(void)
 static ssize_t get(int rank, const char *key, void *value, size_t capacity)
 {
     (void)key;
-    (void)capacity;
-    cpu_set_t mask;
-    CPU_ZERO(&mask);
-    CPU_SET(CPU_SETSIZE - 1 - (size_t)rank, &mask);
     memcpy(value, card, card_length);
-    if (rank && !all_on_one_processor)
-        memcpy((char *)value + card_length - sizeof mask, &mask, sizeof mask);
-    return (ssize_t)card_length;
+    if (!rank || all_on_one_processor)
+        return (ssize_t)card_length;
+    /* A card ends in its mask. */
+    struct processors mask = {0};
+    processors_add(&mask, PROCESSOR_LIMIT - 1 - rank);
+    memcpy((char *)value + capacity - sizeof mask, &mask, sizeof mask);
+    return (ssize_t)capacity;
 }
 
 static void join_four_ranks(void)
 {
     job = (struct job){.size = 4};
-    int *hosts = exchange_parse_mapping("(vector,(7,1,1),(3,1,1))", job.size);
+    int *hosts = mapping_parse("(vector,(7,1,1),(3,1,1))", job.size);
     assert_int_equal(exchange_join(&(struct store){put, barrier, get}, hosts), 0);
     assert_int_equal(job.host_count, 2);
     assert_int_equal(job.local_size, 2);
@@ -172,6 +196,7 @@ int main(void)
         cmocka_unit_test(test_fields_come_in_any_order),
         cmocka_unit_test(test_bytes_travel_unchanged),
         cmocka_unit_test(test_mappings),
+        cmocka_unit_test(test_a_written_mapping_reads_back),
         cmocka_unit_test(test_bound_ranks_are_crowded_only_if_they_share),
         cmocka_unit_test(test_quotas),
     };

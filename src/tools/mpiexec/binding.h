@@ -1,15 +1,18 @@
-/* Which processors each rank gets, of those that mpiexec may use. */
+/* Applies a placement to a rank that this mpiexec starts. */
 #pragma once
 
+#include "job/cores.h"
 #include "tools/mpiexec/plan.h"
 
-#include <sched.h>
+/* An empty share, or NULL, leaves the process as it is. */
+static inline void binding_enter(const struct processors *share)
+{
+    if (share && processors_count(share))
+        sched_setaffinity(0, sizeof *share, share->sets);
+}
 
-/* Sets `*shares` to a mask for each rank, to be freed, or to NULL if ranks are not to be bound. If
- * it cannot, it explains and returns an exit status. */
-int binding_divide(enum binding binding, int size, cpu_set_t **shares);
-
-void binding_report(const char *rank_name, const cpu_set_t *share);
-
-/* In a rank's own process, before exec: keeps it to the processors that the plan gives it. */
-void binding_apply(const struct plan *plan, int rank);
+/* In a rank's own process, before exec. */
+static inline void binding_apply(const struct plan *plan, int rank)
+{
+    binding_enter(plan->shares ? &plan->shares[rank] : NULL);
+}

@@ -2,206 +2,239 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "tools/mpiexec/text_file.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
+#include <ifaddrs.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { FILE_LIMIT = 16 << 20, NAME_LIMIT = 255, SLOT_LIMIT = 1 << 20 };
+enum { NAME_LIMIT = 255, PORT_LIMIT = 65535 };
 
-static const char BLANKS[] = " \t\v\f";
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
-
-static int parse_slots(const char *text, int *slots)
+static bool is_ipv6(const char *text)
 {
-    char *end = NULL;
-    long number = text ? strtol(text, &end, 10) : 0;
-    if (number < 1 || number > SLOT_LIMIT || *end)
-        return FAIL(MPI_ERR_ARG, "\"%.40s\" is not a number of slots from 1 to %d",
-                    text ? text : "", SLOT_LIMIT);
-    *slots = (int)number;
+    return inet_pton(AF_INET6, text, &(struct in6_addr){0}) == 1;
+}
+
+/* Names end up on a command line of ssh, where they must stay names. */
+static bool is_plain(const char *name)
+{
+    bool good = (isalnum((unsigned char)*name) || *name == '_') && strlen(name) <= NAME_LIMIT;
+    for (const char *letter = name; good && *letter; letter++)
+        good = isalnum((unsigned char)*letter) || strchr(".-_", *letter);
+    return good;
+}
+
+static int set_user(struct host *host, char *user)
+{
+    host->user = user;
+    return is_plain(user) ? MPI_SUCCESS : FAIL(MPI_ERR_ARG, "\"%.80s\" is not a user's name", user);
+}
+
+int host_parse_name(struct host *host, char *text)
+{
+    if (strchr(text, '@') && set_user(host, strsep(&text, "@")))
+        return MPI_ERR_ARG;
+    size_t length = strlen(text);
+    if (*text == '[' && text[length - 1] == ']') {
+        text[length - 1] = '\0';
+        text++;
+    }
+    host->name = text;
+    bool relative = !strncasecmp(text, "+n", 2) && text_is_number(text + 2, 0, INT_MAX, &(int){0});
+    return is_plain(text) || is_ipv6(text) || relative
+               ? MPI_SUCCESS
+               : FAIL(MPI_ERR_ARG, "\"%.80s\" is not a host's name", text);
+}
+
+static int parse_slots(const char *text, int least, int *slots)
+{
+    return text_is_number(text, least, SLOT_LIMIT, slots)
+               ? MPI_SUCCESS
+               : FAIL(MPI_ERR_ARG, "\"%.40s\" is not a number of slots from %d to %d",
+                      text ? text : "", least, SLOT_LIMIT);
+}
+
+static int parse_field(struct host *host, char *value)
+{
+    const char *key = strsep(&value, "=");
+    if (word_is(key, "slots|cpu|count"))
+        return parse_slots(value, 0, &host->slots);
+    if (word_is(key, "max_slots|max-slots|slots_max|slots-max"))
+        return parse_slots(value, 1, &host->most_slots);
+    if (value && word_is(key, "user|username|user-name|user_name"))
+        return set_user(host, value);
+    if (value && word_is(key, "port"))
+        return text_is_number(value, 1, PORT_LIMIT, &host->port)
+                   ? MPI_SUCCESS
+                   : FAIL(MPI_ERR_ARG, "\"%.40s\" is not a port from 1 to %d", value, PORT_LIMIT);
+    if (value && word_is(key, "binding"))
+        host->bind_to = value;
+    else if (!value || !word_is(key, "ifhn")) /* Weft picks the interfaces */
+        return FAIL(MPI_ERR_ARG, "\"%.40s\" is not understood; write NAME:SLOTS or NAME slots=N",
+                    key);
     return MPI_SUCCESS;
 }
 
-/* The name ends up on a command line of ssh, where it must stay a name. */
-static int check_name(const char *name)
+static bool same_text(const char *first, const char *second)
 {
-    bool good = isalnum((unsigned char)*name) && strlen(name) <= NAME_LIMIT;
-    for (const char *letter = name; *letter; letter++)
-        good &= isalnum((unsigned char)*letter) || strchr(".-_@", *letter);
-    return good ? MPI_SUCCESS : FAIL(MPI_ERR_ARG, "\"%.80s\" is not a host's name", name);
+    return first && second ? strcmp(first, second) == 0 : first == second;
 }
 
-static bool is_one_of(const char *word, const char *const *list)
+static char *copy_text(const char *text)
 {
-    for (; *list; list++)
-        if (strcasecmp(word, *list) == 0)
-            return true;
-    return false;
-}
-
-static int parse_field(char *field, int *slots, int *most)
-{
-    static const char *const SLOTS[] = {"slots", "cpu", "count", NULL};
-    static const char *const MOST[] = {"max_slots", "max-slots", "slots_max", "slots-max", NULL};
-    static const char *const IGNORED[] = {"ifhn", "binding", "user", "username", "port", NULL};
-    const char *key = strsep(&field, "=");
-    if (is_one_of(key, SLOTS))
-        return parse_slots(field, slots);
-    if (is_one_of(key, MOST))
-        return parse_slots(field, most);
-    if (field && is_one_of(key, IGNORED))
-        return MPI_SUCCESS;
-    return FAIL(MPI_ERR_ARG, "\"%.40s\" is not understood; write NAME:SLOTS or NAME slots=N", key);
-}
-
-/* "a : 2" and "slots = 2" mean the same without their blanks. */
-static void close_up(char *text)
-{
-    char *kept = text;
-    for (const char *letter = text; *letter; letter++) {
-        char next = letter[strspn(letter, BLANKS)];
-        bool touches = next == ':' || next == '=' || (kept > text && strchr(":=", kept[-1]));
-        if (strchr(BLANKS, *letter))
-            letter += strspn(letter, BLANKS) - 1;
-        if (!strchr(BLANKS, *letter) || !touches)
-            *kept++ = *letter;
-    }
-    *kept = '\0';
+    return text ? duplicate_text(text) : NULL;
 }
 
 /* Schedulers write a host once for each of its slots. */
-static void add_host(struct hosts *hosts, const char *name, int slots)
+static bool merge(struct host *last, const struct host *host)
 {
-    struct host *last = hosts->count ? &hosts->items[hosts->count - 1] : NULL;
-    if (last && strcasecmp(last->name, name) == 0 && last->slots + slots <= SLOT_LIMIT) {
-        last->slots += slots;
-        return;
-    }
+    int slots = abs(last->slots) + abs(host->slots); /* unsaid counts as one */
+    if (strcasecmp(last->name, host->name) != 0 || slots > SLOT_LIMIT || last->most_slots ||
+        host->most_slots || last->port != host->port || !same_text(last->user, host->user) ||
+        !same_text(last->bind_to, host->bind_to) || !same_text(last->within, host->within) ||
+        last->cpus != host->cpus || last->list || host->list)
+        return false;
+    last->slots = slots;
+    last->mentions += (int)larger(host->mentions, 1);
+    return true;
+}
+
+int hosts_add(struct hosts *hosts, const struct host *host)
+{
+    if (hosts->count && merge(&hosts->items[hosts->count - 1], host))
+        return MPI_SUCCESS;
+    if (hosts->count == HOST_LIMIT)
+        return FAIL(MPI_ERR_ARG, "the list passes the limit of %d hosts", HOST_LIMIT);
     if ((hosts->count & (hosts->count - 1)) == 0)
         hosts->items = reallocate(hosts->items, 2 * (size_t)hosts->count + 1, sizeof *hosts->items);
-    hosts->items[hosts->count++] = (struct host){duplicate_text(name), slots};
+    struct host *added = &hosts->items[hosts->count++];
+    *added = *host;
+    added->mentions = (int)larger(host->mentions, 1);
+    char **texts[] = {&added->name, &added->user, &added->bind_to, &added->list, &added->within};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = copy_text(*texts[i]);
+    return MPI_SUCCESS;
+}
+
+/* An IPv6 address has colons of its own, so it takes a count only after brackets. */
+static char *cut_off_count(char *word)
+{
+    char *name = strchr(word, '@') ? strchr(word, '@') + 1 : word;
+    char *colon = is_ipv6(name) ? NULL : strchr(name + strcspn(name, "]") * (*name == '['), ':');
+    if (colon)
+        *colon++ = '\0';
+    return colon;
 }
 
 static int parse_entry(struct hosts *hosts, char *entry)
 {
-    close_up(entry);
     char *rest = NULL;
-    char *count = strtok_r(entry, BLANKS, &rest);
-    if (!count)
+    char *name = strtok_r(entry, " ", &rest);
+    if (!name)
         return MPI_SUCCESS;
-    const char *name = strsep(&count, ":");
-    int slots = 0;
-    int most = 1;
-    int error = check_name(name);
+    struct host host = {.slots = SLOTS_UNSAID};
+    const char *count = cut_off_count(name);
+    int error = host_parse_name(&host, name);
     if (!error && count)
-        error = parse_slots(count, &slots);
-    for (char *field; !error && (field = strtok_r(NULL, BLANKS, &rest));)
-        error = parse_field(field, &slots, &most);
-    if (!error)
-        add_host(hosts, name, slots ? slots : most);
-    return error;
+        error = parse_slots(count, 0, &host.slots);
+    for (char *field; !error && (field = strtok_r(NULL, " ", &rest));)
+        error = parse_field(&host, field);
+    if (host.most_slots && host.slots == SLOTS_UNSAID)
+        host.slots = host.most_slots;
+    if (!error && host.most_slots && host.slots > host.most_slots)
+        error = FAIL(MPI_ERR_ARG, "%.80s has more slots than its max_slots", host.name);
+    return error ? error : hosts_add(hosts, &host);
 }
 
-static int parse_line(struct hosts *hosts, char *line)
+static int parse_line(char *line, void *hosts)
 {
+    line[strcspn(line, "#")] = '\0';
+    text_close_up(line, ":=");
+    /* A binding has commas of its own. */
+    if (strcasestr(line, "binding="))
+        return parse_entry(hosts, line);
     int error = MPI_SUCCESS;
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
-    line[strcspn(line, "#\x1a")] = '\0';
     while (line && !error)
         error = parse_entry(hosts, strsep(&line, ","));
     return error;
 }
 
+static int need_some(int error, const struct hosts *hosts, const char *source)
+{
+    return error || hosts->count ? error : FAIL(MPI_ERR_ARG, "%s names no host", source);
+}
+
 int hosts_parse(struct hosts *hosts, const char *text, size_t length, const char *source)
 {
-    if (memchr(text, '\0', length))
-        return FAIL(MPI_ERR_ARG, "%s holds zero bytes, as UTF-16 does; save it as plain text",
-                    source);
-    char *copy = memcpy(allocate(length + 1, 1), text, length);
-    int error = MPI_SUCCESS;
-    int before = hosts->count;
-    int number = 0;
-    for (char *line = copy; line < copy + length && !error; number++) {
-        size_t size = strcspn(line, "\r\n");
-        char *next = line + size + (strncmp(line + size, "\r\n", 2) == 0 ? 2 : 1);
-        line[size] = '\0';
-        error = parse_line(hosts, line);
-        line = next;
-    }
-    free(copy);
-    if (error && *source == '-')
-        return FAIL(error, "%s: %s", source, failure_take_explanation());
-    if (error)
-        return FAIL(error, "%s, line %d: %s", source, number, failure_take_explanation());
-    return before || hosts->count ? MPI_SUCCESS : FAIL(MPI_ERR_ARG, "%s names no host", source);
+    return need_some(text_each_line(text, length, source, parse_line, hosts), hosts, source);
 }
 
-static int read_file(struct hosts *hosts, const char *path)
+int hosts_read_file(struct hosts *hosts, const char *path)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return FAIL(MPI_ERR_ARG, "cannot read the host file %s: %m", path);
-    char *text = allocate_bytes(FILE_LIMIT);
-    size_t length = fread(text, 1, FILE_LIMIT, file);
-    int error = MPI_SUCCESS;
-    if (ferror(file))
-        error = FAIL(MPI_ERR_ARG, "cannot read the host file %s: %m", path);
-    else if (length == FILE_LIMIT)
-        error = FAIL(MPI_ERR_ARG, "the host file %s passes the limit of %d MiB", path,
-                     FILE_LIMIT >> 20);
-    else
-        error = hosts_parse(hosts, text, length, path);
-    free(text);
-    fclose(file);
-    return error;
-}
-
-int hosts_read(struct hosts *hosts, const struct plan *plan)
-{
-    int error = MPI_SUCCESS;
-    for (int i = 0; i < plan->host_lists.count && !error; i++) {
-        const char *list = plan->host_lists.items[i];
-        error = hosts_parse(hosts, list, strlen(list), "--host");
-    }
-    /* Beside a file, --host picks some of its hosts. */
-    for (int i = 0; i < plan->host_files.count && !plan->host_lists.count && !error; i++)
-        error = read_file(hosts, plan->host_files.items[i]);
-    for (int i = 0; i < hosts->count && plan->ranks_per_host; i++)
-        hosts->items[i].slots = plan->ranks_per_host;
-    return error;
+    return need_some(text_file_each_line(path, "host file", parse_line, hosts), hosts, path);
 }
 
 void hosts_free(struct hosts *hosts)
 {
-    for (int i = 0; i < hosts->count; i++)
-        free(hosts->items[i].name);
+    for (struct host *host = hosts->items; hosts->count--; host++) {
+        free(host->name);
+        free(host->user);
+        free(host->bind_to);
+        free(host->list);
+        free(host->within);
+    }
     free(hosts->items);
     *hosts = (struct hosts){0};
 }
 
-int64_t hosts_slots(const struct hosts *hosts)
+static bool is_own_address(int family, const void *address)
 {
-    int64_t slots = 0;
-    for (int i = 0; i < hosts->count; i++)
-        slots += hosts->items[i].slots;
-    return slots;
+    static struct ifaddrs *interfaces;
+    if (!interfaces && getifaddrs(&interfaces))
+        return false;
+    for (const struct ifaddrs *own = interfaces; own; own = own->ifa_next) {
+        const struct sockaddr_in *four = (const void *)own->ifa_addr;
+        const struct sockaddr_in6 *six = (const void *)own->ifa_addr;
+        if (own->ifa_addr && own->ifa_addr->sa_family == family &&
+            !(family == AF_INET ? memcmp(&four->sin_addr, address, sizeof four->sin_addr)
+                                : memcmp(&six->sin6_addr, address, sizeof six->sin6_addr)))
+            return true;
+    }
+    return false;
+}
+
+/* Either may leave the domain out. */
+static bool is_same_host(const char *first, const char *second)
+{
+    size_t length = strcspn(first, ".");
+    if (strchr(first, '.') && strchr(second, '.'))
+        return strcasecmp(first, second) == 0;
+    return length == strcspn(second, ".") && strncasecmp(first, second, length) == 0;
+}
+
+bool host_is_local(const char *name)
+{
+    static char own[HOST_NAME_MAX + 1];
+    struct in6_addr address;
+    if (word_is(name, "localhost|localhost.localdomain|127.0.0.1|::1"))
+        return true;
+    if (inet_pton(AF_INET, name, &address) == 1)
+        return is_own_address(AF_INET, &address);
+    if (inet_pton(AF_INET6, name, &address) == 1)
+        return is_own_address(AF_INET6, &address);
+    if (!*own)
+        gethostname(own, HOST_NAME_MAX);
+    return is_same_host(name, own) || same_text(name, getenv("SLURMD_NODENAME"));
 }
 
 bool hosts_are_local(const struct hosts *hosts)
 {
-    char own[HOST_NAME_MAX + 1] = "";
-    char brief[sizeof own];
-    gethostname(own, HOST_NAME_MAX);
-    snprintf(brief, sizeof brief, "%.*s", (int)strcspn(own, "."), own);
-    const char *const names[] = {"localhost", "localhost.localdomain", "127.0.0.1", own, brief,
-                                 NULL};
     for (int i = 0; i < hosts->count; i++)
-        if (!is_one_of(hosts->items[i].name, names))
+        if (!host_is_local(hosts->items[i].name))
             return false;
     return true;
 }

@@ -103,3 +103,9 @@ int loader_redirect(struct program *program, bool for_other_hosts)
     free(auditor);
     return 0;
 }
+
+void loader_stop_open_mpi(int job_size)
+{
+    if (job_size > 1)
+        variable_set("OMPI_MCA_pml", "Weft_is_out_of_reach_of_this_program__mount_its_folder");
+}

@@ -1,18 +1,21 @@
 #include "base/report.h"
 #include "base/settings.h"
-#include "job/cores.h"
-#include "tools/mpiexec/binding.h"
+#include "tools/mpiexec/far_rank.h"
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/handover.h"
+#include "tools/mpiexec/loader.h"
+#include "tools/mpiexec/placement/display.h"
 #include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 static struct plan plan;
+static struct placement placement;
 
 static _Noreturn void refuse(int status)
 {
@@ -28,23 +31,6 @@ static void fill_standard_streams(void)
             open("/dev/null", O_RDWR);
 }
 
-/* A lone program gets all the slots, and each of several gets one rank. */
-static void fill_in_counts(int64_t slots)
-{
-    for (int i = 0; i < plan.program_count; i++)
-        if (!plan.programs[i].count)
-            plan.programs[i].count = plan.program_count > 1 ? 1 : (int)smaller(slots, INT32_MAX);
-}
-
-static int slots_here(void)
-{
-    if (plan.ranks_per_host)
-        return plan.ranks_per_host;
-    cpu_set_t allowed;
-    cores_allowed(&allowed);
-    return cores_usable(&allowed);
-}
-
 static void open_supervisor(void)
 {
     int notices = guard_start();
@@ -53,15 +39,33 @@ static void open_supervisor(void)
     server_open(&plan);
 }
 
+static void share_processors(void)
+{
+    struct rules rules;
+    if (placement_rules(&placement, placement.host_of[0], &rules) ||
+        placement_shares(&placement, &rules, placement.size, &plan.shares))
+        refuse(EXIT_USAGE);
+    bool reports = chosen_is_on(&plan.choices.items[CHOICE_REPORT_BINDINGS]);
+    for (int rank = 0; reports && rank < placement.size; rank++)
+        display_binding(rank, NULL, plan.shares ? &plan.shares[rank] : NULL);
+}
+
+/* The other hosts may not be like this one, so what cannot be shown may still run. */
+static void show_map(void)
+{
+    if (!display_map(&placement, &plan))
+        return;
+    if (placement.only_looking || placement.is_local)
+        refuse(EXIT_USAGE);
+    fprintf(stderr, "mpiexec: no map, since on this host %s\n", failure_take_explanation());
+}
+
 static int run_here(void)
 {
-    if (plan.input_rank >= plan_size(&plan))
-        refuse(FAIL(EXIT_USAGE, "--stdin is %d, but the job has no such rank", plan.input_rank));
     if (plan.profile_path && profile_check_path(plan.profile_path))
         refuse(EXIT_USAGE);
-    int size = (int)smaller(plan_size(&plan), RANK_LIMIT);
-    if (binding_divide(plan.binding, size, &plan.shares))
-        refuse(EXIT_USAGE);
+    share_processors();
+    loader_stop_open_mpi(placement.size);
     open_supervisor();
     int status = world_start(&plan, NULL);
     if (status && !world_count)
@@ -74,6 +78,8 @@ static int run_here(void)
 int main(int count, char **arguments)
 {
     fill_standard_streams();
+    if (count > 1 && strcmp(arguments[1], FAR_RANK_OPTION) == 0)
+        refuse(far_rank_run(arguments + 2));
     if (plan_parse(&plan, arguments + (count > 0)))
         refuse(EXIT_USAGE);
     if (plan.adopted_socket) {
@@ -84,20 +90,20 @@ int main(int count, char **arguments)
     }
     for (int i = 0; i < plan.environment.count; i++)
         variable_put(plan.environment.items[i]);
-    static struct hosts hosts;
-    if (settings_load() || hosts_read(&hosts, &plan))
+    if (settings_load() || placement_make(&placement, &plan))
         refuse(EXIT_USAGE);
-    bool elsewhere = hosts.count ? !hosts_are_local(&hosts) : handover_has_allocation();
-    if (hosts.count || elsewhere)
-        fill_in_counts(hosts_slots(&hosts));
-    if (elsewhere && plan.profile_path)
+    if (plan.input_rank >= placement.size)
+        refuse(FAIL(EXIT_USAGE, "--stdin is %d, but the job has no such rank", plan.input_rank));
+    if (placement.only_looking || chosen_is_on(&plan.choices.items[CHOICE_DISPLAY_MAP]))
+        show_map();
+    if (placement.only_looking)
+        return 0;
+    if (!placement.is_local && plan.profile_path)
         refuse(FAIL(EXIT_USAGE,
                     "--profile works only for a job on this host, and this one would go "
                     "to another launcher. Run it on one host, or leave the option out"));
-    if (elsewhere)
-        refuse(handover(&plan, &hosts));
+    if (!placement.is_local)
+        refuse(handover(&plan, &placement));
     settings_warn_of_unknown();
-    if (!plan.programs->count || plan.program_count > 1)
-        fill_in_counts(slots_here());
     return run_here();
 }

@@ -4,7 +4,11 @@
 #include "base/allocate.h"
 #include "base/clock.h"
 #include "base/report.h"
+#include "tools/mpiexec/config_file.h"
 #include "tools/mpiexec/inquiry.h"
+#include "tools/mpiexec/output_choices.h"
+#include "tools/mpiexec/placement/allocation.h"
+#include "tools/mpiexec/text_file.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -13,33 +17,34 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LONGEST_WAIT_SECONDS = 1000 * 1000 * 1000, DEFAULT_KILL_AFTER_SECONDS = 3 };
+enum { LONGEST_WAIT_SECONDS = 1000 * 1000 * 1000 };
 
 struct parser {
     struct plan *plan;
     struct program *program;
     char **rest;
     const char *flag, *value;
+    const char *config_path, *ignored;
+    int chosen_by[CHOICES]; /* the program, from 1, whose option made each choice */
 };
 
+/* An option with no function and no choice is one that Weft has no need of. */
 struct option {
     const char *names; /* with | between; each may follow one dash or two */
     bool has_value;
-    int (*apply)(struct parser *parser); /* NULL for a flag that Weft has no need of */
+    int (*apply)(struct parser *parser);
+    enum choice choice;
+    const char *value; /* that it chooses if it takes none, or NULL for "on" */
 };
 
-/* Whether one of `names` is the first `length` bytes of `text`, in any letter case. */
-static bool is_among(const char *names, const char *text, size_t length,
-                     int (*compare)(const char *, const char *, size_t))
+static bool at_end_of_line(const struct parser *parser)
 {
-    for (;; names++) {
-        size_t size = strcspn(names, "|");
-        if (size == length && compare(names, text, length) == 0)
-            return true;
-        names += size;
-        if (!*names)
-            return false;
-    }
+    return parser->plan->config.count && *parser->rest && strcmp(*parser->rest, END_OF_LINE) == 0;
+}
+
+static bool has_word(const struct parser *parser)
+{
+    return *parser->rest && !at_end_of_line(parser);
 }
 
 static int read_integer(struct parser *parser, int least, int *result)
@@ -72,9 +77,79 @@ static int set_count(struct parser *parser)
     return read_integer(parser, 1, &parser->program->count);
 }
 
-static int set_ranks_per_host(struct parser *parser)
+static int choose(struct parser *parser, enum choice choice, const char *value)
 {
-    return read_integer(parser, 1, &parser->plan->ranks_per_host);
+    const struct chosen *before = &parser->plan->choices.items[choice];
+    int program = parser->plan->program_count;
+    if (before->value && parser->chosen_by[choice] != program && strcmp(before->value, value) != 0)
+        return FAIL(MPI_ERR_ARG,
+                    "%s applies to the whole job, but one program has \"%.60s\" and another "
+                    "\"%.60s\". A rank file can place each rank by itself",
+                    before->source, before->value, value);
+    parser->chosen_by[choice] = program;
+    choices_set(&parser->plan->choices, choice, value, parser->flag);
+    return MPI_SUCCESS;
+}
+
+/* The value, after those of earlier uses and a comma. */
+static const char *joined(struct parser *parser, const char *before)
+{
+    words_add(&parser->plan->texts, "%s%s%s", before ? before : "", before ? "," : "",
+              parser->value);
+    return words_last(&parser->plan->texts);
+}
+
+static int add_output(struct parser *parser)
+{
+    const char *before = parser->plan->choices.items[CHOICE_OUTPUT].value;
+    choices_set(&parser->plan->choices, CHOICE_OUTPUT, joined(parser, before), parser->flag);
+    return MPI_SUCCESS;
+}
+
+/* Open MPI 5's --display and --runtime-options. */
+static int choose_each(struct parser *parser)
+{
+    int error = MPI_SUCCESS;
+    for (char *rest = (char *)joined(parser, NULL); rest && !error;) {
+        char *value = strsep(&rest, ",");
+        const char *name = strsep(&value, ":=");
+        const char *state = value && word_is(value, "0|false") ? "off" : "on";
+        if (word_is(name, "map|map-devel|allocation|alloc"))
+            error = choose(parser, CHOICE_DISPLAY_MAP, state);
+        else if (word_is(name, "bind|bindings"))
+            error = choose(parser, CHOICE_REPORT_BINDINGS, state);
+        else if (word_is(name, "donotlaunch"))
+            error = choose(parser, CHOICE_DRY_RUN, state);
+        else if (word_is(name, "recoverable|continuous|autorestart"))
+            error = choose(parser, CHOICE_FAULT_TOLERANCE, state);
+        else if (!word_is(name, "topo|cpus|show-progress|fwd-environment|get-stack-traces|"
+                                "report-state-on-timeout"))
+            error = FAIL(MPI_ERR_ARG, "Weft has no \"%.40s\" for %s", name, parser->flag);
+    }
+    return error;
+}
+
+static int refuse_option(struct parser *parser)
+{
+    return FAIL(MPI_ERR_ARG,
+                "%.40s could change the ranks' number or place, and Weft lacks it. Say what you "
+                "want with -n, --host, --map-by, --mca and -x",
+                parser->flag);
+}
+
+/* With one dash it is Intel MPI's table of algorithms, and with two a file of Open MPI's options.
+ */
+static int refuse_tuning(struct parser *parser)
+{
+    return parser->flag[1] == '-' ? refuse_option(parser) : MPI_SUCCESS;
+}
+
+static int set_config(struct parser *parser)
+{
+    if (parser->config_path)
+        return FAIL(MPI_ERR_ARG, "%s names a second config file; a job has only one", parser->flag);
+    parser->config_path = parser->value;
+    return MPI_SUCCESS;
 }
 
 static int set_universe(struct parser *parser)
@@ -86,8 +161,8 @@ static int set_universe(struct parser *parser)
 
 static int set_input(struct parser *parser)
 {
-    parser->plan->input_rank = -1;
-    if (strcasecmp(parser->value, "none") == 0)
+    parser->plan->input_rank = word_is(parser->value, "all") ? INPUT_ALL : INPUT_NONE;
+    if (word_is(parser->value, "all|none"))
         return MPI_SUCCESS;
     return read_integer(parser, 0, &parser->plan->input_rank);
 }
@@ -123,7 +198,7 @@ static int add_variable(struct parser *parser, struct words *environment, bool v
     if (strchr(name, '=')) {
         words_add(environment, "%s", name);
     } else if (value_follows) {
-        if (!*parser->rest)
+        if (!has_word(parser))
             return FAIL(MPI_ERR_ARG, "%s %.80s needs a value after it", parser->flag, name);
         words_add(environment, "%s=%s", name, *parser->rest++);
     } else if (getenv(name)) {
@@ -134,7 +209,7 @@ static int add_variable(struct parser *parser, struct words *environment, bool v
 
 static int export_variable(struct parser *parser)
 {
-    bool first = parser->program == parser->plan->programs;
+    bool first = parser->program == parser->plan->programs && !parser->plan->config.count;
     return add_variable(parser, first ? &parser->plan->environment : &parser->program->environment,
                         false);
 }
@@ -151,8 +226,7 @@ static int set_global_variable(struct parser *parser)
 
 static int set_error_handler(struct parser *parser)
 {
-    if (!is_among("mpi_errors_are_fatal|mpi_errors_abort|mpi_errors_return", parser->value,
-                  strlen(parser->value), strncasecmp))
+    if (!word_is(parser->value, "mpi_errors_are_fatal|mpi_errors_abort|mpi_errors_return"))
         return FAIL(MPI_ERR_ARG,
                     "%s is \"%.80s\"; use mpi_errors_are_fatal, mpi_errors_abort or "
                     "mpi_errors_return",
@@ -161,36 +235,23 @@ static int set_error_handler(struct parser *parser)
     return MPI_SUCCESS;
 }
 
-static int set_binding(struct parser *parser)
-{
-    static const char *const NAMES[] = {
-        [BIND_IF_FULL] = "auto",          [BIND_NONE] = "none",
-        [BIND_THREAD] = "hwthread",       [BIND_CORE] = "core|l1cache|l2cache",
-        [BIND_CACHE] = "l3cache",         [BIND_NUMA] = "numa",
-        [BIND_SOCKET] = "socket|package",
-    };
-    /* Qualifiers such as ":overload-allowed" ask for what Weft does anyway. */
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        if (is_among(NAMES[i], parser->value, strcspn(parser->value, ":"), strncasecmp)) {
-            parser->plan->binding = (enum binding)i;
-            return MPI_SUCCESS;
-        }
-    }
-    return FAIL(MPI_ERR_ARG,
-                "%s is \"%.80s\"; use auto, none, hwthread, core, l3cache, numa or socket",
-                parser->flag, parser->value);
-}
-
-static int tag_output(struct parser *parser)
-{
-    parser->plan->tag_output = true;
-    return MPI_SUCCESS;
-}
-
 static int check_program(struct parser *parser)
 {
     words_add(&parser->plan->environment, "WEFT_CHECK=on");
     return MPI_SUCCESS;
+}
+
+static int check_and_continue(struct parser *parser)
+{
+    words_add(&parser->plan->environment, "WEFT_CHECK_CONTINUE=on");
+    return check_program(parser);
+}
+
+static int check_and_ignore(struct parser *parser)
+{
+    parser->ignored = joined(parser, parser->ignored);
+    words_add(&parser->plan->environment, "WEFT_CHECK_IGNORE=%s", parser->ignored);
+    return check_program(parser);
 }
 
 static int print_counters(struct parser *parser)
@@ -205,21 +266,21 @@ static int set_profile(struct parser *parser)
     return MPI_SUCCESS;
 }
 
-static int report_bindings(struct parser *parser)
+static int add_host_list(struct parser *parser)
 {
-    parser->plan->report_bindings = true;
+    words_add(&parser->program->host_lists, "%s", parser->value);
     return MPI_SUCCESS;
 }
 
-static int add_host_list(struct parser *parser)
+static int add_common_host_list(struct parser *parser)
 {
-    words_add(&parser->plan->host_lists, "%s", parser->value);
-    return MPI_SUCCESS;
+    parser->plan->first_hosts_are_common |= parser->program == parser->plan->programs;
+    return add_host_list(parser);
 }
 
 static int add_host_file(struct parser *parser)
 {
-    words_add(&parser->plan->host_files, "%s", parser->value);
+    words_add(&parser->program->host_files, "%s", parser->value);
     return MPI_SUCCESS;
 }
 
@@ -231,12 +292,13 @@ static int keep_for_hydra(struct parser *parser)
     return MPI_SUCCESS;
 }
 
-/* Of Open MPI's parameters, only those that say how to reach other hosts still mean something. */
+/* Open MPI's launchers need to hear how to reach other hosts. */
 static int take_parameter(struct parser *parser)
 {
-    if (!*parser->rest)
+    if (!has_word(parser))
         return FAIL(MPI_ERR_ARG, "%s needs a name and a value", parser->flag);
     const char *value = *parser->rest++;
+    words_add(&parser->plan->parameters, "OMPI_MCA_%s=%s", parser->value, value);
     if (strncmp(parser->value, "plm", strlen("plm")) == 0) {
         words_add(&parser->plan->prrte_options, "--mca");
         words_add(&parser->plan->prrte_options, "%s", parser->value);
@@ -271,39 +333,85 @@ static int show_report(struct parser *parser)
 }
 
 static const struct option OPTIONS[] = {
-    {"n|np|c", true, set_count},
-    {"x", true, export_variable},
-    {"env", true, set_local_variable},
-    {"genv", true, set_global_variable},
-    {"wdir|wd", true, set_directory},
-    {"path", true, set_search_path},
-    {"initial-errhandler|mpi-initial-errhandler", true, set_error_handler},
-    {"bind-to", true, set_binding},
-    {"report-bindings", false, report_bindings},
-    {"tag-output|prepend-rank|l", false, tag_output},
-    {"stdin", true, set_input},
-    {"timeout", true, set_timeout},
-    {"kill-after", true, set_kill_after},
-    {"check", false, check_program},
-    {"counters", false, print_counters},
-    {"profile", true, set_profile},
-    {"usize", true, set_universe},
-    {"host|hosts|H", true, add_host_list},
-    {"hostfile|machinefile|f", true, add_host_file},
-    {"ppn|perhost|npernode|N", true, set_ranks_per_host},
-    {"launcher|launcher-exec|bootstrap|bootstrap-exec|iface", true, keep_for_hydra},
-    {"mca|gmca|omca|prtemca|pmixmca|gprtemca|gpmixmca", true, take_parameter},
-    {"report", false, show_report},
-    {"help|h", false, show_help},
-    {"version|V", false, show_version},
-    {"adopt-singleton", true,
-     adopt}, /* between Weft's library and mpiexec; no part of the manual */
-    {"oversubscribe|nooversubscribe|allow-run-as-root|use-hwthread-cpus|quiet|q|verbose|v|"
-     "envall|genvall|envnone|genvnone|bynode|byslot|bycore|display-map|display-allocation|"
-     "noprefix|localonly|disable-auto-cleanup|print-all-exitcodes|disable-hostname-propagation|"
-     "get-stack-traces|report-state-on-timeout|enable-recovery|disable-x|enable-x",
-     false, NULL},
-    {"map-by|rank-by|prefix|envlist|genvlist|arch|soft|membind|rmk|demux|tune|display", true, NULL},
+    {"n|np|c", true, .apply = set_count},
+    {"x", true, .apply = export_variable},
+    {"env", true, .apply = set_local_variable},
+    {"genv", true, .apply = set_global_variable},
+    {"wdir|wd", true, .apply = set_directory},
+    {"path", true, .apply = set_search_path},
+    {"initial-errhandler|mpi-initial-errhandler", true, .apply = set_error_handler},
+    {"configfile|app", true, .apply = set_config},
+    {"timeout", true, .apply = set_timeout},
+    {"kill-after", true, .apply = set_kill_after},
+    {"check", false, .apply = check_program},
+    {"check-continue", false, .apply = check_and_continue},
+    {"check-ignore", true, .apply = check_and_ignore},
+    {"counters", false, .apply = print_counters},
+    {"profile", true, .apply = set_profile},
+    {"usize", true, .apply = set_universe},
+    {"report", false, .apply = show_report},
+    {"help|h", false, .apply = show_help},
+    {"version|V", false, .apply = show_version},
+    {"adopt-singleton", true, .apply = adopt}, /* for Weft's library; no part of the manual */
+
+    {"host|H", true, .apply = add_host_list},
+    {"hosts", true, .apply = add_common_host_list},
+    {"hostfile|machinefile|f", true, .apply = add_host_file},
+    {"default-hostfile", true, .choice = CHOICE_DEFAULT_HOST_FILE},
+    {"rmk", true, .choice = CHOICE_SCHEDULERS},
+    {"localonly", false, .choice = CHOICE_SCHEDULERS, "user"},
+    {"nolocal|skip-launch-node", false, .choice = CHOICE_NOT_HERE},
+    {"launcher|launcher-exec|bootstrap|bootstrap-exec|iface|localhost", true,
+     .apply = keep_for_hydra},
+    {"mca|gmca|omca|prtemca|pmixmca|gprtemca|gpmixmca", true, .apply = take_parameter},
+
+    {"map-by|mapby", true, .choice = CHOICE_MAP_BY},
+    {"bynode", false, .choice = CHOICE_MAP_BY, "node"},
+    {"byslot", false, .choice = CHOICE_MAP_BY, "slot"},
+    {"bycore", false, .choice = CHOICE_MAP_BY, "core"},
+    {"bysocket", false, .choice = CHOICE_MAP_BY, "socket"},
+    {"rank-by|rankby", true, .choice = CHOICE_RANK_BY},
+    {"bind-to|bindto", true, .choice = CHOICE_BIND_TO},
+    {"bind-to-core", false, .choice = CHOICE_BIND_TO, "core"},
+    {"bind-to-socket", false, .choice = CHOICE_BIND_TO, "socket"},
+    {"bind-to-none", false, .choice = CHOICE_BIND_TO, "none"},
+    {"ppn|perhost|grr|npernode|N", true, .choice = CHOICE_PER_HOST},
+    {"rr", false, .choice = CHOICE_PER_HOST, "1"},
+    {"pernode", false, .choice = CHOICE_PER_PLACE, "1:node"},
+    {"npersocket", true, .choice = CHOICE_PER_SOCKET},
+    {"ppr", true, .choice = CHOICE_PER_PLACE},
+    {"cpus-per-proc|cpus-per-rank", true, .choice = CHOICE_CPUS_PER_RANK},
+    {"cpu-set|cpu-list", true, .choice = CHOICE_CPU_SET},
+    {"use-hwthread-cpus", false, .choice = CHOICE_THREADS_AS_CPUS},
+    {"rankfile|rf", true, .choice = CHOICE_RANK_FILE},
+    {"oversubscribe", false, .choice = CHOICE_OVERSUBSCRIBE},
+    {"nooversubscribe", false, .choice = CHOICE_NO_OVERSUBSCRIBE},
+    {"membind", true, .choice = CHOICE_MEMORY},
+    {"display-map|display-devel-map|display-allocation|print-rank-map", false,
+     .choice = CHOICE_DISPLAY_MAP},
+    {"report-bindings", false, .choice = CHOICE_REPORT_BINDINGS},
+    {"dry-run|do-not-launch", false, .choice = CHOICE_DRY_RUN},
+    {"display|runtime-options|rtos", true, .apply = choose_each},
+
+    {"stdin|s", true, .apply = set_input},
+    {"tag-output|prepend-rank|l", false, .choice = CHOICE_TAG},
+    {"timestamp-output|prepend-timestamp", false, .choice = CHOICE_TIMESTAMP},
+    {"merge-stderr-to-stdout", false, .choice = CHOICE_MERGE},
+    {"prepend-pattern", true, .choice = CHOICE_PREFIX},
+    {"output-filename|output-directory", true, .choice = CHOICE_OUTPUT_FOLDER},
+    {"outfile-pattern|outfile", true, .choice = CHOICE_OUTPUT_FILE},
+    {"errfile-pattern|errfile", true, .choice = CHOICE_ERROR_FILE},
+    {"output", true, .apply = add_output},
+
+    {"with-ft", true, .choice = CHOICE_FAULT_TOLERANCE},
+    {"enable-recovery|disable-auto-cleanup|continuous", false, .choice = CHOICE_FAULT_TOLERANCE},
+    {"arch|soft|am|binding|order-nodes|hosts-group|gpus-per-proc", true, .apply = refuse_option},
+    {"tune", true, .apply = refuse_tuning},
+    {"allow-run-as-root|quiet|q|verbose|v|envall|genvall|envnone|genvnone|noprefix|ordered-output|"
+     "print-all-exitcodes|disable-hostname-propagation|get-stack-traces|report-state-on-timeout|"
+     "disable-recovery|disable-x|enable-x",
+     .has_value = false},
+    {"prefix|envlist|genvlist|demux|topolib", .has_value = true},
 };
 
 static int parse_option(struct parser *parser)
@@ -312,34 +420,57 @@ static int parse_option(struct parser *parser)
     const char *name = parser->flag + (parser->flag[1] == '-' ? 2 : 1);
     size_t length = strcspn(name, "=");
     const struct option *option = OPTIONS;
-    while (!is_among(option->names, name, length, strncmp))
+    while (!text_is_among(option->names, name, length, strncmp))
         if (++option == OPTIONS + COUNT_OF(OPTIONS))
             return FAIL(MPI_ERR_ARG, "%.80s is not an option; mpiexec --help lists them",
                         parser->flag);
     if (option->has_value) {
-        if (!name[length] && !*parser->rest)
+        if (!name[length] && !has_word(parser))
             return FAIL(MPI_ERR_ARG, "%s needs a value after it", parser->flag);
         parser->value = name[length] ? name + length + 1 : *parser->rest++;
     } else if (name[length]) {
         return FAIL(MPI_ERR_ARG, "%.80s takes no value", parser->flag);
     }
-    return option->apply ? option->apply(parser) : MPI_SUCCESS;
+    if (option->apply)
+        return option->apply(parser);
+    const char *value = option->has_value ? parser->value : option->value ? option->value : "on";
+    return option->choice ? choose(parser, option->choice, value) : MPI_SUCCESS;
+}
+
+/* A config file takes the place of the first program. A line of options alone goes on to the next.
+ */
+static int parse_options(struct parser *parser)
+{
+    struct words *config = &parser->plan->config;
+    int error = MPI_SUCCESS;
+    while (!error) {
+        if (at_end_of_line(parser)) {
+            parser->rest++;
+        } else if (*parser->rest && strcmp(*parser->rest, "--") == 0) {
+            parser->rest++;
+            break;
+        } else if (*parser->rest && **parser->rest == '-') {
+            error = parse_option(parser);
+        } else if (!*parser->rest && parser->config_path && !config->count) {
+            error = config_read_file(config, parser->config_path);
+            parser->rest = config->items;
+        } else {
+            break;
+        }
+    }
+    if (!error && parser->config_path && !config->count)
+        return FAIL(MPI_ERR_ARG, "%.80s names the programs, so no other may follow it",
+                    parser->config_path);
+    return error;
 }
 
 static int parse_program(struct parser *parser)
 {
     struct plan *plan = parser->plan;
     parser->program = plan_add_program(plan);
-    while (*parser->rest && **parser->rest == '-') {
-        if (strcmp(*parser->rest, "--") == 0) {
-            parser->rest++;
-            break;
-        }
-        int error = parse_option(parser);
-        if (error)
-            return error;
-    }
-    for (; *parser->rest && strcmp(*parser->rest, ":") != 0; parser->rest++)
+    if (parse_options(parser))
+        return MPI_ERR_ARG;
+    for (; has_word(parser) && strcmp(*parser->rest, ":") != 0; parser->rest++)
         words_add(&parser->program->arguments, "%s", *parser->rest);
     if (!parser->program->arguments.count && !plan->adopted_socket)
         return FAIL(MPI_ERR_ARG,
@@ -349,20 +480,49 @@ static int parse_program(struct parser *parser)
     return MPI_SUCCESS;
 }
 
+/* The variables that mpiexec inherits as a rank of another job were meant for that job. */
+static int complete_choices(struct plan *plan)
+{
+    struct choices *choices = &plan->choices;
+    if (choices_take_variables(choices, plan->parameters.items, false) ||
+        choices_take_variables(choices, plan->programs->environment.items, false) ||
+        choices_take_variables(choices, plan->environment.items, false) ||
+        choices_take_variables(choices, allocation_is_taken() ? NULL : environ, false))
+        return MPI_ERR_ARG;
+    for (int i = 1; i < plan->program_count; i++)
+        if (choices_take_variables(choices, plan->programs[i].environment.items, true))
+            return MPI_ERR_ARG;
+    const struct chosen *tolerance = &choices->items[CHOICE_FAULT_TOLERANCE];
+    if (chosen_is_on(tolerance))
+        return FAIL(MPI_ERR_ARG,
+                    "%s asks the job to outlive a failed rank, which Weft cannot do. Without it, a "
+                    "failure ends the job",
+                    tolerance->source);
+    return output_choices_read(&plan->streams, choices, &plan->texts);
+}
+
 int plan_parse(struct plan *plan, char **arguments)
 {
-    *plan = (struct plan){.kill_after = (int64_t)DEFAULT_KILL_AFTER_SECONDS * SECOND};
-    struct parser parser = {plan, NULL, arguments, "MPIEXEC_TIMEOUT", getenv("MPIEXEC_TIMEOUT")};
+    *plan = (struct plan){.kill_after = -1};
+    struct parser parser = {plan, NULL, arguments, "MPIEXEC_TIMEOUT",
+                            .value = getenv("MPIEXEC_TIMEOUT")};
     int error = parser.value && *parser.value ? set_timeout(&parser) : MPI_SUCCESS;
-    while (!error && !(error = parse_program(&parser)) && *parser.rest)
-        parser.rest++;
-    return error;
+    while (!error && !(error = parse_program(&parser)) && *parser.rest) {
+        /* A line of a config file ends a program, with a colon or without. */
+        parser.rest += !at_end_of_line(&parser);
+        if (at_end_of_line(&parser) && !*++parser.rest)
+            break;
+    }
+    if (error && plan->config.count)
+        return FAIL(error, "%.80s: %s", parser.config_path, failure_take_explanation());
+    return error || plan->adopted_socket ? error : complete_choices(plan);
 }
 
 struct program *plan_add_program(struct plan *plan)
 {
-    plan->programs =
-        reallocate(plan->programs, (size_t)plan->program_count + 1, sizeof *plan->programs);
+    size_t count = (size_t)plan->program_count;
+    if ((count & (count - 1)) == 0)
+        plan->programs = reallocate(plan->programs, 2 * count + 1, sizeof *plan->programs);
     plan->programs[plan->program_count] = (struct program){0};
     return &plan->programs[plan->program_count++];
 }
@@ -380,12 +540,16 @@ void plan_free(struct plan *plan)
     for (int i = 0; i < plan->program_count; i++) {
         words_free(&plan->programs[i].arguments);
         words_free(&plan->programs[i].environment);
+        words_free(&plan->programs[i].host_lists);
+        words_free(&plan->programs[i].host_files);
         free(plan->programs[i].file);
     }
     free(plan->programs);
     words_free(&plan->environment);
-    words_free(&plan->host_lists);
-    words_free(&plan->host_files);
+    words_free(&plan->parameters);
+    words_free(&plan->config);
+    words_free(&plan->texts);
+    free(plan->shares);
     words_free(&plan->hydra_options);
     words_free(&plan->prrte_options);
 }

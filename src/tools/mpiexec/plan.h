@@ -1,10 +1,9 @@
 /* What the command line asks for. */
 #pragma once
 
+#include "tools/mpiexec/choices.h"
 #include "tools/mpiexec/stream_options.h"
 #include "tools/mpiexec/words.h"
-
-#include <sched.h>
 
 /* mpiexec's own exit statuses, which are those of the shell and of timeout(1). */
 enum {
@@ -18,21 +17,12 @@ enum {
 /* Ranks that one mpiexec starts together on its host. */
 enum { RANK_LIMIT = 8192 };
 
-enum binding {
-    BIND_IF_FULL,
-    BIND_NONE,
-    BIND_THREAD,
-    BIND_CORE,
-    BIND_CACHE,
-    BIND_NUMA,
-    BIND_SOCKET
-};
-
 /* What stands between two colons. */
 struct program {
     int count; /* 0 if not given */
     struct words arguments;
     struct words environment; /* NAME=VALUE */
+    struct words host_lists, host_files;
     const char *directory, *search_path;
     char *file; /* set by program_find() */
 };
@@ -41,17 +31,19 @@ struct plan {
     struct program *programs;
     int program_count;
     struct words environment; /* for all programs */
-    enum binding binding;
-    cpu_set_t *shares; /* for each rank, or NULL */
+    struct choices choices;
+    bool first_hosts_are_common; /* the first program's list is that of the others too */
+    struct processors *shares;   /* for each rank, or NULL */
     struct stream_options streams;
     int input_rank; /* or INPUT_NONE or INPUT_ALL */
     int universe_size;
-    int64_t timeout, kill_after; /* nanoseconds; a timeout of 0 is none */
-    bool tag_output, counters, report_bindings;
+    int64_t timeout,
+        kill_after; /* nanoseconds; a timeout of 0 is none, and a kill_after of -1 unsaid */
+    bool counters;
     const char *profile_path; /* or NULL */
 
-    int ranks_per_host;
-    struct words host_lists, host_files;
+    struct words parameters;    /* those of --mca, as the variables that mean the same */
+    struct words config, texts; /* that the rest points into */
     struct words hydra_options, prrte_options; /* of use only if the job is handed over */
     int adopted_socket; /* to a process that had no launcher and needs one; or 0 */
 };

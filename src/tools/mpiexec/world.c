@@ -217,8 +217,6 @@ int world_start(struct plan *plan, const char *parent_port)
         return status;
     admission_key(); /* made once, and not in each fork */
     output_drain();  /* ends any burst, which new streams would not respect */
-    if (plan->tag_output && !plan->streams.prefix)
-        plan->streams.prefix = "[%w] ";
     struct world *world = world_add(size);
     world->parent_port = parent_port ? duplicate_text(parent_port) : NULL;
     struct rank *rank = world->ranks;

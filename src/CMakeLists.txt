@@ -5,6 +5,8 @@ add_library(weft_core STATIC ${sources})
 target_include_directories(weft_core PUBLIC . ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(weft_core PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+# The unwinder of base/stack.c, which a signal's handler could not load.
+target_link_options(weft_core INTERFACE -static-libgcc)
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 list(FILTER parts EXCLUDE REGEX "/src/tools/")

@@ -15,9 +15,12 @@ void place_capture(struct place *place);
 /* "MPI_Recv", in any language. */
 char *place_call(const struct place *place);
 
-/* The callers as files and offsets, which mean the same in any process. */
+/* The callers as a trace of base/stack.h. */
 char *place_export(const struct place *place);
 
-/* "heat.c:42", for the innermost caller with debug information; else "libpetsc.so+0x1a2b" or "".
- * Slow: it runs addr2line. */
+/* "heat.c:42", for the innermost caller with debug information; else "solve in libpetsc.so",
+ * "libpetsc.so+0x1a2b" or "". Slow: it runs a program. */
 char *place_resolve(const char *exported);
+
+/* The same from what stack_describe() gave. */
+char *place_among(const char *frames);

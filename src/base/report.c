@@ -18,6 +18,7 @@ static _Thread_local bool explained;
 static _Thread_local bool is_ending; /* telling the launcher may fail in the same way */
 static int own_rank = -1;
 static void (*end_own_job)(int status);
+static void (*lose_own_peer)(const char *text);
 
 static void create_texts_key(void)
 {
@@ -112,6 +113,8 @@ void report_lost_peer(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (lose_own_peer)
+        lose_own_peer(text);
     report_fatal("%s", text);
 }
 
@@ -126,4 +129,14 @@ void report_identify(int rank, void (*end_job)(int status))
     own_rank = rank;
     end_own_job = end_job;
     is_ending = false;
+}
+
+bool report_is_identified(void)
+{
+    return end_own_job;
+}
+
+void report_losses_to(void (*lose_peer)(const char *text))
+{
+    lose_own_peer = lose_peer;
 }

@@ -34,7 +34,8 @@ COLD PRINTF_LIKE(1, 2) void report_warning(const char *format, ...);
 /* The same, and then ends the job. For faults that no caller could mend. */
 COLD PRINTF_LIKE(1, 2) _Noreturn void report_fatal(const char *format, ...);
 
-/* The same for a fault that another process's death would explain. */
+/* The same for a fault that another process's death would explain. It is told only if the
+ * launcher finds no other cause. */
 COLD PRINTF_LIKE(1, 2) _Noreturn void report_lost_peer(const char *format, ...);
 
 /* Fatal if errno says that the kernel is short of memory, which would else be blamed on a peer. */
@@ -42,3 +43,7 @@ void report_if_short(const char *what);
 
 /* Tells reports which rank this is and how to end its job. `end_job` does not return. */
 void report_identify(int rank, void (*end_job)(int status));
+bool report_is_identified(void);
+
+/* The same for report_lost_peer(). */
+void report_losses_to(void (*lose_peer)(const char *text));

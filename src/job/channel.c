@@ -127,7 +127,8 @@ char *channel_hand_over(const char *line, int passed)
     return answer;
 }
 
-bool channel_tell_last(const char *text, size_t length)
+void channel_tell_last(const char *text, size_t length, int seconds)
 {
-    return wire_send(descriptor, text, length);
+    if (wire_send(descriptor, text, length))
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, seconds * 1000));
 }

@@ -16,8 +16,9 @@ PRINTF_LIKE(1, 2) char *channel_ask(const char *format, ...);
 /* The same for a short line that has its newline, with a descriptor beside it. */
 char *channel_hand_over(const char *line, int passed);
 
-/* For a signal's handler: sends text with no lock and no allocation. */
-bool channel_tell_last(const char *text, size_t length);
+/* For a signal's handler: sends text with no lock and no allocation, and waits until there is an
+ * answer, which it does not read. */
+void channel_tell_last(const char *text, size_t length, int seconds);
 
 /* A further line of an answer. */
 char *channel_read(void);

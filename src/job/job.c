@@ -4,18 +4,23 @@
 #include "base/report.h"
 #include "base/settings.h"
 #include "job/cores.h"
+#include "job/last_words.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"
 #include "job/printing.h"
 #include "job/stall.h"
 #include "job/wire.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { FLUSH_SECONDS = 2, LOSS_SECONDS = 2 };
 
 struct job job;
 int *launcher_hosts;
@@ -83,6 +88,20 @@ static void note_exit(int status, void *unused)
     exit_status = status;
 }
 
+/* If the peer has died, the launcher is about to say why, and to end this rank too. */
+static void lose_peer(const char *text)
+{
+    bool is_watched = job_is_watched();
+    if (is_watched)
+        mpiexec_tell_loss(text);
+    fflush(stdout);
+    struct timespec left = {.tv_sec = launcher ? LOSS_SECONDS : 0};
+    TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+    if (!is_watched)
+        report_warning("%s", text);
+    job_end(1);
+}
+
 int job_join(void)
 {
     if (member)
@@ -98,6 +117,8 @@ int job_join(void)
         return error;
     member = getpid();
     report_identify(job.rank, job_abort);
+    report_losses_to(lose_peer);
+    last_words_prepare(launcher);
     if (launcher != &mpiexec_launcher && job.rank == 0)
         settings_warn_of_unknown();
     if (is_foreign()) {
@@ -162,7 +183,6 @@ __attribute__((destructor(101))) static void leave_at_exit(void)
     } else if (is_foreign() && job.size > 1) {
         /* Not every launcher notices, and the other ranks would wait for ever. */
         report_warning("exited with status %d without calling MPI_Finalize", exit_status);
-        fflush(NULL);
         job_abort(exit_status ? exit_status : 1);
     }
 }
@@ -196,15 +216,39 @@ int job_host_of(int rank)
     return launcher_hosts ? launcher_hosts[rank] : 0;
 }
 
-void job_abort(int status)
+/* An exit status has eight bits, and a failure must not look like success. */
+static int in_eight_bits(int status)
 {
-    /* An exit status has eight bits, and a failure must not look like success. */
-    status = status && !(status & 0xff) ? 1 : status & 0xff;
+    return status && !(status & 0xff) ? 1 : status & 0xff;
+}
+
+static void leave_at_once(int signal)
+{
+    (void)signal;
+    _exit(exit_status);
+}
+
+void job_end(int status)
+{
+    exit_status = in_eight_bits(status);
     fflush(stdout);
     fflush(stderr);
+    /* The lock of some other file may be held for ever, as by a thread that reads. */
+    alarm(FLUSH_SECONDS);
+    signal(SIGALRM, leave_at_once);
+    printing_flush_all();
+    signal(SIGALRM, SIG_IGN);
     if (member && launcher && !has_parted)
-        launcher->abort(status);
-    _exit(status);
+        launcher->abort(exit_status);
+    _exit(exit_status);
+}
+
+void job_abort(int status)
+{
+    fflush(stdout);
+    fflush(stderr);
+    last_words_of_abort(in_eight_bits(status));
+    job_end(status);
 }
 
 static int need_launcher(void)

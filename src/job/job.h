@@ -50,4 +50,7 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 int job_host_of(int rank);
 
 /* Ends every rank; the launcher exits with `status`. */
+_Noreturn void job_end(int status);
+
+/* The same, and shows the stack of the calling thread. */
 _Noreturn void job_abort(int status);

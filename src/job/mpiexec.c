@@ -6,6 +6,7 @@
 #include "job/launcher.h"
 #include "job/local_socket.h"
 #include "job/printing.h"
+#include "job/stall.h"
 #include "job/wire.h"
 
 #include <dlfcn.h>
@@ -32,6 +33,9 @@ static int read_welcome(const char *answer, const char *key)
 {
     if (wire_equals(answer, "cmd", "taken"))
         return JOIN_NOT_A_RANK;
+    if (wire_equals(answer, "cmd", "late"))
+        return FAIL(MPI_ERR_OTHER, "the command that mpiexec started for this rank has ended. Have "
+                                   "it wait for this program");
     job.id = (uint64_t)wire_number(answer, "id", 0);
     job.rank = (int)wire_number(answer, "rank", -1);
     job.size = job.local_size = (int)wire_number(answer, "size", 0);
@@ -100,6 +104,13 @@ void mpiexec_leave(void)
         channel_tell("cmd=counter name=%s value=%" PRId64, counter_table[i].name,
                      atomic_load_explicit(counter_table[i].value, memory_order_relaxed));
     channel_tell("cmd=leave");
+}
+
+void mpiexec_tell_loss(const char *text)
+{
+    char *digits = wire_encode(text, strlen(text));
+    channel_tell("cmd=lost text=%s", digits);
+    free(digits);
 }
 
 static void publish(const void *address, size_t length)

@@ -1,13 +1,25 @@
 #include "job/printing.h"
 
-#include "base/compiler.h"
+#include "base/stack.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+IF_LOADED void python_start(void) __asm__("Py_Initialize");
+IF_LOADED void julia_start(void) __asm__("jl_init");
+IF_LOADED void flush_fortran_unit(const int *unit) __asm__("_gfortran_flush_i4");
+IF_LOADED bool sync_with_stdio(bool wanted) __asm__("_ZNSt8ios_base15sync_with_stdioEb");
+IF_LOADED void *flush_stream(void *stream) __asm__("_ZNSo5flushEv");
+IF_LOADED extern char cout __asm__("_ZSt4cout");
+
+/* Asking for true changes nothing. */
+static bool cout_has_buffer(void)
+{
+    return sync_with_stdio && !sync_with_stdio(true);
+}
 
 void printing_by_lines(void)
 {
@@ -28,14 +40,18 @@ __attribute__((constructor)) static void print_by_lines_in_a_rank(void)
 
 enum printing printing_style(void)
 {
-    /* std::ios_base::sync_with_stdio(true) changes nothing, and tells whether cout has a buffer. */
-    bool (*cout_uses_stdio)(bool) = dlsym(RTLD_DEFAULT, "_ZNSt8ios_base15sync_with_stdioEb");
-    bool is_interpreter = dlsym(RTLD_DEFAULT, "Py_Initialize") || dlsym(RTLD_DEFAULT, "jl_init");
-    dlerror();
-    if (is_interpreter || __fbufsize(stdout) == 1)
+    if (python_start || julia_start || __fbufsize(stdout) == 1)
         return PRINTS_PIECES;
-    return __flbf(stdout) && (!cout_uses_stdio || cout_uses_stdio(true)) ? PRINTS_LINES
-                                                                         : PRINTS_BLOCKS;
+    return __flbf(stdout) && !cout_has_buffer() ? PRINTS_LINES : PRINTS_BLOCKS;
+}
+
+void printing_flush_all(void)
+{
+    if (cout_has_buffer() && &cout && flush_stream)
+        flush_stream(&cout);
+    fflush(NULL);
+    if (flush_fortran_unit)
+        flush_fortran_unit(NULL);
 }
 
 /* Not fflush(), which is unsafe here. Bytes that may be on their way out must not go twice: those

@@ -13,5 +13,8 @@ void printing_by_lines(void);
 
 enum printing printing_style(void);
 
+/* Flushes every file of C's and Fortran's, and C++'s cout. */
+void printing_flush_all(void);
+
 /* For a signal's handler, just before the process ends: writes what standard output still holds. */
 void printing_rescue(void);

@@ -73,9 +73,10 @@ void stall_read_account(const char *line, struct account *account)
 
 void stall_tell_stillness(const struct stillness *stillness)
 {
-    channel_tell("cmd=still thread=%d since=%" PRId64 " until=%" PRId64 " threads=%d idle=%d",
+    channel_tell("cmd=still thread=%d since=%" PRId64 " until=%" PRId64
+                 " threads=%d idle=%d spinning=%d",
                  stillness->thread, stillness->since, stillness->until, stillness->threads,
-                 stillness->is_idle);
+                 stillness->is_idle, stillness->is_spinning);
 }
 
 struct stillness stall_read_stillness(const char *line)
@@ -84,5 +85,6 @@ struct stillness stall_read_stillness(const char *line)
                               .until = wire_number(line, "until", 0),
                               .thread = (int)wire_number(line, "thread", 0),
                               .threads = (int)wire_number(line, "threads", 0),
-                              .is_idle = wire_number(line, "idle", 0)};
+                              .is_idle = wire_number(line, "idle", 0),
+                              .is_spinning = wire_number(line, "spinning", 0)};
 }

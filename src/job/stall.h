@@ -19,7 +19,7 @@ enum role {
 /* Texts are never NULL, and belong to the account. */
 struct account {
     char *call;
-    char *place; /* from place_export() */
+    char *place; /* a trace of base/stack.h */
     char *object, *circumstances;
     char *near_miss; /* a message that is here and almost matches, or "" */
     char *doubt;     /* how the wait might end although every rank waits, or "" */
@@ -34,16 +34,19 @@ struct account {
 struct stillness {
     int64_t since, until;
     int thread;
-    int threads;  /* those of its process that may call MPI */
-    bool is_idle; /* false if it is no sign of deadlock, as in a loop of tests */
+    int threads;      /* those of its process that may call MPI */
+    bool is_idle;     /* false if it is no sign of deadlock, as in a loop of tests */
+    bool is_spinning; /* in such a loop, and with no work between the tests */
 };
 
 /* The sentence, to be freed. `place` is from place_resolve(), and `peer` names the rank. */
 char *account_sentence(const struct account *account, const char *place, const char *peer);
 void account_free(struct account *account);
 
-/* Whether Weft's mpiexec is there to hear these two. */
+/* Whether Weft's mpiexec is there to hear these. */
 bool job_is_watched(void);
+/* Tells it of a lost peer, which it shows only if it finds no other cause. */
+void mpiexec_tell_loss(const char *text);
 /* `other_jobs` has the ids, each after a comma, of the jobs that this process has met. */
 void stall_tell_account(int thread, const struct account *account, const char *other_jobs);
 void stall_tell_stillness(const struct stillness *stillness);

@@ -1,10 +1,14 @@
 #include "object/errhandler.h"
 
 #include "base/allocate.h"
+#include "base/stack.h"
 #include "object/error.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 struct errhandler errors_are_fatal, errors_abort, errors_return;
 struct annotated null_file = {.object.kind = OBJECT_FILE, .errhandler = &errors_return};
@@ -118,6 +122,21 @@ void errhandler_inherit(void *object, void *parent)
     annotated->errhandler = own_handler(parent);
 }
 
+/* Before MPI has started there is no job that would show the stack. A failure to start it is the
+ * same in all ranks, and is not the program's. */
+static _Noreturn void end_with_stack(const char *text)
+{
+    static struct trace_text trace;
+    static struct trace_text frames;
+    trace_add_callers(&trace);
+    stack_describe(&frames, trace.bytes, "    ");
+    report_warning("%s", text);
+    fputs(frames.bytes, stderr);
+    fflush(stdout);
+    stack_show_to_debugger();
+    _exit(1);
+}
+
 static int run_handler(const struct errhandler *errhandler, enum object_kind kind,
                        struct annotated *annotated, int code, const char *call)
 {
@@ -126,6 +145,8 @@ static int run_handler(const struct errhandler *errhandler, enum object_kind kin
         return ((errhandler_trampoline *)errhandler->callback.trampoline)(
             errhandler->callback.function, kind,
             annotated == &null_file ? NULL : (struct object *)annotated, code);
+    if (errhandler != &errors_return && !report_is_identified() && !strcasestr(call, "_init"))
+        end_with_stack(text);
     if (errhandler != &errors_return)
         report_fatal("%s", text);
     return code;

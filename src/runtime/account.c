@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/place.h"
+#include "base/stack.h"
 #include "comm/comm.h"
 #include "message/receive.h"
 #include "object/name.h"
@@ -139,7 +140,10 @@ void account_of_wait(const struct wait *wait, struct account *account)
 {
     struct place place;
     place_capture(&place);
-    *account = (struct account){.call = place_call(&place), .place = place_export(&place)};
+    struct trace_text *trace = allocate(1, sizeof *trace);
+    trace_add_callers(trace);
+    *account = (struct account){.call = place_call(&place), .place = duplicate_text(trace->bytes)};
+    free(trace);
 
     progress_hold();
     int others = 0;

@@ -7,6 +7,7 @@
 #include "base/place.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "base/stack.h"
 #include "base/thread.h"
 #include "runtime/account.h"
 #include "runtime/lifetime.h"
@@ -20,7 +21,9 @@
 
 enum {
     BEAT = LONGEST_NAP * 4 / 5,
-    BUSY_SHARE = 10, /* threads that use more than a tenth of a core are at work */
+    BUSY_SHARE = 10,                 /* threads that use more than a tenth of a core are at work */
+    LONGEST_TEST = 20 * MICROSECOND, /* a program that takes longer works between its tests */
+    MOST_TESTS_UNSEEN = 256,
 };
 
 /* All that must stay the same from beat to beat. */
@@ -33,6 +36,8 @@ struct surroundings {
 static _Thread_local struct {
     int64_t beat, since, processor_time; /* `since` is 0 until the first beat */
     struct surroundings surroundings;
+    int64_t tests, looked_at; /* the vain tests since the beat, and when one was last seen */
+    unsigned stride;
 } own;
 
 static struct surroundings look_around(const struct wait *wait)
@@ -100,14 +105,19 @@ static void tell_launcher(const struct wait *wait)
 
 static char *own_sentence(const struct account *account)
 {
-    char *place = place_resolve(account->place);
+    struct trace_text *frames = allocate(1, sizeof *frames);
+    stack_describe(frames, account->place, "    ");
+    char *place = place_among(frames->bytes + strspn(frames->bytes, " "));
     char *peer = text_format("rank %d%s", account->peer_rank,
                              account->peer_job == job.id ? "" : " of another job");
     char *sentence = account_sentence(account, place, peer);
-    char *whole = text_format("%s%s%s", sentence, *account->remark ? "\n  " : "", account->remark);
+    char *whole =
+        text_format("%s%s%s%s%.*s", sentence, *account->remark ? "\n  " : "", account->remark,
+                    frames->length ? "\n" : "", (int)frames->length - 1, frames->bytes);
     free(sentence);
     free(peer);
     free(place);
+    free(frames);
     return whole;
 }
 
@@ -118,13 +128,13 @@ static void tell_user(const struct wait *wait, const struct stillness *stillness
     int64_t seconds = (clock_nanoseconds() - stillness->since + LONGEST_NAP) / SECOND;
     bool is_due = settings.stall_seconds && seconds >= settings.stall_seconds << reports;
     bool is_hopeless = stillness->is_idle && stillness->threads == 1 && peers_known() == 1;
-    if (!wait || (!is_due && !is_hopeless))
+    if ((!wait && !stillness->is_spinning) || (!is_due && !is_hopeless))
         return;
     struct account account;
     give_account(wait, &account);
     if (is_hopeless && !*account.doubt) {
         report_warning("deadlock in a job of one rank: %s", own_sentence(&account));
-        job_abort(EXIT_DEADLOCK);
+        job_end(EXIT_DEADLOCK);
     }
     if (is_due) {
         reports++;
@@ -142,27 +152,29 @@ static int64_t processor_time(void)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-void stall_see(const struct wait *wait)
+static void see(const struct wait *wait, int64_t now)
 {
-    int64_t now = clock_nanoseconds();
     bool sleeps = wait && !(wait->need && wait->need->kind == NEED_CALLER);
-    if (sleeps ? !wait->sleeps : now - own.beat > 2 * (int64_t)LONGEST_NAP) {
+    if (sleeps ? !wait->sleeps : now - own.beat > 3 * (int64_t)LONGEST_NAP) {
         own.beat = now;
-        own.since = 0;
+        own.since = own.tests = 0;
     }
     if (now - own.beat < BEAT)
         return;
 
     struct surroundings surroundings = look_around(wait);
     int64_t used = processor_time();
-    bool others_work =
-        surroundings.threads > 1 && (used - own.processor_time) * BUSY_SHARE > now - own.beat;
+    bool is_busy = (used - own.processor_time) * BUSY_SHARE > now - own.beat;
+    bool others_work = surroundings.threads > 1 && is_busy;
+    bool only_tests = !wait && (!is_busy || used - own.processor_time < own.tests * LONGEST_TEST);
     bool is_new = !own.since || !are_same(surroundings, own.surroundings);
     struct stillness stillness = {.since = is_new ? clock_nanoseconds() : own.since,
                                   .until = own.beat,
                                   .thread = gettid(),
                                   .threads = surroundings.threads,
-                                  .is_idle = sleeps && !others_work && settings.detect_deadlock};
+                                  .is_idle = sleeps && !others_work && settings.detect_deadlock,
+                                  .is_spinning = only_tests && settings.detect_deadlock};
+    own.tests = 0;
     own.beat = now;
     own.since = stillness.since;
     own.processor_time = used;
@@ -175,4 +187,10 @@ void stall_see(const struct wait *wait)
     } else if (!is_new) {
         tell_user(wait, &stillness);
     }
+}
+
+void stall_see(const struct wait *wait)
+{
+    own.tests += wait ? 0 : MOST_TESTS_UNSEEN;
+    see(wait, clock_nanoseconds());
 }

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from launching import BUILD, mpiexec
 
 PRINTER = BUILD / "tests/tools/printer_job"
+NAMES_FRAMES = (BUILD / "lib/weft/weft-stack").exists()
 
 
-def shell(ranks, text, *options, **keywords):
-    return mpiexec("-n", ranks, *options, "sh", "-c", text, **keywords)
+def shell(ranks, script, *options, **keywords):
+    return mpiexec("-n", ranks, *options, "sh", "-c", script, **keywords)
 
 
 def together(*calls):

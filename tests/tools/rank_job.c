@@ -1,8 +1,10 @@
 /* A rank that behaves as its argument says, for the tests of mpiexec and of other launchers. */
 #include "check.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,6 +80,10 @@ int main(int count, char **arguments)
     rank = rank_in(MPI_COMM_WORLD);
     size = size_of(MPI_COMM_WORLD);
     if (strcmp(what, "greet") == 0) {
+        greet();
+    } else if (strcmp(what, "hide") == 0) {
+        /* The second needs root. */
+        CHECK(prctl(PR_SET_DUMPABLE, 0) == 0 && (setuid(60000 + rank) == 0 || errno != EAGAIN));
         greet();
     } else if (strcmp(what, "appnum") == 0) {
         print_attribute(MPI_APPNUM);

@@ -2,6 +2,7 @@
  * each line that a report must point to by the comment on it. */
 #include <mpi.h>
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -173,6 +174,30 @@ static void await_input(void)
         abort();
 }
 
+/* Rank 0 tests as fast as it can and rank 1 between pauses, until there is input. */
+static void spin_until_input(void)
+{
+    int found = 0;
+    while (rank == 0 && !poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0))
+        for (int i = 0; i < 1000; i++)
+            MPI_Iprobe(1, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    if (rank == 0)
+        MPI_Ssend(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    for (; rank == 1 && !found; usleep(500))
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* Each waits for a tag of its own, but for the last, which has gone another way. */
+static void odd_one_out(void)
+{
+    if (rank == size - 1)
+        both_send();
+    MPI_Recv(&value, 1, MPI_INT, size - 1, 100 + rank, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void rank_reads_input(void)
 {
     if (rank == 0)
@@ -251,8 +276,9 @@ static const struct {
     CASE(probe_for_anything), CASE(wait_for_any),        CASE(lone_nonblocking_barrier),
     CASE(crossed_locks),      CASE(skipped_fence),       CASE(unreceived_at_finalize),
     CASE(with_spawned_child), CASE(test_in_vain),        CASE(slow_rank),
-    CASE(slow_relay),         CASE(rank_reads_input),    CASE(thread_reads_input),
-    CASE(threads_all_wait),   CASE(await_caller),        CASE(call_and_read_input),
+    CASE(slow_relay),         CASE(spin_until_input),    CASE(odd_one_out),
+    CASE(rank_reads_input),   CASE(thread_reads_input),  CASE(threads_all_wait),
+    CASE(await_caller),       CASE(call_and_read_input),
 };
 
 int main(int count, char **arguments)

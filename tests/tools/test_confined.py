@@ -7,6 +7,7 @@ import subprocess
 import unittest
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 from jobs import PRINTER, together
 from launching import BUILD, MPIEXEC, PATIENCE, RANK, SANITIZE, Case, greetings, mpiexec, run
@@ -16,7 +17,6 @@ AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-group
 OWN_USERS = ("unshare", "--user", "--map-current-user")
 OWN_PROCESSES = (*OWN_USERS, "--pid", "--fork", "--mount-proc")
 STUCK = BUILD / "tests/tools/stuck_job"
-TCP = {"WEFT_TRANSPORTS": "tcp"}  # how ranks reach each other is tested elsewhere
 
 
 def hold_connections(name, count):
@@ -37,7 +37,7 @@ class Confined(Case):
 
     def each(self, *words, options=()):
         calls = (
-            lambda way=way: mpiexec(*options, "-n", 3, *way, *words, env=TCP) for way in self.ways
+            lambda way=way: mpiexec(*options, "-n", 3, *way, *words) for way in self.ways
         )
         return zip(self.ways, together(*calls), strict=True)
 
@@ -46,6 +46,18 @@ class Confined(Case):
             with self.subTest(way):
                 self.assert_prints(result, greetings(3))
                 self.assertIn("profile of 3 ranks", result.stderr)
+
+    def test_they_may_hide_after_mpi_init_or_be_unreadable(self):
+        profile = ("--profile", self.folder / "page.html", "-n", 3)
+        results = [mpiexec(*profile, RANK, "hide")]
+        if AS_NOBODY in self.ways:
+            self.folder.chmod(0o777)
+            (self.folder / "page.html").unlink()
+            Path(shutil.copy(RANK, self.folder / "sealed")).chmod(0o111)
+            results.append(run(*AS_NOBODY, MPIEXEC, *profile, self.folder / "sealed"))
+        for result in results:
+            self.assert_prints(result, greetings(3))
+            self.assertIn("profile of 3 ranks", result.stderr)
 
     def test_a_deadlock_is_found_and_a_slow_rank_is_none(self):
         stuck, slow = together(

@@ -8,12 +8,14 @@ import time
 import unittest
 from pathlib import Path
 
-from jobs import together
+from jobs import NAMES_FRAMES, together
 from launching import BUILD, MPIEXEC, PATIENCE, SANITIZE, Case, mpiexec, run
 
 HERE = Path(__file__).parent
 STUCK = BUILD / "tests/tools/stuck_job"
 DEADLOCK = 123
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+MAY_TRACE = not YAMA.exists() or int(YAMA.read_text()) < 2
 WORLD = "on MPI_COMM_WORLD"
 PAIR = "the cycle: rank 0 waits for rank 1, which waits for rank 0"
 
@@ -29,6 +31,7 @@ RECEIVE = f"MPI_Recv {at('both_receive')} waits for a message from"
 WRONG = [
     ("both_receive", 2, [f"rank 0: {RECEIVE} rank 1 with tag 7 {WORLD}\n", PAIR]),
     ("both_receive", 24, [f"ranks 0-23: {RECEIVE} (rank + 1) with", "through 24 ranks"]),
+    ("odd_one_out", 20, ["rank 19: MPI_Send", "both_send ...\nmpiexec:       odd_one_out ...", "other states"]),
     ("both_send", 2, ["rank 1: MPI_Send ... waits for a receive by rank 0", PAIR, "MPI_Irecv"]),
     ("synchronous_to_self", 1, ["MPI_Ssend ... waits for a receive by rank 0", "for itself"]),
     ("wrong_tag", 2, [f"rank 1 with tag 7 {WORLD}; one has come, but with tag 8"]),
@@ -50,7 +53,7 @@ WRONG = [
     ("lone_nonblocking_barrier", 2, ["rank 0: MPI_Wait ... waits for other ranks", PAIR]),
     ("crossed_locks", 2, ["rank 0: MPI_Win_lock ... waits for the lock of rank 1 on table"]),
     ("skipped_fence", 2, ["rank 0: MPI_Win_fence ... waits for other ranks on table", PAIR]),
-    ("unreceived_at_finalize", 2, ["ranks 0-1: MPI_Finalize ... waits for its sends"]),
+    ("unreceived_at_finalize", 2, ["rank 1: MPI_Finalize ... waits for a receive by rank 0"]),
     ("with_spawned_child", 1, ["rank 0 waits for rank 0 of spawn 1, which waits for rank 0"]),
     ("threads_all_wait", 2, ["from rank 1 with tag 7", "from rank 1 with tag 9"]),
 ]
@@ -60,12 +63,15 @@ def pattern(text):
     return re.escape(text).replace(re.escape("..."), r"at stuck_job\.c:\d+")
 
 
+@unittest.skipUnless(NAMES_FRAMES, "Weft was built without libdw")
 class Deadlocks(Case):
     def test_each_wrong_program_gets_its_diagnosis(self):
         results = together(*(lambda row=row: mpiexec("-n", row[1], STUCK, row[0]) for row in WRONG))
         for (name, _, expected), result in zip(WRONG, results, strict=True):
             with self.subTest(name):
                 self.assert_fails(result, DEADLOCK, "deadlock: every rank is waiting")
+                self.assertLess(result.stderr.count("\n"), 30)
+                self.assertRegex(result.stderr, pattern("mpiexec:       main ...\n"))
                 for text in expected:
                     self.assertRegex(result.stderr, pattern(text))
 
@@ -89,6 +95,7 @@ class Deadlocks(Case):
             self.assertIn("rank 1: MPI_Recv at stuck.f90:8 waits", result.stderr)
 
 
+@unittest.skipUnless(NAMES_FRAMES, "Weft was built without libdw")
 class Running(Case):
     def start(self, *words, launcher=MPIEXEC):
         job = subprocess.Popen(
@@ -126,7 +133,11 @@ class Running(Case):
         port = server.stdout.readline().strip()
         unjudged = self.start("-n", 2, "-x", "WEFT_DETECT_DEADLOCK=off", STUCK, "both_receive")
 
+        spinner = self.start("-n", 3, STUCK, "spin_until_input")
+
         report = self.await_report(reader, "ranks 1-2: MPI_Barrier")
+        if MAY_TRACE:
+            self.assertRegex(report, pattern("await_input ...\n      rank_reads_input ..."))
         self.assertIn("rank 0: running", report)
         self.assertIn("is held up by rank 0, which is running", report)
         self.await_report(server, "rank 0: MPI_Comm_accept ... waits for another job")
@@ -134,9 +145,12 @@ class Running(Case):
         client = self.start("-n", 1, "-x", f"PORT={port}", STUCK, "call_and_read_input")
         self.assertIn("has met a job that this mpiexec does not run", server.stderr.readline())
 
+        self.assertIn("because rank 0 is in a loop of tests", spinner.stderr.readline())
+        self.assertRegex(spinner.stderr.readline(), pattern("rank 0: MPI_Iprobe ... is called"))
+
         for job in (*quiet, reader, client):
             self.assertEqual(self.finish(job), "")
-        for job in (threaded, server):
+        for job in (threaded, server, spinner):
             self.finish(job)
         self.await_report(unjudged, PAIR)
         unjudged.terminate()
@@ -165,6 +179,7 @@ class Running(Case):
             r"weft: rank 1: after \d+ seconds, "
             + pattern(f"MPI_Barrier ... waits for rank 0 {WORLD}"),
         )
+        self.assertRegex(job.stderr.readline(), pattern("    rank_reads_input ..."))
         # Hydra fails if its input ends just as the ranks do, so it stays open.
         print("go", file=job.stdin, flush=True)
         self.assertEqual(job.wait(PATIENCE), 0)

@@ -206,6 +206,16 @@ class Endings(Case):
         result = mpiexec(RANK, "finish", 4, ":", "sh", "-c", f"{RANK} finish; sleep .6; echo done")
         self.assertEqual((result.returncode, result.stdout), (4, "done\n"))
 
+    def test_ranks_finish_their_work_after_one_finalized_and_was_killed(self):
+        text = f"{RANK} finish; [ $WEFT_JOB_RANK = 1 ] || kill -9 $$; sleep .6; echo done"
+        result = shell(2, text)
+        self.assertEqual((result.returncode, result.stdout), (137, "done\n"))
+
+    def test_programs_that_start_after_their_scripts_have_ended_do_not_run_alone(self):
+        result = shell(2, f"(while [ -e /proc/$$ ]; do sleep .1; done; {RANK}) &")
+        self.assertEqual(result.stdout, "")
+        self.assertIn("Have it wait for this program", result.stderr)
+
     def test_signals_arrive_unchanged(self):
         names = ["INT", "TERM", "HUP", "QUIT", "USR1", "USR2"]
         traps = "".join(f"trap 'echo {name}; exit 6' {name};" for name in names)

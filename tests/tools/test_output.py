@@ -133,14 +133,60 @@ class Order(Case):
         self.assertEqual(result.stdout.split(), [str(1 + i // 2) for i in range(400)])
 
 
+class Options(Case):
+    BOTH = "echo out $WEFT_JOB_RANK; echo err $WEFT_JOB_RANK >&2"
+
+    def files(self):
+        paths = (path for path in self.folder.rglob("*") if path.is_file())
+        return {str(path.relative_to(self.folder)): path.read_text() for path in paths}
+
+    def test_a_file_for_each_rank_and_one_for_all(self):
+        (self.folder / "errors").write_text("from an earlier run\n")
+        options = ("-outfile-pattern", "a/b/%r%%", "-errfile-pattern", "errors")
+        result = shell(2, self.BOTH, *options, cwd=self.folder)
+        self.assertEqual((result.stdout, result.stderr), ("", ""))
+        files = self.files()
+        self.assertCountEqual(files.pop("errors").splitlines(), ["err 0", "err 1"])
+        self.assertEqual(files, {"a/b/0%": "out 0\n", "a/b/1%": "out 1\n"})
+
+    def test_files_may_be_copies_and_merged(self):
+        options = ("--output-filename", "logs", "--merge-stderr-to-stdout")
+        result = shell(2, self.BOTH, *options, cwd=self.folder)
+        self.assert_prints(result, ["out 0", "err 0", "out 1", "err 1"])
+        self.assertCountEqual(self.files().values(), ["out 0\nerr 0\n", "out 1\nerr 1\n"])
+
+    def test_a_file_that_cannot_be_written_keeps_the_rank_from_starting(self):
+        result = shell(1, "touch ran", "-outfile-pattern", "/dev/null/%r", cwd=self.folder)
+        self.assert_fails(result, 1, 'cannot write output to "/dev/null/0"')
+        self.assertEqual(self.files(), {})
+
+    def test_prefixes(self):
+        result = shell(10, "echo $$; printf x >&2", "-prepend-pattern", "%R %s %t %i|")
+        self.assertRegex(result.stdout, r"^(0\d stdout \d+\.\d{6} (\d+)\|\2\n){10}$")
+        self.assertRegex(result.stderr + "\n", r"^(0\d stderr \S+ \d+\|x\n){10}$")
+        self.assertRegex(shell(1, "echo x", "--timestamp-output").stdout, r"\d\d:\d\d:\d\d.*x\n$")
+
+    def test_input_for_all_ranks_waits_for_none(self):
+        data = random.Random(2).randbytes(3_000_000)
+        (self.folder / "data").write_bytes(data)
+        text = """case $WEFT_JOB_RANK in
+                  0) cmp - data && touch read;;
+                  1) until [ -e read ]; do sleep .02; done; cmp - data;;
+                  2) head -c 5 >/dev/null;; esac"""
+        piped = shell(3, text, "--stdin", "all", input=data, text=False, cwd=self.folder)
+        with (self.folder / "data").open() as file:
+            direct = shell(3, text, "--stdin", "all", stdin=file, cwd=self.folder)
+        self.assertEqual((piped.returncode, direct.returncode), (0, 0))
+
+
 class Survival(Case):
     def test_what_was_printed_survives_each_ending(self):
-        ways = ["abort", "exit", "kill"]
+        ways = ["abort", "exit", "kill", "crash"]
         results = together(*(lambda way=way: mpiexec("-n", 2, PRINTER, way) for way in ways))
         for way, result in zip(ways, results, strict=True):
             with self.subTest(way):
                 self.assertNotEqual(result.returncode, 0)
-                self.assertEqual(result.stdout, "first\nsecond\n")
+                self.assertEqual(result.stdout, "first\nsecond\nunfinished")
 
     def test_a_timer_costs_no_lines(self):
         command = [MPIEXEC, "-n", "1", PRINTER, "timer", "50"]

@@ -2,15 +2,19 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "job/wire.h"
+#include "tools/mpiexec/mpir.h"
 #include "tools/mpiexec/plan.h"
 #include "tools/mpiexec/process.h"
 #include "tools/mpiexec/witness.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,13 +48,36 @@ static _Noreturn void exit_like_supervisor(int status, bool interrupted)
     _exit(WEXITSTATUS(status));
 }
 
+/* Returns as sigtimedwait() does. MPIR's table can wait until the job has started, unless a
+ * debugger waits for it. */
+static int await_signal(const sigset_t *signals, siginfo_t *information, int socket,
+                        const struct timespec *patience)
+{
+    static int signal_file = -1;
+    static bool has_table;
+    if (has_table || (patience && !mpir_holds_ranks()))
+        return sigtimedwait(signals, information, patience);
+    if (signal_file < 0)
+        signal_file = signalfd(-1, signals, SFD_CLOEXEC);
+    struct pollfd polls[] = {{socket, POLLIN, 0}, {signal_file, POLLIN, 0}};
+    int count = signal_file < 0 ? -1 : ppoll(polls, COUNT_OF(polls), patience, NULL);
+    has_table =
+        signal_file < 0 || polls->revents & POLLHUP || (polls->revents && mpir_take_table(socket));
+    if (has_table && mpir_holds_ranks())
+        wire_send(socket, (const char *)&(struct notice){0}, sizeof(struct notice));
+    if (count > 0 && polls[1].revents)
+        return sigtimedwait(signals, information, &(struct timespec){0});
+    errno = count ? EINTR : EAGAIN;
+    return -1;
+}
+
 static _Noreturn void guard(pid_t supervisor, int notices, const sigset_t *signals)
 {
     const struct timespec *patience = &(struct timespec){.tv_nsec = WITNESS_AFTER};
     witness_stand_in(supervisor);
     for (bool interrupted = false;;) {
         siginfo_t information;
-        int signal = sigtimedwait(signals, &information, patience);
+        int signal = await_signal(signals, &information, notices, patience);
         if (signal < 0 && errno == EAGAIN) {
             witness_start();
             patience = NULL;
@@ -102,7 +129,8 @@ int guard_start(void)
     block_signals(&signals);
     int ends[2];
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    pid_t supervisor = pipe2(ends, O_CLOEXEC | O_NONBLOCK) ? -1 : fork();
+    pid_t supervisor =
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) ? -1 : fork();
     if (supervisor < 0)
         report_fatal("mpiexec cannot start: %m");
     close(ends[supervisor ? 0 : 1]);

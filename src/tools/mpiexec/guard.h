@@ -6,8 +6,8 @@
 
 /* What the guard sends for each signal that it gets. */
 struct notice {
-    uint8_t signal;
-    bool to_group; /* then all in mpiexec's process group have had it */
+    uint8_t signal; /* or 0, when a debugger lets the ranks go */
+    bool to_group;  /* then all in mpiexec's process group have had it */
     bool from_terminal;
 };
 

@@ -2,20 +2,25 @@
 
 #include "base/place.h"
 #include "tools/mpiexec/cycle.h"
+#include "tools/mpiexec/stacks.h"
 #include "tools/mpiexec/waiters.h"
 
 #include <stdio.h>
 
 enum {
-    MOST_LINES = 32,
+    MOST_LINES = 16,
+    MOST_STACKS = 6,
+    MOST_FRAMES = 24, /* of all stacks together */
+    FEW_RUNNING = 3,
     MOST_RANGES = 8,
-    MOST_PLACES = 32,
     LEAST_IN_PATTERN = 3, /* fewer ranks than this are clearer with their peers' numbers */
 };
 
 /* One thread's state, or that of a rank with no waiting thread. */
 struct state {
     const struct rank *rank;
+    const struct waiter *waiter; /* or NULL */
+    const char *frames;
     char *text;
     char *pattern; /* the same, with its peer named by its distance; or NULL */
 };
@@ -25,25 +30,8 @@ struct states {
     size_t count;
 };
 
-static const char *resolve(const char *exported)
-{
-    static struct words known, resolved;
-    for (int i = 0; i < known.count; i++)
-        if (strcmp(known.items[i], exported) == 0)
-            return resolved.items[i];
-    if (known.count == MOST_PLACES) {
-        words_free(&known);
-        words_free(&resolved);
-    }
-    char *place = place_resolve(exported);
-    words_add(&known, "%s", exported);
-    words_add(&resolved, "%s", place);
-    free(place);
-    return resolved.items[resolved.count - 1];
-}
-
 static char *pattern_of(const struct rank *rank, const struct rank *peer,
-                        const struct account *account)
+                        const struct account *account, const char *place)
 {
     if (!peer || peer->world != rank->world || peer == rank)
         return NULL;
@@ -51,21 +39,24 @@ static char *pattern_of(const struct rank *rank, const struct rank *peer,
     int above = (peer->number - rank->number + size) % size;
     char *name = above <= size / 2 ? text_format("(rank + %d)", above)
                                    : text_format("(rank - %d)", size - above);
-    char *pattern = account_sentence(account, resolve(account->place), name);
+    char *pattern = account_sentence(account, place, name);
     free(name);
     return pattern;
 }
 
-static struct state state_of_waiter(const struct rank *rank, const struct waiter *waiter)
+static void describe_waiter(struct state *state)
 {
-    const struct account *account = &waiter->account;
-    const struct rank *peer = waiter_peer(waiter);
+    const struct account *account = &state->waiter->account;
+    const struct rank *peer = waiter_peer(state->waiter);
     /* Whom a collective waits for depends on its algorithm. */
     const char *name = account->role == ROLE_MEMBER ? "other ranks"
                        : peer                       ? peer->name
                                                     : "a rank of another job";
-    return (struct state){rank, account_sentence(account, resolve(account->place), name),
-                          account->role == ROLE_MEMBER ? NULL : pattern_of(rank, peer, account)};
+    char *place = place_among(state->frames);
+    state->text = account_sentence(account, place, name);
+    if (account->role != ROLE_MEMBER)
+        state->pattern = pattern_of(state->rank, peer, account, place);
+    free(place);
 }
 
 static const char *activity_of(const struct rank *rank)
@@ -84,13 +75,41 @@ static void add_state(struct states *states, struct state state)
     states->items[states->count++] = state;
 }
 
-static void add_states_of(const struct rank *rank, struct states *states)
+static void add_states_of(const struct rank *rank, struct states *states, struct stacks *stacks)
 {
     const struct waiter *waiter = waiter_first(rank);
-    if (!waiter)
-        add_state(states, (struct state){rank, duplicate_text(activity_of(rank)), NULL});
-    for (; waiter; waiter = waiter_next(waiter))
-        add_state(states, state_of_waiter(rank, waiter));
+    pid_t process = server_process_of(rank) ? server_process_of(rank) : rank->process;
+    do {
+        add_state(states, (struct state){.rank = rank, .waiter = waiter});
+        stacks_add(stacks, process, waiter ? waiter->account.place : NULL);
+    } while (waiter && (waiter = waiter_next(waiter)));
+}
+
+/* Ranks that compute are each on another line of their innermost function. */
+static void drop_first_line_number(char *frames)
+{
+    char *end = strchrnul(frames, '\n');
+    char *mark = memrchr(frames, ':', (size_t)(end - frames));
+    mark = mark ? mark : strstr(frames, "+0x");
+    if (mark && mark < end && mark[1] >= '0' && mark[1] <= '9')
+        memmove(mark, end, strlen(end) + 1);
+}
+
+static void describe_states(struct states *states, char **frames)
+{
+    size_t running = 0;
+    for (size_t i = 0; i < states->count; i++)
+        running += !states->items[i].waiter && *frames[i];
+    for (size_t i = 0; i < states->count; i++) {
+        struct state *state = &states->items[i];
+        state->frames = frames[i];
+        if (state->waiter)
+            describe_waiter(state);
+        else
+            state->text = duplicate_text(activity_of(state->rank));
+        if (!state->waiter && running > FEW_RUNNING)
+            drop_first_line_number(frames[i]);
+    }
 }
 
 static int by_rank(const struct state *first, const struct state *second)
@@ -106,9 +125,15 @@ static int by_pattern(const void *first, const void *second)
     return strcmp(patterns[0] ? patterns[0] : "", patterns[1] ? patterns[1] : "");
 }
 
-static int by_text_and_rank(const void *first, const void *second)
+static int by_sight(const struct state *first, const struct state *second)
 {
-    int order = strcmp(((const struct state *)first)->text, ((const struct state *)second)->text);
+    int order = strcmp(first->text, second->text);
+    return order ? order : strcmp(first->frames, second->frames);
+}
+
+static int by_sight_and_rank(const void *first, const void *second)
+{
+    int order = by_sight(first, second);
     return order ? order : by_rank(first, second);
 }
 
@@ -127,7 +152,7 @@ static void adopt_patterns(struct states *states)
     }
 }
 
-/* States with one text, of one world, in the order of their ranks. */
+/* States with one text and stack, of one world, in the order of their ranks. */
 struct run {
     const struct state *first, *end;
 };
@@ -159,21 +184,66 @@ static void add_line(struct words *picture, struct run run)
     free(more);
 }
 
+static bool share_stack(struct run first, struct run second)
+{
+    return strcmp(first.first->frames, second.first->frames) == 0;
+}
+
+static bool has_stack_of(const struct run *runs, size_t count, struct run run)
+{
+    for (size_t i = 0; i < count; i++)
+        if (share_stack(runs[i], run))
+            return true;
+    return false;
+}
+
+/* The odd rank out is the one to look at, so each stack gets a line before any gets a second. */
+static void keep_each_stack(struct run *runs, size_t count)
+{
+    for (size_t i = 0, kept = 0; i < count && kept < MOST_LINES; i++) {
+        struct run run = runs[i];
+        if (has_stack_of(runs, kept, run))
+            continue;
+        memmove(runs + kept + 1, runs + kept, (i - kept) * sizeof run);
+        runs[kept++] = run;
+    }
+    qsort(runs, MOST_LINES, sizeof *runs, by_first_rank);
+}
+
+/* Lines that share a stack stand together above it. */
+static void add_runs(struct words *picture, const struct run *runs, size_t count)
+{
+    int stack_count = 0;
+    for (size_t i = 0; i < count; i++)
+        stack_count += !has_stack_of(runs, i, runs[i]) && *runs[i].first->frames;
+    int most_frames = MOST_FRAMES / (int)larger(1, smaller(stack_count, MOST_STACKS));
+    for (size_t i = 0, shown = 0; i < count; i++) {
+        if (has_stack_of(runs, i, runs[i]))
+            continue;
+        for (size_t j = i; j < count; j++)
+            if (share_stack(runs[i], runs[j]))
+                add_line(picture, runs[j]);
+        if (*runs[i].first->frames && shown++ < MOST_STACKS)
+            stacks_draw(picture, runs[i].first->frames, most_frames);
+    }
+}
+
 static void add_lines(struct words *picture, struct states *states)
 {
-    qsort(states->items, states->count, sizeof *states->items, by_text_and_rank);
+    qsort(states->items, states->count, sizeof *states->items, by_sight_and_rank);
     struct run *runs = allocate(states->count, sizeof *runs);
     size_t count = 0;
     for (const struct state *state = states->items; state < states->items + states->count;
          state++) {
-        if (!count || strcmp(state[-1].text, state->text) != 0 ||
+        if (!count || by_sight(state - 1, state) != 0 ||
             state[-1].rank->world != state->rank->world)
             runs[count++].first = state;
         runs[count - 1].end = state + 1;
     }
     qsort(runs, count, sizeof *runs, by_first_rank);
-    for (size_t i = 0; i < count && i < MOST_LINES; i++)
-        add_line(picture, runs[i]);
+    if (count > MOST_LINES)
+        keep_each_stack(runs, count);
+    add_runs(picture, runs, (size_t)smaller((int64_t)count, MOST_LINES));
     if (count > MOST_LINES)
         words_add(picture, "  and ranks in %zu other states", count - MOST_LINES);
     free(runs);
@@ -197,11 +267,15 @@ static void add_remarks(struct words *picture)
 void picture_draw(struct words *picture)
 {
     struct states states = {0};
+    struct stacks stacks = {0};
     for (int i = 0; i < world_count; i++)
         for (int j = 0; j < worlds[i]->size; j++)
-            add_states_of(&worlds[i]->ranks[j], &states);
+            add_states_of(&worlds[i]->ranks[j], &states, &stacks);
     if (!states.count)
         return;
+    struct words frames = {0};
+    stacks_name(&stacks, &frames);
+    describe_states(&states, frames.items);
     adopt_patterns(&states);
     add_lines(picture, &states);
     cycle_describe(picture);
@@ -211,6 +285,7 @@ void picture_draw(struct words *picture)
         free(states.items[i].pattern);
     }
     free(states.items);
+    words_free(&frames);
 }
 
 void picture_show(void)

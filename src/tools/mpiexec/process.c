@@ -59,6 +59,11 @@ static bool is_child(idtype_t kind, pid_t process)
     return waitid(kind, (id_t)process, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+bool process_is_child(pid_t process)
+{
+    return is_child(P_PID, process);
+}
+
 int process_each_child(bool (*visit)(pid_t child))
 {
     int processes = is_child(P_ALL, 0) ? open("/proc", O_RDONLY | O_CLOEXEC) : -1;
@@ -70,7 +75,7 @@ int process_each_child(bool (*visit)(pid_t child))
         for (ssize_t at = 0; at < length;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-            count += process > 0 && is_child(P_PID, process) && visit(process);
+            count += process > 0 && process_is_child(process) && visit(process);
             at += entry->d_reclen;
         }
     }

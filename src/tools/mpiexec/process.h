@@ -18,6 +18,9 @@ static inline uint64_t signal_bit(int signal)
 /* Whether it is on a processor, or waits for one. */
 bool process_is_runnable(pid_t process);
 
+/* Whether it is a child of this process that has not been reaped. */
+bool process_is_child(pid_t process);
+
 /* Calls `visit` for each child of this process, adopted orphans too. Returns how often it said
  * true. It allocates nothing. */
 int process_each_child(bool (*visit)(pid_t child));

@@ -7,6 +7,7 @@
 #include "tools/mpiexec/admission.h"
 #include "tools/mpiexec/dynamic.h"
 #include "tools/mpiexec/inquiry.h"
+#include "tools/mpiexec/mpir.h"
 #include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/supervisor.h"
 #include "tools/mpiexec/totals.h"
@@ -29,6 +30,7 @@ static char listener_name[LOCAL_SOCKET_NAME_BYTES];
 static int usable_cores;
 static struct list strangers;
 static int stranger_count;
+static bool is_released;
 
 const char *server_name(void)
 {
@@ -117,6 +119,10 @@ static void join(struct connection *connection, const char *request)
     }
     /* While the rank's program lives, any other with its variables is one that it started. */
     server_catch_up(rank);
+    if (!rank->process && !rank->round && rank->world->size > 1) {
+        server_answer(connection, "cmd=late");
+        return;
+    }
     if (rank->connection || !rank->process || rank->stage == STAGE_IN_WORLD) {
         server_answer(connection, "cmd=taken");
         return;
@@ -130,7 +136,22 @@ static void join(struct connection *connection, const char *request)
     streams_see_program(rank->streams, connection->process,
                         (enum printing)wire_number(request, "printing", 0),
                         (uint64_t)wire_number(request, "output", 0));
-    welcome(connection, key);
+    if (mpir_holds_ranks() && !is_released)
+        connection->held_key = key;
+    else
+        welcome(connection, key);
+    if (rank->round == 1)
+        supervisor_see_arrival(rank);
+}
+
+void server_release(void)
+{
+    is_released = true;
+    LIST_FOR_EACH (link, &running_ranks) {
+        struct connection *connection = CONTAINER_OF(link, struct rank, running)->connection;
+        if (connection && connection->held_key)
+            welcome(connection, connection->held_key);
+    }
 }
 
 static void stop_waiting(struct connection *connection)
@@ -160,6 +181,8 @@ static void answer_fetchers(struct rank *rank)
 
 void server_see_end(struct rank *rank)
 {
+    if (!rank->round)
+        supervisor_see_arrival(rank);
     answer_fetchers(rank);
 }
 
@@ -214,14 +237,15 @@ static const struct {
     const char *name;
     void (*handle)(struct connection *connection, const char *request);
 } REQUESTS[] = {
-    {"publish", publish},          /* address= */
-    {"fetch", fetch},              /* rank=; answered once that rank has published */
-    {"enter_world", enter_world},  /* MPI_Init */
-    {"leave", leave},              /* MPI_Finalize */
-    {"abort", verdict_take_abort}, /* exitcode= */
-    {"lost", verdict_take_loss},   /* text= */
-    {"counter", count},            /* name= value= */
-    {"exit", see_exit},            /* from an adopted process, which then waits for mpiexec's end */
+    {"publish", publish},                    /* address= */
+    {"fetch", fetch},                        /* rank=; answered once that rank has published */
+    {"enter_world", enter_world},            /* MPI_Init */
+    {"leave", leave},                        /* MPI_Finalize */
+    {"abort", verdict_take_abort},           /* exitcode= */
+    {"last_words", verdict_take_last_words}, /* signal= exitcode= cause= trace= */
+    {"lost", verdict_take_loss},             /* text= */
+    {"counter", count},                      /* name= value= */
+    {"exit", see_exit}, /* from an adopted process, which then waits for mpiexec's end */
     {"account", waiters_take_account}, /* see job/stall.h */
     {"still", waiters_take_stillness},
     {"spawn", dynamic_spawn},                   /* parent= programs= */

@@ -11,7 +11,8 @@ struct connection {
     struct rank *rank; /* NULL until it has joined */
     bool is_stranger;  /* another user's, which has yet to show the key */
     struct link among_strangers;
-    int passed; /* a descriptor that came with a request, or -1 */
+    int passed;           /* a descriptor that came with a request, or -1 */
+    const char *held_key; /* for its welcome, which a debugger holds up */
     struct buffer input;
     struct rank *awaited; /* whose address it waits for */
     struct link fetching;
@@ -32,6 +33,9 @@ const struct plan *server_plan(void);
 void server_adopt(int socket);
 
 PRINTF_LIKE(2, 3) void server_answer(struct connection *connection, const char *format, ...);
+
+/* Welcomes the ranks that were held for a debugger. */
+void server_release(void);
 
 /* Handles all that a rank has sent so far. */
 void server_catch_up(struct rank *rank);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "tools/mpiexec/guard.h"
+#include "tools/mpiexec/mpir.h"
 #include "tools/mpiexec/picture.h"
 #include "tools/mpiexec/process.h"
 #include "tools/mpiexec/verdict.h"
@@ -161,12 +162,21 @@ static void notices_ready(struct watch *watch)
 {
     struct notice notice;
     ssize_t count = read(watch->descriptor, &notice, sizeof notice);
-    if (count == sizeof notice) {
+    if (count == sizeof notice && !notice.signal) {
+        server_release();
+    } else if (count == sizeof notice) {
         take_notice(notice);
-    } else if (count == 0) {
+    } else if (count == 0 || (count < 0 && errno == ECONNRESET)) {
         watch_close(watch);
         kill_ranks();
     }
+}
+
+void supervisor_see_arrival(const struct rank *rank)
+{
+    static int count;
+    if (rank->world == worlds[0] && ++count == worlds[0]->size)
+        mpir_send_table(state.notices.descriptor);
 }
 
 void supervisor_open(const struct plan *plan, int notices)

@@ -9,6 +9,9 @@ void supervisor_open(const struct plan *plan, int notices);
 /* Returns mpiexec's exit status once every rank has ended and its output is written. */
 int supervisor_run(void);
 
+/* Call once for each rank, when it first joins the job or else when it ends. */
+void supervisor_see_arrival(const struct rank *rank);
+
 /* The first status is the one that counts. */
 void supervisor_keep_status(int status);
 bool supervisor_has_status(void);

@@ -1,13 +1,17 @@
 #include "tools/mpiexec/verdict.h"
 
 #include "base/clock.h"
+#include "base/stack.h"
 #include "job/wire.h"
+#include "tools/mpiexec/process.h"
 #include "tools/mpiexec/supervisor.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     /* From a program's hanging up until its rank's exit status is given up on. */
@@ -20,16 +24,32 @@ static struct rank *vanished;
 static char *loss; /* what the first rank to lose a peer said */
 static int64_t vanished_until = NEVER, loss_until = NEVER;
 
-static PRINTF_LIKE(2, 3) void blame(struct rank *rank, const char *format, ...)
+/* `trace` may be empty. */
+static void show_stack(pid_t process, const char *trace)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    struct trace_text text = {0};
+    trace_add(&text, "  in process %d on %s\n", (int)process, host);
+    char *request = text_format("@%d\n%s", (int)process, trace);
+    stack_describe(&text, *trace ? request : "", "    ");
+    free(request);
+    text.bytes[text.length - 1] = '\0';
+    output_line(text.bytes);
+}
+
+/* False if the job has failed already, since this may be only an effect. */
+static PRINTF_LIKE(2, 3) bool blame(struct rank *rank, const char *format, ...)
 {
     if (supervisor_has_status())
-        return;
+        return false;
     va_list arguments;
     va_start(arguments, format);
     char *text = text_format_list(format, arguments);
     va_end(arguments);
     output_note("%s %s", rank->name, text);
     free(text);
+    return true;
 }
 
 static void check_attendance(struct world *world)
@@ -40,26 +60,39 @@ static void check_attendance(struct world *world)
     supervisor_doom_job(1);
 }
 
-static void judge_signal(struct rank *rank, int signal)
+/* After MPI_Finalize no rank waits for this one, so the others may finish their work. */
+static bool is_needed_no_longer(const struct rank *rank)
 {
-    if (signal != supervisor_signal() && signal != SIGPIPE)
-        blame(rank, "was killed by signal %d (%s)%s", signal, strsignal(signal),
-              signal == SIGKILL ? "; the host may have run out of memory" : "");
-    supervisor_doom_job(EXIT_BY_SIGNAL + signal);
+    return rank->stage == STAGE_LEFT && rank->world->entered_round == rank->round;
 }
 
-static void judge(struct rank *rank, int status)
+static bool blame_signal(struct rank *rank, int signal, const char *cause)
+{
+    return blame(rank, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
+                 *cause ? ": " : "", cause);
+}
+
+static void judge_signal(struct rank *rank, pid_t process, int signal)
+{
+    if (signal != supervisor_signal() && signal != SIGPIPE &&
+        blame_signal(rank, signal, signal == SIGKILL ? "the host may have run out of memory" : ""))
+        show_stack(process, "");
+    supervisor_keep_status(EXIT_BY_SIGNAL + signal);
+    if (!is_needed_no_longer(rank))
+        supervisor_doom_job(EXIT_BY_SIGNAL + signal);
+}
+
+static void judge(struct rank *rank, pid_t process, int status)
 {
     if (WIFSIGNALED(status)) {
-        judge_signal(rank, WTERMSIG(status));
+        judge_signal(rank, process, WTERMSIG(status));
     } else if (rank->stage == STAGE_IN_WORLD) {
         blame(rank, "exited with status %d without calling MPI_Finalize", WEXITSTATUS(status));
         supervisor_doom_job(WEXITSTATUS(status) ? WEXITSTATUS(status) : 1);
     } else if (WEXITSTATUS(status)) {
         blame(rank, "exited with status %d", WEXITSTATUS(status));
         supervisor_keep_status(WEXITSTATUS(status));
-        /* After MPI_Finalize no rank waits for this one, so the others may finish their work. */
-        if (rank->round == 0 || rank->world->entered_round != rank->round)
+        if (!is_needed_no_longer(rank))
             supervisor_doom_job(WEXITSTATUS(status));
     }
     struct world *world = rank->world;
@@ -73,16 +106,21 @@ void verdict_see_end(struct rank *rank, int status)
     rank->adopted = false;
     server_catch_up(rank);
     pid_t program = server_process_of(rank);
-    /* A signal ends a script at once, while the program under it may be saving its work. */
-    if (WIFSIGNALED(status) && program > 0 && program != rank->process && kill(program, 0) == 0) {
-        judge_signal(rank, WTERMSIG(status));
+    /* A script may end before its program, as when a signal has that save its work. */
+    if ((WIFSIGNALED(status) || !WEXITSTATUS(status) || supervisor_signal()) && program > 0 &&
+        program != rank->process && kill(program, 0) == 0) {
+        if (WIFSIGNALED(status))
+            judge_signal(rank, rank->process, WTERMSIG(status));
+        else if (WEXITSTATUS(status))
+            supervisor_doom_job(WEXITSTATUS(status));
         rank->process = program;
         rank->adopted = true;
         return;
     }
+    pid_t process = rank->process;
     rank_set_process(rank, 0);
     if (!rank->has_lost_peer)
-        judge(rank, status);
+        judge(rank, process, status);
     server_see_end(rank);
 }
 
@@ -95,30 +133,70 @@ void verdict_see_entry(struct world *world, int round)
 void verdict_see_hangup(struct rank *rank)
 {
     bool is_early = rank->stage == STAGE_IN_WORLD && !rank->has_lost_peer;
-    if (rank->adopted && rank->process) {
+    if (rank->adopted && rank->process && !process_is_child(rank->process)) {
         rank_set_process(rank, 0);
         if (is_early && running_count) {
             blame(rank, "ended without calling MPI_Finalize");
             supervisor_doom_job(1);
         }
     }
-    if (is_early && !vanished && !rank->adopted) {
+    if (is_early && !vanished && (rank->process || !rank->adopted)) {
         vanished = rank;
         vanished_until = clock_nanoseconds() + STATUS_WAIT;
     }
 }
 
-void verdict_take_abort(struct connection *connection, const char *request)
+/* A rank that has vanished came first, and its status is on its way. */
+static bool comes_second(const struct rank *rank)
+{
+    return vanished && vanished->process && vanished != rank && !supervisor_has_status();
+}
+
+static void judge_abort(struct connection *connection, const char *request, const char *trace)
 {
     struct rank *rank = connection->rank;
-    /* A rank that has vanished came first, and its status is on its way. */
-    if (vanished && vanished->process && vanished != rank && !supervisor_has_status()) {
-        rank->has_lost_peer = true;
+    rank->has_lost_peer |= comes_second(rank);
+    if (rank->has_lost_peer)
         return;
-    }
     int status = (int)(wire_number(request, "exitcode", 1) & 0xff);
-    blame(rank, "aborted the job with status %d", status);
+    if (blame(rank, "aborted the job with status %d", status) && trace)
+        show_stack(connection->process, trace);
     supervisor_end_job(status);
+}
+
+void verdict_take_abort(struct connection *connection, const char *request)
+{
+    judge_abort(connection, request, NULL);
+}
+
+/* The job ends only once the rank has, which may take long if it dumps core. */
+static void judge_crash(struct connection *connection, const char *request, const char *trace)
+{
+    static bool has_shown;
+    struct rank *rank = connection->rank;
+    int signal = (int)(wire_number(request, "signal", 0) & 0x7f);
+    char *cause = wire_decode_text(wire_find(request, "cause"), NULL);
+    /* A script decides for itself what a crash after MPI_Finalize means. */
+    bool counts = rank->stage == STAGE_IN_WORLD || connection->process == rank->process;
+    if (!comes_second(rank) && (counts || !has_shown) &&
+        blame_signal(rank, signal, cause ? cause : "")) {
+        has_shown = true;
+        show_stack(connection->process, trace);
+        if (counts)
+            supervisor_keep_status(EXIT_BY_SIGNAL + signal);
+    }
+    free(cause);
+}
+
+void verdict_take_last_words(struct connection *connection, const char *request)
+{
+    char *trace = wire_decode_text(wire_find(request, "trace"), NULL);
+    if (wire_number(request, "signal", 0))
+        judge_crash(connection, request, trace ? trace : "");
+    else
+        judge_abort(connection, request, trace);
+    free(trace);
+    server_answer(connection, "cmd=heard");
 }
 
 void verdict_take_loss(struct connection *connection, const char *request)

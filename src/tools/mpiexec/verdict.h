@@ -12,6 +12,7 @@ void verdict_see_hangup(struct rank *rank);
 
 /* Requests. */
 void verdict_take_abort(struct connection *connection, const char *request);
+void verdict_take_last_words(struct connection *connection, const char *request);
 void verdict_take_loss(struct connection *connection, const char *request);
 
 /* Returns the next time at which there is something to do. */

@@ -9,12 +9,13 @@
 #include "tools/mpiexec/supervisor.h"
 
 static const int64_t GONE = 600 * (int64_t)SECOND; /* a thread that is silent so long has ended */
+static const int64_t SPIN_TO_WARN = 5 * (int64_t)SECOND;
 /* In a doomed job, ranks that only wait for so long are no longer acting on their signal. */
 static const int64_t STILL_TO_GIVE_UP = 10 * (int64_t)SECOND;
 
 enum {
     /* A thread vouches twice a second, each time up to the time before. */
-    STALE = 1500 * MILLISECOND,
+    STALE = 2000 * MILLISECOND,
     BETWEEN_JUDGEMENTS = 100 * MILLISECOND,
     STILL_TO_END = 400 * MILLISECOND,
     STILL_TO_WARN = 1900 * MILLISECOND,
@@ -109,6 +110,8 @@ static const char *doubt_about(const struct rank *rank)
     int count = 0;
     int threads = 0;
     for (const struct waiter *waiter = waiter_first(rank); waiter; waiter = waiter_next(waiter)) {
+        if (waiter->stillness.is_spinning)
+            return "is in a loop of tests, which it may yet leave";
         if (*waiter->account.doubt)
             return waiter->account.doubt;
         if (waiter->knows_strangers)
@@ -130,13 +133,23 @@ static int64_t common_stillness(bool only_idle)
             return 0;
         for (; waiter; waiter = waiter_next(waiter)) {
             const struct stillness *stillness = &waiter->stillness;
-            if (only_idle && !stillness->is_idle)
+            if (only_idle && !stillness->is_idle && !stillness->is_spinning)
                 return 0;
             since = larger(since, stillness->since);
             until = smaller(until, stillness->until);
         }
     }
     return running_count ? until - since : 0;
+}
+
+static bool some_rank_spins(void)
+{
+    LIST_FOR_EACH (link, &running_ranks)
+        for (const struct waiter *waiter = waiter_first(CONTAINER_OF(link, struct rank, running));
+             waiter; waiter = waiter_next(waiter))
+            if (waiter->stillness.is_spinning)
+                return true;
+    return false;
 }
 
 static void judge(void)
@@ -153,7 +166,7 @@ static void judge(void)
         const char *doubt = doubt_about(rank);
         if (!doubt)
             continue;
-        if (!has_warned && still >= STILL_TO_WARN) {
+        if (!has_warned && still >= (some_rank_spins() ? SPIN_TO_WARN : STILL_TO_WARN)) {
             has_warned = true;
             output_note("every rank is waiting, but the job runs on because %s %s", rank->name,
                         doubt);

@@ -9,6 +9,7 @@
 #include "tools/mpiexec/guard.h"
 #include "tools/mpiexec/input.h"
 #include "tools/mpiexec/loader.h"
+#include "tools/mpiexec/rank_variables.h"
 #include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
@@ -65,39 +66,18 @@ void rank_set_process(struct rank *rank, pid_t process)
     }
 }
 
-static void set_number(const char *name, int value)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    variable_set(name, text);
-}
-
 static void set_variables(const struct rank *rank, const struct plan *plan)
 {
-    /* Scripts and libraries look for other launchers' names too: h5py picks its parallel build by
-     * them. */
-    static const char *const NAMES[][2] = {
-        {"WEFT_JOB_RANK", "WEFT_JOB_SIZE"},
-        {"PMI_RANK", "PMI_SIZE"},
-        {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-        {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    };
     const struct words *own = &plan->programs[rank->appnum].environment;
     for (int i = 0; i < own->count; i++)
         variable_put(own->items[i]);
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        set_number(NAMES[i][0], rank->number);
-        set_number(NAMES[i][1], rank->world->size);
-    }
-    set_number("WEFT_JOB_WORLD", rank->world->number);
+    int size = rank->world->size;
+    rank_variables_set(&(struct position){rank->number, size, rank->number, size});
+    char world[16];
+    snprintf(world, sizeof world, "%d", rank->world->number);
+    variable_set("WEFT_JOB_WORLD", world);
     variable_set("WEFT_JOB_SOCKET", server_name());
     variable_set("WEFT_JOB_KEY", admission_key());
-    /* What stays in a buffer is lost when a rank is ended. The library sees to C's. */
-    if (!isatty(STDOUT_FILENO) && !getenv("PYTHONUNBUFFERED"))
-        variable_set("PYTHONUNBUFFERED", "1");
-    if (!getenv("GFORTRAN_UNBUFFERED_PRECONNECTED"))
-        variable_set("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
     /* A launcher that started mpiexec itself knows nothing of these ranks. */
     unsetenv("PMI_FD");
     unsetenv("PMIX_NAMESPACE");
@@ -165,6 +145,7 @@ static int start_rank(struct rank *rank, const struct plan *plan)
     pid_t process = has_streams && !status ? fork() : -1;
     if (process == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_PTRACER, supervisor); /* Yama would keep reports from its stack */
         if (getppid() != supervisor)
             _exit(1);
         become_rank(rank, plan, ends);

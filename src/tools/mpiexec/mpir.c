@@ -1,0 +1,79 @@
+#include "tools/mpiexec/mpir.h"
+
+#include "job/wire.h"
+#include "tools/mpiexec/server.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* The interface fixes these names, and a debugger reads the types from this file's DWARF. */
+typedef struct {
+    char *host_name;
+    char *executable_name;
+    int pid;
+} MPIR_PROCDESC;
+
+enum { MPIR_DEBUG_SPAWNED = 1 };
+
+#define FOR_DEBUGGER __attribute__((used, visibility("default")))
+FOR_DEBUGGER MPIR_PROCDESC *volatile MPIR_proctable;
+FOR_DEBUGGER volatile int MPIR_proctable_size;
+FOR_DEBUGGER volatile int MPIR_being_debugged;
+FOR_DEBUGGER volatile int MPIR_debug_state;
+/* That these exist says: mpiexec is no rank, and it releases the ranks itself. */
+FOR_DEBUGGER int MPIR_i_am_starter, MPIR_partial_attach_ok;
+
+FOR_DEBUGGER void MPIR_Breakpoint(void);
+
+NEVER_INLINE void MPIR_Breakpoint(void)
+{
+    __asm__ volatile("" : : : "memory");
+}
+
+bool mpir_holds_ranks(void)
+{
+    return MPIR_being_debugged;
+}
+
+/* "PID PATH" and a zero for each rank, and then one more zero. */
+void mpir_send_table(int socket)
+{
+    struct buffer table = {0};
+    for (int i = 0; i < worlds[0]->size; i++) {
+        const struct rank *rank = &worlds[0]->ranks[i];
+        pid_t process = server_process_of(rank) ? server_process_of(rank) : rank->process;
+        char link[sizeof "/proc/2147483647/exe"];
+        snprintf(link, sizeof link, "/proc/%d/exe", (int)process);
+        char entry[PATH_MAX];
+        int length = snprintf(entry, sizeof entry, "%d ", (int)process);
+        length += (int)larger(readlink(link, entry + length, sizeof entry - (size_t)length), 0);
+        buffer_append(&table, entry, (size_t)length);
+        buffer_append(&table, "", 1);
+    }
+    buffer_append(&table, "", 1);
+    wire_send(socket, table.memory, table.length);
+    free(table.memory);
+}
+
+bool mpir_take_table(int socket)
+{
+    static struct buffer table;
+    static char host[HOST_NAME_MAX + 1];
+    char bytes[4096];
+    for (ssize_t count; (count = read(socket, bytes, sizeof bytes)) > 0;)
+        buffer_append(&table, bytes, (size_t)count);
+    if (table.length < 2 || table.memory[table.length - 1] || table.memory[table.length - 2])
+        return false;
+    gethostname(host, sizeof host - 1);
+    int count = 0;
+    for (const char *entry = table.memory; *entry; entry += strlen(entry) + 1)
+        count++;
+    MPIR_PROCDESC *process = MPIR_proctable = allocate((size_t)count, sizeof *process);
+    for (char *entry = table.memory; *entry; entry += strlen(entry) + 1)
+        *process++ = (MPIR_PROCDESC){host, strchr(entry, ' ') + 1, (int)strtol(entry, NULL, 10)};
+    MPIR_proctable_size = count;
+    MPIR_debug_state = MPIR_DEBUG_SPAWNED;
+    MPIR_Breakpoint();
+    return true;
+}

@@ -23,6 +23,7 @@ static const struct library {
     const char *stem, *version, *folder;
 } LIBRARIES[] = {
     {"libmpi_abi", "1", STANDARD},
+    {"libmpifort_abi", "1", STANDARD},
     {"libmpi", "12", MPICH},
     {"libmpifort", "12", MPICH},
     {"libmpicxx", "12", MPICH},

@@ -193,6 +193,16 @@ static bool greet(void)
     return *space;
 }
 
+/* For a job that Weft's mpiexec handed over; not for one that its ranks started in turn. */
+static char *mapping_from_mpiexec(void)
+{
+    struct stat file;
+    const char *line = getenv("WEFT_JOB_MAPPING");
+    bool is_ours = line && !fstat(number_variable("PMI_FD"), &file) &&
+                   wire_number(line, "socket", -1) == (int64_t)file.st_ino;
+    return is_ours ? wire_copy(line, "mapping") : NULL;
+}
+
 static int join(void)
 {
     static const struct store store = {put, barrier, get};
@@ -205,8 +215,8 @@ static int join(void)
     char *parent = number_variable("PMI_SPAWNED") > 0 ? get_text("weft-parent") : NULL;
     wire_decode(parent, launcher_parent_port, JOB_PORT_BYTES - 1);
     free(parent);
-    /* Hydra takes a host that its list names twice for two, so mpiexec says when it gave one. */
-    char *mapping = getenv("WEFT_JOB_HOSTS_BY_NAME") ? NULL : get_text("PMI_process_mapping");
+    char *mapping = mapping_from_mpiexec();
+    mapping = mapping ? mapping : get_text("PMI_process_mapping");
     int *hosts = mapping ? mapping_parse(mapping, job.size) : NULL;
     free(mapping);
     return exchange_join(&store, hosts);

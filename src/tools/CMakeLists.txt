@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c mpiexec/placement/*.c)
+file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c mpiexec/handover/*.c mpiexec/placement/*.c)
 add_executable(mpiexec ${sources})
 target_link_libraries(mpiexec PRIVATE weft_core)
 # Ranks are forked from it, and each would otherwise look the same symbols up again.

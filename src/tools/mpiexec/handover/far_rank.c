@@ -1,18 +1,19 @@
-#include "tools/mpiexec/far_rank.h"
+#include "tools/mpiexec/handover/far_rank.h"
 
 #include "base/report.h"
 #include "job/mapping.h"
 #include "job/wire.h"
 #include "tools/mpiexec/binding.h"
 #include "tools/mpiexec/buffer.h"
+#include "tools/mpiexec/handover/relay.h"
 #include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/placement/display.h"
 #include "tools/mpiexec/rank_variables.h"
-#include "tools/mpiexec/relay.h"
 #include "tools/mpiexec/text_file.h"
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* The kernel takes 128 KiB for one variable. */
@@ -144,6 +145,21 @@ static int take_processors(const struct position *position, const struct rules *
     return error ? FAIL(EXIT_USAGE, "on %s, %s", host, failure_take_explanation()) : 0;
 }
 
+/* Hydra takes a host that its list names twice for two, and Slurm's map of an arbitrary
+ * distribution has a host for each rank. The library takes this one, if it joins by this socket. */
+static void offer_mapping(const char *line)
+{
+    struct stat socket;
+    int descriptor = 0;
+    if (!text_is_number(getenv("PMI_FD"), 0, INT_MAX, &descriptor) || fstat(descriptor, &socket))
+        return;
+    char *mapping = wire_copy(line, "mapping");
+    char *text = text_format("socket=%ju mapping=%s", (uintmax_t)socket.st_ino, mapping);
+    variable_set("WEFT_JOB_MAPPING", text);
+    free(text);
+    free(mapping);
+}
+
 int far_rank_run(char **arguments)
 {
     const char *line = getenv(FAR_RANK_VARIABLE);
@@ -173,6 +189,7 @@ int far_rank_run(char **arguments)
         variable_set("PMI_PORT", WIRE_NO_PMI_PORT);
     else
         loader_stop_open_mpi(position.size);
+    offer_mapping(line);
     unsetenv(FAR_RANK_VARIABLE);
     if ((status = relay_start(&streams, position.rank, position.size)))
         return status;

@@ -1,4 +1,4 @@
-#include "tools/mpiexec/relay.h"
+#include "tools/mpiexec/handover/relay.h"
 
 #include "base/clock.h"
 #include "base/report.h"

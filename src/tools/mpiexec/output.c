@@ -178,7 +178,7 @@ static int open_stream(struct stream *stream, bool as_terminal)
 }
 
 bool streams_open(struct stream streams[static 2], const struct stream_options *options,
-                  bool is_alone, int ends[static 2])
+                  bool is_interactive, int ends[static 2])
 {
     for (int i = 0; i < 2; i++) {
         struct stream *stream = &streams[i];
@@ -189,7 +189,7 @@ bool streams_open(struct stream streams[static 2], const struct stream_options *
         if (!has_file || options->copy)
             stream->sources[0].sink = sink_standard(target);
         /* A terminal keeps the order itself, and a debugger or an interpreter needs it. */
-        bool is_terminal = (i == 0 || is_alone) && isatty(target);
+        bool is_terminal = (i == 0 || is_interactive) && isatty(target);
         ends[i] = is_terminal && !options->prefix && !has_file
                       ? fcntl(target, F_DUPFD_CLOEXEC, 0)
                       : open_stream(stream, i == 0 && is_terminal && !has_file);

@@ -18,10 +18,11 @@ enum {
     STATUS_WAIT = 500 * MILLISECOND,
     /* From a rank's losing a peer until that is taken for the cause itself. */
     CAUSE_WAIT = 2 * STATUS_WAIT,
+    MOST_LOSSES = 4, /* the two ends of a link may know different things */
 };
 
 static struct rank *vanished;
-static char *loss; /* what the first rank to lose a peer said */
+static struct words losses; /* what the first ranks to lose a peer said */
 static int64_t vanished_until = NEVER, loss_until = NEVER;
 
 /* `trace` may be empty. */
@@ -202,11 +203,11 @@ void verdict_take_last_words(struct connection *connection, const char *request)
 void verdict_take_loss(struct connection *connection, const char *request)
 {
     connection->rank->has_lost_peer = true;
-    if (loss)
+    if (losses.count == MOST_LOSSES)
         return;
     char *text = wire_decode_text(wire_find(request, "text"), NULL);
-    loss = text_format("weft: %s: %s", connection->rank->name, text ? text : "lost a peer");
-    loss_until = clock_nanoseconds() + CAUSE_WAIT;
+    words_add(&losses, "weft: %s: %s", connection->rank->name, text ? text : "lost a peer");
+    loss_until = smaller(loss_until, clock_nanoseconds() + CAUSE_WAIT);
     free(text);
 }
 
@@ -217,8 +218,8 @@ int64_t verdict_meet_deadlines(void)
         supervisor_doom_job(1);
     }
     if (is_due(&loss_until)) {
-        if (!supervisor_has_status())
-            output_line(loss);
+        for (int i = 0; i < losses.count && !supervisor_has_status(); i++)
+            output_line(losses.items[i]);
         supervisor_doom_job(1);
     }
     return smaller(vanished_until, loss_until);

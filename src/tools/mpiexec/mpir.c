@@ -56,24 +56,42 @@ void mpir_send_table(int socket)
     free(table.memory);
 }
 
-bool mpir_take_table(int socket)
+static void show_table(char *table)
 {
-    static struct buffer table;
     static char host[HOST_NAME_MAX + 1];
-    char bytes[4096];
-    for (ssize_t count; (count = read(socket, bytes, sizeof bytes)) > 0;)
-        buffer_append(&table, bytes, (size_t)count);
-    if (table.length < 2 || table.memory[table.length - 1] || table.memory[table.length - 2])
-        return false;
     gethostname(host, sizeof host - 1);
     int count = 0;
-    for (const char *entry = table.memory; *entry; entry += strlen(entry) + 1)
+    for (const char *entry = table; *entry; entry += strlen(entry) + 1)
         count++;
-    MPIR_PROCDESC *process = MPIR_proctable = allocate((size_t)count, sizeof *process);
-    for (char *entry = table.memory; *entry; entry += strlen(entry) + 1)
+    MPIR_PROCDESC *process = MPIR_proctable = calloc((size_t)count + 1, sizeof *process);
+    if (!process)
+        return;
+    for (char *entry = table; *entry; entry += strlen(entry) + 1)
         *process++ = (MPIR_PROCDESC){host, strchr(entry, ' ') + 1, (int)strtol(entry, NULL, 10)};
     MPIR_proctable_size = count;
     MPIR_debug_state = MPIR_DEBUG_SPAWNED;
     MPIR_Breakpoint();
+}
+
+/* With no memory for the table, the job goes on without it. */
+bool mpir_take_table(int socket)
+{
+    static char *table;
+    static size_t length;
+    static bool is_lost;
+    static char last[2] = {1, 1};
+    char bytes[4096];
+    for (ssize_t count; (count = read(socket, bytes, sizeof bytes)) > 0; length += (size_t)count) {
+        last[0] = (char)(count > 1 ? bytes[count - 2] : last[1]);
+        last[1] = bytes[count - 1];
+        char *longer = is_lost ? NULL : realloc(table, length + (size_t)count);
+        is_lost = !longer;
+        if (longer)
+            memcpy((table = longer) + length, bytes, (size_t)count);
+    }
+    if (last[0] || last[1])
+        return false;
+    if (table && !is_lost)
+        show_table(table);
     return true;
 }

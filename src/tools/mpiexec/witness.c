@@ -40,7 +40,7 @@ static pid_t start_cat(int input)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    int error = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     sigset_t all;
     sigfillset(&all);
     posix_spawnattr_t attributes;
@@ -48,7 +48,8 @@ static pid_t start_cat(int input)
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t process = 0;
-    int error = posix_spawn(&process, "/bin/cat", &actions, &attributes, (char *[]){"cat", NULL},
+    if (!error)
+        error = posix_spawn(&process, "/bin/cat", &actions, &attributes, (char *[]){"cat", NULL},
                             (char *[]){NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);

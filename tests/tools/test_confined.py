@@ -36,9 +36,7 @@ class Confined(Case):
             self.skipTest("ranks cannot be confined here")
 
     def each(self, *words, options=()):
-        calls = (
-            lambda way=way: mpiexec(*options, "-n", 3, *way, *words) for way in self.ways
-        )
+        calls = (lambda way=way: mpiexec(*options, "-n", 3, *way, *words) for way in self.ways)
         return zip(self.ways, together(*calls), strict=True)
 
     def test_they_join_and_are_profiled(self):

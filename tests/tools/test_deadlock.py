@@ -31,7 +31,11 @@ RECEIVE = f"MPI_Recv {at('both_receive')} waits for a message from"
 WRONG = [
     ("both_receive", 2, [f"rank 0: {RECEIVE} rank 1 with tag 7 {WORLD}\n", PAIR]),
     ("both_receive", 24, [f"ranks 0-23: {RECEIVE} (rank + 1) with", "through 24 ranks"]),
-    ("odd_one_out", 20, ["rank 19: MPI_Send", "both_send ...\nmpiexec:       odd_one_out ...", "other states"]),
+    (
+        "odd_one_out",
+        20,
+        ["rank 19: MPI_Send", "both_send ...\nmpiexec:       odd_one_out ...", "other states"],
+    ),
     ("both_send", 2, ["rank 1: MPI_Send ... waits for a receive by rank 0", PAIR, "MPI_Irecv"]),
     ("synchronous_to_self", 1, ["MPI_Ssend ... waits for a receive by rank 0", "for itself"]),
     ("wrong_tag", 2, [f"rank 1 with tag 7 {WORLD}; one has come, but with tag 8"]),

@@ -108,7 +108,9 @@ class Order(Case):
             (OUTPUT, 10, 8192, 100, binary),
         ]
         results = together(*(lambda case=case: attempt(*case) for case in cases))
-        self.assertEqual([case for case, right in zip(cases, results, strict=True) if not right], [])
+        self.assertEqual(
+            [case for case, right in zip(cases, results, strict=True) if not right], []
+        )
 
     def test_a_line_keeps_its_place_in_another_ranks_flood(self):
         lines = mpiexec("-n", 2, PRINTER, "flood", OUTPUT, 20, 2000).stdout.split()

@@ -44,14 +44,26 @@ class Crashes(Case):
         cases = [
             ("store", 139, f"{was}{SEGV}{STORE}{CALLERS}"),
             ("thread", 139, rf"{was}{SEGV}{STORE}    solve at \S+\n$"),
-            ("overflow", 139, rf"{was}{SEGV}the stack.*{PROCESS}{ANY}.*of the same\)\n{ANY}{CALLERS}"),
+            (
+                "overflow",
+                139,
+                rf"{was}{SEGV}the stack.*{PROCESS}{ANY}.*of the same\)\n{ANY}{CALLERS}",
+            ),
             ("call", 139, f"{was}{SEGV}.*{PROCESS}    a jump to 0x0\n    go_wrong .*\n{CALLERS}"),
             ("assert", 134, rf"{was}killed by signal 6 \(Aborted\){PROCESS}{ANY}{CALLERS}"),
             ("damage", 135, f"{was}killed by signal 7 .*{PROCESS}{ANY}    go_wrong .*\n{ANY}$"),
             ("abort", 5, f"^weft: rank 3: .*\n{aborted} 5{PROCESS}    go_wrong .*\n{CALLERS}"),
-            ("error", 1, f"^weft: rank 3: MPI_Send.*\n{aborted} 1{PROCESS}.*{at('error')}\n{CALLERS}"),
-            ("handled", 11, "^mpiexec: rank 3 exited with status 11 without calling MPI_Finalize\n$"),
-        ]  # fmt: skip
+            (
+                "error",
+                1,
+                f"^weft: rank 3: MPI_Send.*\n{aborted} 1{PROCESS}.*{at('error')}\n{CALLERS}",
+            ),
+            (
+                "handled",
+                11,
+                "^mpiexec: rank 3 exited with status 11 without calling MPI_Finalize\n$",
+            ),
+        ]
         results = together(
             *(
                 lambda way=way: mpiexec("-n", 4, CRASH, way, env=QUIET, cwd=self.folder)
@@ -128,7 +140,8 @@ class Debuggers(Case):
         self.assertNotEqual(resource.getrlimit(resource.RLIMIT_CORE)[1], resource.RLIM_INFINITY)
 
     def test_gdb_stops_at_a_fatal_error(self):
-        result = mpiexec(CRASH, "error", ":", *GDB, "-ex", "run", "-ex", "bt", "--args", CRASH, "error")
+        rank = (CRASH, "error")
+        result = mpiexec(*rank, ":", *GDB, "-ex", "run", "-ex", "bt", "--args", *rank)
         self.assertRegex(result.stdout, f"(?s)SIGTRAP.* in go_wrong .*{at('error')[3:]}")
 
     def test_mpir_holds_the_ranks_for_a_debugger_that_starts_the_job(self):

@@ -12,13 +12,26 @@ function(weft_configure template path)
   install(FILES ${PROJECT_BINARY_DIR}/${path} DESTINATION ${folder} ${ARGN})
 endfunction()
 
+function(weft_link target path)
+  cmake_path(GET path PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  if(NOT EXISTS ${PROJECT_BINARY_DIR}/${path}) # mpiCC does, where case is ignored
+    file(CREATE_LINK ${target} ${PROJECT_BINARY_DIR}/${path} SYMBOLIC)
+  endif()
+  install(FILES ${PROJECT_BINARY_DIR}/${path} DESTINATION ${folder})
+endfunction()
+
 # A compiler wrapper, its manual page and its other names; with PACKAGE, a pkg-config file too.
-function(weft_wrapper name language compiler variable)
-  cmake_parse_arguments(PARSE_ARGV 4 given "" "PACKAGE;OPTIONS;LIBRARY" ALIASES)
+# ROLES are the words for its compiler in other MPIs' variables and options, as in OMPI_CC and -cc=.
+function(weft_wrapper name language compiler)
+  cmake_parse_arguments(PARSE_ARGV 3 given "" "PACKAGE;OPTIONS;LIBRARY" "ROLES;ALIASES")
   set(options ${given_OPTIONS})
   set(package ${given_PACKAGE})
+  list(GET given_ROLES 0 role)
+  list(JOIN given_ROLES " " roles)
   string(STRIP "${given_LIBRARY} -lmpi_abi${sanitize}" libraries)
   string(TOUPPER ${name} title)
+  string(TOLOWER ${role} role_option)
   weft_configure(wrapper.sh.in bin/${name} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
                  GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   weft_configure(wrapper.1.in share/man/man1/${name}.1)
@@ -26,19 +39,19 @@ function(weft_wrapper name language compiler variable)
     weft_configure(weft.pc.in lib/pkgconfig/${package}.pc)
   endif()
   foreach(alias IN LISTS given_ALIASES)
-    if(NOT EXISTS ${PROJECT_BINARY_DIR}/bin/${alias}) # mpiCC does, where case is ignored
-      file(CREATE_LINK ${name} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
-    endif()
-    install(FILES ${PROJECT_BINARY_DIR}/bin/${alias} DESTINATION bin)
+    weft_link(${name} bin/${alias})
+  endforeach()
+  foreach(abi mpich openmpi)
+    weft_link(${name} bin/${name}-${abi})
   endforeach()
 endfunction()
 
-weft_wrapper(mpicc C cc WEFT_CC PACKAGE weft)
+weft_wrapper(mpicc C cc ROLES CC PACKAGE weft)
 # Meson tries each name that a wrapper may have, and would prefer another MPI's under one of them.
-weft_wrapper(mpicxx C++ c++ WEFT_CXX ALIASES mpic++ mpiCC)
-if(TARGET weft_fortran)
+weft_wrapper(mpicxx C++ c++ ROLES CXX ALIASES mpic++ mpiCC)
+if(WEFT_GFORTRAN)
   # mpif.h declares no interfaces, so gfortran would refuse buffers of two types in one file.
-  weft_wrapper(mpifort Fortran gfortran WEFT_FC PACKAGE weft-fortran LIBRARY -lweft_fortran
+  weft_wrapper(mpifort Fortran gfortran ROLES FC F90 F77 PACKAGE weft-fortran LIBRARY -lmpifort_abi
                OPTIONS -fallow-argument-mismatch ALIASES mpif90 mpif77)
 endif()
 
@@ -51,7 +64,7 @@ install(EXPORT Weft FILE WeftConfig.cmake NAMESPACE Weft:: DESTINATION lib/cmake
 # the PATH, in Debian's manner: mpicc.weft, mpiexec.weft.
 set(CPACK_PACKAGING_INSTALL_PREFIX /opt/weft)
 set(commands mpicc mpicxx mpiexec mpirun)
-if(TARGET weft_fortran)
+if(WEFT_GFORTRAN)
   list(APPEND commands mpifort mpif90)
 endif()
 configure_file(links.cmake.in links.cmake @ONLY)

@@ -86,7 +86,8 @@ static char **fill_list(void *memory, const char *texts, size_t length, size_t c
 
 char **strings_from_fortran(const char *texts, size_t length, int count, int comm, int root)
 {
-    if (texts == FORTRAN_ARGV_NULL || count < 0 || !is_spawning_root(comm, root))
+    const char *original = sentinel_original((void *)texts);
+    if (IS_SENTINEL(original, ARGV_NULL) || count < 0 || !is_spawning_root(comm, root))
         return NULL;
     size_t found = count ? (size_t)count : count_to_blank(texts, length, length);
     return fill_list(allocate_bytes(list_bytes(found, length)), texts, length, found, length);
@@ -95,7 +96,8 @@ char **strings_from_fortran(const char *texts, size_t length, int count, int com
 /* The array is texts(count, *), so the arguments of one command are `count` strings apart. */
 char ***string_lists_from_fortran(const char *texts, size_t length, int count, int comm, int root)
 {
-    if (texts == FORTRAN_ARGVS_NULL || count <= 0 || !is_spawning_root(comm, root))
+    const char *original = sentinel_original((void *)texts);
+    if (IS_SENTINEL(original, ARGVS_NULL) || count <= 0 || !is_spawning_root(comm, root))
         return NULL;
     size_t commands = (size_t)count, stride = commands * length, bytes = commands * sizeof(char **);
     for (size_t i = 0; i < commands; i++)

@@ -1,6 +1,7 @@
 /* Calling a Fortran program's subroutines, and the predefined ones that it may pass. */
 #include "fortran/fortran.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 /* Values are MPI_Aint, or in MPI-1's forms int. */
@@ -184,18 +185,20 @@ PREDEFINED_CALLBACKS(mpi_comm, _);
 PREDEFINED_CALLBACKS(mpi_type, _);
 PREDEFINED_CALLBACKS(mpi_win, _);
 
-#ifdef OPENMPI_ABI
+#ifndef STANDARD_ABI
 PREDEFINED_CALLBACKS(__mpi_f08_callbacks_MOD_mpi_comm, );
 PREDEFINED_CALLBACKS(__mpi_f08_callbacks_MOD_mpi_type, );
 PREDEFINED_CALLBACKS(__mpi_f08_callbacks_MOD_mpi_win, );
 WEAK_ALIAS(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null, no_conversion);
+WEAK_ALIAS(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c, no_conversion);
 #endif
 
+/* A program that is not position-independent has an address of its own for each name, and other
+ * spellings are in another library, so the name decides. */
 void *datarep_conversion_function_from_fortran(void *function)
 {
-    /* A program that is not position-independent has addresses of its own for the two names. */
-    bool is_null = function == (void *)no_conversion ||
-                   function == (void *)mpi_conversion_fn_null_ ||
-                   function == (void *)mpi_conversion_fn_null_c_;
+    Dl_info symbol;
+    bool is_null = dladdr(function, &symbol) && symbol.dli_sname && symbol.dli_saddr == function &&
+                   strcasestr(symbol.dli_sname, "mpi_conversion_fn_null");
     return is_null ? NULL : function;
 }

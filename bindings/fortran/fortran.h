@@ -1,8 +1,29 @@
 /* What generated entry points for Fortran may use, besides what those for C do. */
 #pragma once
 
+#include "fortran/sectioned_call.h"
 #include "fortran/sentinels.h"
 #include "support/integers.h"
+
+/* MPICH's Fortran calls pass through C's names, where profilers wait for them. */
+#ifdef MPICH_ABI
+#define C_ENTRY(name) name
+#else
+#define C_ENTRY(name) P##name
+#endif
+
+EXPORT int C_ENTRY(MPI_Pcontrol)(int level, ...);
+
+/* Passes on a handle that a C entry point has changed. */
+static inline void handle_to_fortran(int *integer, uintptr_t handle, uintptr_t before,
+                                     enum object_kind kind)
+{
+    if (handle != before)
+        *integer = handle_to_integer(handle, kind);
+}
+
+/* What an output holds until it is written. */
+#define UNWRITTEN_HANDLE ((abi_handle)1)
 
 COLD int refuse_integer(const char *name, int64_t index, int integer, enum object_kind kind);
 

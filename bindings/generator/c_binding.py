@@ -10,7 +10,11 @@ from kinds import Form
 from table import Chapter, Function, Variant
 
 HAVE_HANDLERS = ("comm", "window", "file", "session")
-GUARDS = {"older": "#ifndef STANDARD_ABI", "mpich": "#ifdef MPICH_ABI"}
+GUARDS = {
+    "older": "#ifndef STANDARD_ABI",
+    "mpich": "#ifdef MPICH_ABI",
+    "openmpi": "#ifdef OPENMPI_ABI",
+}
 
 
 def call_expression(variant: Variant, arguments: list[Argument]) -> str:
@@ -165,6 +169,10 @@ def entry_points(function: Function) -> Iterator[str]:
     for variant in function.variants():
         yield from definition(variant, "EXPORT", "P")
         yield f"WEAK_ALIAS({variant.name}, P{variant.name});"
+    if name := function.openmpi_name:
+        yield "#ifdef OPENMPI_ABI"
+        yield from (f"WEAK_ALIAS({prefix}{name}, P{function.name});" for prefix in ("", "P"))
+        yield "#endif"
 
 
 def chapter_source(chapter: Chapter) -> Iterator[str]:

@@ -1,36 +1,49 @@
-"""The generated parts of mpi.h."""
+"""The generated parts of an ABI's mpi.h."""
 
 from collections.abc import Iterator
 
-from constants import Family
+from constants import Family, declared
 from table import Function
 
 ENUMERATIONS = ("cb_safety", "source_order")
 
 
-def definitions(families: list[Family]) -> Iterator[str]:
+def handle_definitions(family: Family, abi: str) -> Iterator[str]:
+    for constant in family.members(abi):
+        value = constant.values[abi]
+        if abi == "openmpi":
+            yield f"extern struct ompi_predefined {value};"
+            value = f"(void *)&{value}"
+        yield f"#define {constant.name} (({family.ctype}){value})"
+
+
+def definitions(families: list[Family], abi: str) -> Iterator[str]:
     for family in families:
         if family.name in ENUMERATIONS:
             continue
         yield ""
-        for constant in family.members("standard"):
-            cast = "" if family.ctype == "int" else f"({family.ctype})"
-            value = f"{cast}{constant.value('standard')}"
-            yield f"#define {constant.name} {value if value.isdigit() else f'({value})'}"
+        if family.sort == "handles":
+            yield from handle_definitions(family, abi)
+            continue
+        for name, number in declared(family, abi):
+            value = f"{'' if family.ctype == 'int' else f'({family.ctype})'}{number}"
+            yield f"#define {name} {value if value.isdigit() else f'({value})'}"
 
 
-def enumerators(family: Family) -> list[str]:
-    return [",\n".join(f"    {each.name} = {each.value('standard')}" for each in family.constants)]
+def enumerators(family: Family, abi: str) -> list[str]:
+    return [",\n".join(f"    {name} = {value}" for name, value in declared(family, abi))]
 
 
-def prototypes(functions: list[Function]) -> Iterator[str]:
-    variants = [
-        each for function in functions if function.is_standard for each in function.variants()
-    ]
+def prototypes(functions: list[Function], abi: str) -> Iterator[str]:
+    variants = [each for row in functions if row.exists_in(abi) for each in row.variants()]
+    partition_count = "int" if abi == "standard" else "MPI_Count"
     for prefix in ("", "P"):
         yield ""
         for variant in sorted(variants, key=lambda each: each.name):
-            yield f"{variant.prototype(prefix).replace('partition_count', 'int')};"
+            yield f"{variant.prototype(prefix).replace('partition_count', partition_count)};"
+    for function in functions if abi == "openmpi" else []:
+        if function.openmpi_name:
+            yield f"#define {function.openmpi_name} {function.name}"
 
 
 def conversions(functions: list[Function]) -> Iterator[str]:
@@ -44,10 +57,10 @@ def conversions(functions: list[Function]) -> Iterator[str]:
             yield f"#define {function.name}(from, to) {copy}"
 
 
-def parts(families: list[Family], functions: list[Function]) -> dict[str, list[str]]:
+def parts(families: list[Family], functions: list[Function], abi: str) -> dict[str, list[str]]:
     return {
-        "constants": list(definitions(families)),
-        "functions": list(prototypes(functions)),
+        "constants": list(definitions(families, abi)),
+        "functions": list(prototypes(functions, abi)),
         "conversions": list(conversions(functions)),
-        **{each.name: enumerators(each) for each in families if each.name in ENUMERATIONS},
+        **{each.name: enumerators(each, abi) for each in families if each.name in ENUMERATIONS},
     }

@@ -77,6 +77,18 @@ def permutation(family: Family, abi: str) -> dict[int, int]:
     return mapping
 
 
+def declared(family: Family, abi: str) -> Iterator[tuple[str, int]]:
+    """The names and values for an ABI's headers, if the family is not one of handles. What an older
+    ABI lacks of the standard has the value that translates to it."""
+    for constant in family.constants:
+        if constant.values[abi] != "-":
+            yield constant.name, constant.value(abi)
+        elif constant.exists_in("standard") and not constant.name.startswith("MPI_ABI_"):
+            value = constant.value("standard")
+            inward = {} if family.sort == "fixed" else permutation(family, abi)
+            yield constant.name, {new: old for old, new in inward.items()}.get(value, value)
+
+
 def translator(name: str, family: Family, mapping: dict[int, int]) -> Iterator[str]:
     changes = {old: new for old, new in sorted(mapping.items()) if old != new}
     ctype = "int" if family.ctype == "int" else "int64_t"

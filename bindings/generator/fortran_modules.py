@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from constants import Family
+from constants import Family, declared
 from fortran_binding import variants
+from fortran_names import keeps_buffer
 from kinds import Form
 from table import Chapter, Function, Parameter, Variant
 
@@ -19,19 +20,38 @@ TEXT_SHAPES = {"string": "", "strings": "(*)", "string_lists": "(count, *)"}
 NOT_IN_F08 = ("MPI_Attr_", "MPI_Keyval_")
 
 
-def integer_constants(families: list[Family]) -> Iterator[tuple[str, str, int]]:
+def status_layout(families: list[Family], abi: str) -> dict[str, int]:
+    """The length of a status, and the position of each field, from 1."""
+    family = next(each for each in families if each.name == "fortran_status")
+    return {
+        name.replace("_F_", "_"): value + (name != "MPI_F_STATUS_SIZE")
+        for name, value in declared(family, abi)
+    }
+
+
+def status_members(layout: dict[str, int]) -> Iterator[str]:
+    before, after = layout["MPI_SOURCE"] - 1, layout["MPI_STATUS_SIZE"] - layout["MPI_ERROR"]
+    yield from [f"  integer(c_int), private :: hidden({before})"] if before else []
+    yield "  integer(c_int) :: MPI_SOURCE, MPI_TAG, MPI_ERROR"
+    yield from [f"  integer(c_int), private :: hidden({after})"] if after else []
+
+
+def integer_constants(families: list[Family], abi: str) -> Iterator[tuple[str, str, int]]:
     """The type, name and value of each constant that is not a handle."""
+    yield from (("integer", name, value) for name, value in status_layout(families, abi).items())
     for family in families:
-        for constant in family.members("standard") if family.ctype in TYPES else []:
-            if not constant.name.startswith(("MPI_T_", "MPI_F_")):
-                terminator = constant.name.startswith("MPI_MAX_")
-                yield TYPES[family.ctype], constant.name, constant.value("standard") - terminator
+        for name, value in declared(family, abi) if family.ctype in TYPES else []:
+            if not name.startswith(("MPI_T_", "MPI_F_")):
+                terminator = name.startswith("MPI_MAX_")
+                is_shifted = abi == "mpich" and family.name == "keyval" and "INVALID" not in name
+                yield TYPES[family.ctype], name, value - terminator + is_shifted
 
 
-def handle_constants(families: list[Family]) -> Iterator[tuple[str, str, int]]:
+def handle_constants(families: list[Family], abi: str) -> Iterator[tuple[str, str, int]]:
     for family in families:
-        for constant in family.members("standard") if family.sort == "handles" else []:
-            yield family.ctype, constant.name, constant.value("standard")
+        for constant in family.constants if family.sort == "handles" else []:
+            if constant.exists_in(abi) or constant.name in ("MPI_LB", "MPI_UB"):
+                yield family.ctype, constant.name, (constant.integer(abi) + 2**31) % 2**32 - 2**31
 
 
 def parameters(constants: Iterable[tuple[str, str, int]]) -> Iterator[str]:
@@ -79,17 +99,30 @@ def intent(parameter: Parameter, variant: Variant) -> str:
     return "" if is_kept or has_flag else f", intent({parameter.direction})"
 
 
+def binding(variant: Variant, prefix: str, *, f08: bool) -> str:
+    """A call that keeps its buffer takes a C descriptor. For one of its own, gfortran would make a
+    temporary copy of a section such as particles(:)%mass."""
+    label = f"{prefix}{variant.name}_{'f08ts' if f08 else 'fts'}"
+    return f"bind(C,name='{label}')" if keeps_buffer(variant.function) else ""
+
+
+def profiling_twin(variant: Variant, name: str, *, f08: bool) -> str:
+    attributes = filter(None, (f"procedure({name})", binding(variant, "P", f08=f08)))
+    return f"{', '.join(attributes)} &\n  :: P{name}"
+
+
 def interface_body(variant: Variant, name: str, *, f08: bool) -> Iterator[str]:
     returns = variant.function.returns
     names = [each.name for each in variant.parameters] + ([] if returns else ["ierror"])
     unit = "function" if returns in TYPES else "subroutine"
-    yield " &\n".join(
-        textwrap.wrap(f"  {unit} {name}({', '.join(names)})", subsequent_indent=" " * 6)
-    )
+    head = f"  {unit} {name}({', '.join(names)}) {binding(variant, '', f08=f08)}"
+    yield " &\n".join(textwrap.wrap(head, subsequent_indent=" " * 6))
     yield "    import"
     for parameter in variant.parameters:
         ftype, shape = type_and_shape(parameter, variant, f08=f08)
-        if ftype == "type(*)":
+        if ftype == "type(*)" and keeps_buffer(variant.function):
+            ftype, shape = "type(*), asynchronous, target", "(..)"
+        elif ftype == "type(*)":
             yield f"    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {parameter.name}"
         else:
             ftype += intent(parameter, variant)
@@ -105,9 +138,10 @@ def interface_body(variant: Variant, name: str, *, f08: bool) -> Iterator[str]:
 
 def interfaces(functions: list[Function]) -> Iterator[str]:
     for function in functions:
+        variant = variants(function)[0]
         yield "interface"
-        yield from interface_body(variants(function)[0], function.name, f08=False)
-        yield f"end interface\nprocedure({function.name}) :: P{function.name}"
+        yield from interface_body(variant, function.name, f08=False)
+        yield f"end interface\n{profiling_twin(variant, function.name, f08=False)}"
 
 
 def generic_interfaces(functions: list[Function]) -> Iterator[str]:
@@ -121,7 +155,7 @@ def generic_interfaces(functions: list[Function]) -> Iterator[str]:
             )
             yield f"interface {generic}"
             yield from interface_body(variant, specific, f08=True)
-            yield f"end interface\nprocedure({specific}) :: P{specific}"
+            yield f"end interface\n{profiling_twin(variant, specific, f08=True)}"
             yield f"interface P{generic}\n  procedure P{specific}\nend interface"
 
 
@@ -147,13 +181,14 @@ def handle_operators(names: list[str]) -> Iterator[str]:
             yield f"  answer = first%MPI_VAL {operator} second%MPI_VAL\nend function"
 
 
-def parts(families: list[Family], chapters: list[Chapter]) -> dict[str, list[str]]:
+def parts(families: list[Family], chapters: list[Chapter], abi: str) -> dict[str, list[str]]:
     rows = [each for chapter in chapters for each in chapter.functions if each.is_standard]
     functions = [each for each in rows if "callback" not in each.flags]
-    handles = list(handle_constants(families))
+    handles = list(handle_constants(families, abi))
     types = [family.ctype for family in families if family.sort == "handles"]
     return {
-        "constants": list(parameters(integer_constants(families))),
+        "constants": list(parameters(integer_constants(families, abi))),
+        "status": list(status_members(status_layout(families, abi))),
         "integer_handles": list(parameters(("integer", name, value) for _, name, value in handles)),
         "typed_handles": [
             f"type({ctype}), parameter :: {name} = {ctype}({value})"

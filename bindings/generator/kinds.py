@@ -79,6 +79,11 @@ POLYMORPHIC_CALLBACKS = {
     "Datarep_conversion_function": "call_datarep_conversion",
 }
 
+MPICH_CALLBACKS = {
+    "Grequest_poll_function": "call_request_query",
+    "Grequest_wait_function": "call_request_wait",
+}
+
 TOOL_TYPES = "enum cvar_handle pvar_session event_registration event_instance"
 
 TOOL_CALLBACKS = {
@@ -161,6 +166,10 @@ EVERY_KIND = [
         "datatype",
         "!{0}->committed",
         'refuse_uncommitted("{0}")',
+    ),
+    *(
+        Kind(name, Form.CALLBACK, f"MPIX_{name} *", family=call)
+        for name, call in MPICH_CALLBACKS.items()
     ),
     Kind("status", Form.STATUS, "MPI_Status"),
     Kind("buffer", Form.BUFFER, "void", family="buffer"),

@@ -14,7 +14,7 @@ PARAMETER = re.compile(
 )
 TAIL = re.compile(
     r"""(?: \s*->\s* (?P<returns>\w+) )?
-        (?P<flags> (?: \s+(?:hot|older|mpich|fortran|callback)\b )* )
+        (?P<flags> (?: \s+(?:hot|older|mpich|openmpi|fortran|callback)\b )* )
         (?: \s+raises\s+ (?P<raises>\S+) )? (?: \s*=\s* (?P<target>.+) )?""",
     re.VERBOSE,
 )
@@ -66,14 +66,28 @@ class Function:
 
     @property
     def is_standard(self) -> bool:
-        return not self.flags & {"older", "mpich"}
+        return not self.flags & {"older", "mpich", "openmpi"}
+
+    def exists_in(self, abi: str) -> bool:
+        only = self.flags & {"mpich", "openmpi"}
+        return abi in only if only else abi != "standard" or self.is_standard
+
+    @property
+    def openmpi_name(self) -> str:
+        """Open MPI 4 had the persistent collectives as an extension."""
+        return self.name.replace("MPI_", "MPIX_") if "persistent_form" in self.target else ""
 
     @property
     def is_in_c(self) -> bool:
         return not self.flags & {"fortran", "callback"}
 
     def variants(self, *, fortran: bool = False) -> Iterator["Variant"]:
-        small = [each for each in self.parameters if each.condition != "large"]
+        absent = ("argc", "argv") if fortran else ()
+        small = [
+            each
+            for each in self.parameters
+            if each.condition != "large" and each.kind.name not in absent
+        ]
         yield Variant(self, self.name, small, large=False, fortran=fortran)
         if self.is_standard and any(each.kind.large_ctype for each in self.parameters):
             yield Variant(self, f"{self.name}_c", self.parameters, large=True, fortran=fortran)
@@ -146,7 +160,7 @@ def parse_parameter(text: str) -> Parameter:
 
 
 def full_name(name: str) -> str:
-    return name if name.startswith("MPIX_") else f"MPI_{name}"
+    return name if name.startswith(("MPIX_", "OMPI_")) else f"MPI_{name}"
 
 
 def parse_function(row: str, earlier: list[Function]) -> Function:

@@ -61,6 +61,12 @@ int call_request_cancel(void (*function)(void), void *state, int complete)
     return error_in(((MPI_Grequest_cancel_function *)function)(state, complete));
 }
 
+int call_request_wait(void (*function)(void), void *state, struct status *status)
+{
+    MPI_Status lent = status_lend(status);
+    return error_in(((int (*)(int, void **, double, MPI_Status *))function)(1, &state, 0, &lent));
+}
+
 int call_datarep_extent(void (*function)(void), struct datatype *type, int64_t *extent, void *state)
 {
     return error_in(

@@ -17,6 +17,7 @@ op_trampoline call_reduction, call_reduction_large;
 generalized_query_trampoline call_request_query;
 generalized_free_trampoline call_request_free;
 generalized_cancel_trampoline call_request_cancel;
+generalized_wait_trampoline call_request_wait;
 event_trampoline call_event;
 event_free_trampoline call_event_free;
 event_dropped_trampoline call_event_dropped;

@@ -94,9 +94,10 @@ static int refuse_as(const char *name, int64_t index, enum object_kind kind, con
 
 int refuse_unknown(const char *name, int64_t index, uintptr_t value, enum object_kind kind)
 {
-    char text[96];
-    snprintf(text, sizeof text, "%#" PRIxPTR ", which was freed, never set, or of another kind",
-             value);
+    char text[96] = "0, or an integer that was freed, never set, or of another kind";
+    if (value) /* one of Fortran's that names nothing is 0 by now */
+        snprintf(text, sizeof text, "%#" PRIxPTR ", which was freed, never set, or of another kind",
+                 value);
     return refuse_as(name, index, kind, text, NULL);
 }
 

@@ -34,7 +34,11 @@ class Case(unittest.TestCase):
         return result.stdout
 
     def wrapper(self, abi, name="mpicc"):
-        path = shutil.which(BUILD / "bin" / name if abi == "standard" else f"{name}.{abi}")
+        """Debian's for mpich and openmpi; Weft's for standard, weft-mpich and weft-openmpi."""
+        own = BUILD / "bin" / name.replace("mpif90", "mpifort")
+        if abi.startswith("weft"):
+            own = f"{own}{abi.removeprefix('weft')}"
+        path = shutil.which(f"{name}.{abi}" if abi in ("mpich", "openmpi") else own)
         if not path:
             self.skipTest(f"there is no {name} for the {abi} ABI")
         return path

@@ -13,7 +13,7 @@ from constants import read_constants
 FAMILIES = read_constants(ROOT / "bindings/constants.txt")
 
 # Weft follows the latest release of each ABI, which gives a value to what Debian's leaves null.
-NEWER_THAN_DEBIAN = {"mpich": {"MPI_INTEGER16"}, "openmpi": set()}
+NEWER_THAN_DEBIAN = {"mpich": {"MPI_INTEGER16", "MPIX_COMM_TYPE_NEIGHBORHOOD"}, "openmpi": set()}
 # Programs load these from the library, which chooses their values.
 VARIABLES = {"MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"}
 
@@ -76,9 +76,9 @@ class Constants(Case):
             name, value = constant.name, constant.values[abi]
             if name in NEWER_THAN_DEBIAN[abi] or (abi == "mpich" and name in VARIABLES):
                 continue
+            if abi == "openmpi" and re.fullmatch("MPI_([LU]B|COMBINER_H?[A-EG-Z]+_INTEGER)", name):
+                continue  # the header has them only to refuse them
             if abi == "openmpi" and family.sort == "handles":
-                if name in ("MPI_LB", "MPI_UB"):  # the header has them only to refuse them
-                    continue
                 body += f'printf("{name} %d\\n", (void *){name} == &{value});\n'
                 expected.append(f"{name} 1")
             else:

@@ -11,8 +11,9 @@ ONLY_IN = {
 }
 ALLOWED = {
     "standard": r"P?MPI_[A-Z][a-z_0-9]+|p?mpi_\w+_",
-    "mpich": rf"P?MPIX?_\w+|p?mpi_\w+_|__mpi_\w+_MOD_\w+|MPIR_Dup_fn|mpirinitc_|{ONLY_IN['mpich']}",
-    "openmpi": rf"P?MPI_\w+|p?mpi_\w+_|__mpi_\w+_MOD_\w+|{ONLY_IN['openmpi']}",
+    "mpich": r"P?MPIX?_\w+|p?mpi[rx]?_\w+_|__mpi_\w+_MOD_\w+|MPIR_(Dup_fn|F08_\w+)|mpirinitf_|"
+    + ONLY_IN["mpich"],
+    "openmpi": rf"P?MPIX?_\w+|p?mpix?_\w+_|__mpi_\w+_MOD_\w+|{ONLY_IN['openmpi']}",
 }
 OTHER_SONAMES = {
     "mpich": "mpifort mpicxx mpich mpichfort mpichcxx",
@@ -47,7 +48,8 @@ class Exports(Case):
         self.assertEqual(len(declared), 2 * 664)
         for abi in LIBRARIES:
             self.assertEqual(declared - set(self.exports(abi)), set(), abi)
-        self.assertEqual({each for each in self.exports("standard") if "MPI_" in each}, declared)
+        in_c = {each for each in self.exports("standard") if re.match("P?MPI_(?!.*_f(08)?ts)", each)}
+        self.assertEqual(in_c, declared)
 
     def test_every_import_of_packaged_programs(self):
         imports = re.sub("#.*", "", (HERE / "imports.txt").read_text()).split()
@@ -61,8 +63,9 @@ class Exports(Case):
             self.assertEqual(strays, [], abi)
 
     def test_no_call_goes_through_a_replaceable_name(self):
-        for abi, library in LIBRARIES.items():
-            slots = re.findall(r"JUMP_SLOT +\w+ (MPI_\w+)", self.output("readelf", "-rW", library))
+        for abi in ("standard", "openmpi"):  # MPICH's Fortran calls are meant to
+            relocations = self.output("readelf", "-rW", LIBRARIES[abi])
+            slots = re.findall(r"JUMP_SLOT +\w+ (MPI_\w+)", relocations)
             self.assertEqual(slots, [], abi)
 
     def test_objects_that_programs_copy_have_their_sizes(self):

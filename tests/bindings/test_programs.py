@@ -74,7 +74,8 @@ class Programs(Case):
         for abi, libraries in fortran.items():
             with self.subTest(abi):
                 program = self.build(abi, "main.c", HERE / "profiler.c", *libraries)
-                self.assertEqual(self.launch(1, program), "2 from C, 1 from Fortran\n")
+                from_c = 3 if abi == "mpich" else 2  # whose Fortran calls pass through C's
+                self.assertEqual(self.launch(1, program), f"{from_c} from C, 1 from Fortran\n")
 
     def test_cxx_symbols_of_openmpi(self):
         (self.folder / "main.cpp").write_text(CXX)

@@ -17,6 +17,10 @@ typedef struct {
     int source, tag, error;
 } MPI_Status;
 
+typedef int MPIX_Grequest_poll_function(void *extra_state, MPI_Status *status);
+typedef int MPIX_Grequest_wait_function(int count, void **extra_states, double timeout,
+                                        MPI_Status *statuses);
+
 #define ABI_STATUS_IGNORE ((MPI_Status *)1)
 #define ABI_COMM_WORLD 0x44000000U
 

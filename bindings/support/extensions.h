@@ -1,0 +1,22 @@
+/* What MPICH and Open MPI add to the standard, for the table's expressions. */
+#pragma once
+
+#include "support/binding.h"
+
+enum { GPU_BUFFERS_ARE_SUPPORTED = false };
+
+int gpu_query_support(int gpu_type, int *is_supported);
+
+/* comm_split_type(), with the ABI's own kinds of locality. */
+int split_by_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
+
+/* Starts a call that tests or waits: MPICH's extended generalized requests advance only there. */
+#define AFTER_POLLING(until, count, requests, call)                                          \
+    ((IS_MPICH_ABI && UNLIKELY(atomic_load_explicit(&polled_requests, memory_order_relaxed)) \
+          ? generalized_poll(until, count, requests)                                         \
+          : MPI_SUCCESS)                                                                     \
+         ?: (call))
+#define POLLING_ONE(until, function, request, ...) \
+    AFTER_POLLING(until, 1, request, function(request, __VA_ARGS__))
+#define POLLING(until, function, count, requests, ...) \
+    AFTER_POLLING(until, count, requests, function(count, requests, __VA_ARGS__))

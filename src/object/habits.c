@@ -1,0 +1,3 @@
+#include "object/habits.h"
+
+enum habits habits;

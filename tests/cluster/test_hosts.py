@@ -6,18 +6,22 @@ from cluster.testbed import (
     HERE,
     MPIEXEC,
     TRAFFIC,
+    WHERE,
     Jobs,
     has_hosts,
     has_libfabric,
+    has_two_cores,
     hydra,
     main,
     on_hosts,
+    places,
     words,
 )
 
 NETWORKS = ["tcp", "ofi"] if has_libfabric() else ["tcp"]
 # The launcher talks on eth0, so eth1 can be cut without its knowing.
 SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1"}
+BY_HYDRA = ["-launcher", "ssh", "-launcher-exec", HERE / "ssh", "-iface", "eth0"]
 COUNT_BYTES = "; on h2 cat /sys/class/net/eth[01]/statistics/rx_bytes"
 # A rail with more than this has carried data. Its share depends on how the cores are shared.
 IDLE_RAIL_BYTES = 256 << 10
@@ -44,6 +48,30 @@ class Hosts(Jobs):
             lambda transports: on_hosts(command, {"WEFT_TRANSPORTS": transports}),
             lambda _, job: self.assert_passed(job, "4 ranks on 3 hosts", "passed"),
         )
+
+    def test_a_hybrid_job_gets_its_cores(self):
+        """Open MPI's part goes to PRRTE if prterun is in PATH."""
+        self.need("orterun")
+        if not has_two_cores():
+            self.skipTest("this needs the cores 0 and 1")
+        by_open_mpi = ["--mca", "plm_rsh_agent", HERE / "ssh"]
+        maps = {
+            "ppr:1:node:PE=2": "@0 h2 0,1 @1 h3 0,1",
+            "node:PE=1": "@0 h2 0 @1 h3 0 @2 h2 1",
+        }
+        pin = ["taskset", "-c", "0,1", MPIEXEC, "-H", "h2:2,h3"]
+        self.each(
+            [(start, mapping) for start in (BY_HYDRA, by_open_mpi) for mapping in maps],
+            lambda case: on_hosts(
+                words(*pin, *case[0], "--map-by", case[1], *WHERE),
+                {"OMPI_MCA_oob_tcp_if_include": "eth0", "PRTE_MCA_prte_if_include": "eth0"},
+            ),
+            lambda case, job: self.assertEqual(places(job), maps[case[1]], job.stdout),
+        )
+
+    def test_a_host_that_hydra_is_given_twice_is_one_host(self):
+        job = on_hosts(words(MPIEXEC, *BY_HYDRA, "-H", "h1,h2,h1:2", TRAFFIC, "everything"))
+        self.assert_passed(job, "4 ranks on 2 hosts", "passed")
 
     def test_open_mpi_mpirun(self):
         self.need("mpirun.openmpi")

@@ -1,6 +1,7 @@
 """Starts jobs on loopback alone, or on the test hosts that ./hosts makes."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -60,6 +61,20 @@ def has_hosts():
 @cache
 def has_libfabric():
     return "LIBFABRIC_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text()
+
+
+# Prints a rank, its host and its processors.
+WHERE = ["sh", "-c", "echo @$PMI_RANK $(hostname) $(taskset -cp $$ | cut -d: -f2)"]
+
+
+def places(job):
+    return " ".join(sorted(line for line in job.stdout.splitlines() if line.startswith("@")))
+
+
+def has_two_cores():
+    """Whether processors 0 and 1 are separate cores, and this process may use them."""
+    siblings = Path("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list")
+    return {0, 1} <= os.sched_getaffinity(0) and not re.match(r"0[,-]1\b", siblings.read_text())
 
 
 class Jobs(unittest.TestCase):

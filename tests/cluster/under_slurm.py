@@ -7,10 +7,13 @@ from cluster.testbed import (
     HERE,
     MPIEXEC,
     TRAFFIC,
+    WHERE,
     Jobs,
     has_hosts,
+    has_two_cores,
     main,
     on_hosts,
+    places,
     run,
     words,
 )
@@ -45,6 +48,22 @@ class Slurm(Jobs):
 
     def test_mpiexec_inside_an_allocation(self):
         self.check("salloc", *SHAPE, MPIEXEC, "-n", 4, TRAFFIC, "everything")
+
+    def test_a_hybrid_job_gets_its_cores(self):
+        if not has_two_cores():
+            self.skipTest("this needs the cores 0 and 1")
+        for shape, options, expected in [
+            ("-N2 --ntasks-per-node=1 -c2", "", "@0 h1 0,1 @1 h2 0,1"),
+            ("-N1 -w h3 -n1 -c2", "", "@0 h3 0,1"),
+            ("-N2 --exclusive", "--map-by slot:PE=2", "@0 h1 0,1 @1 h2 0,1"),
+            ("-N2 --exclusive", "-x OMP_NUM_THREADS=2", "@0 h1 0,1 @1 h2 0,1"),
+            ("-N2 -n4", "--map-by node", "@0 h1 0 @1 h2 0 @2 h1 1 @3 h2 1"),
+            ("-N2 -n4", "-n 3 -bind-to user:1,0", "@0 h1 1 @1 h1 0 @2 h2 1"),
+        ]:
+            with self.subTest(shape=shape, options=options):
+                command = ["slurm", "salloc", *shape.split(), MPIEXEC, *options.split(), *WHERE]
+                job = on_hosts(words(*command), {"TASK_PLUGIN": "task/affinity", "CPUS": "2"})
+                self.assertEqual(places(job), expected, job.stdout)
 
     def test_programs_of_other_libraries_under_a_bare_srun(self):
         # Only Weft reads these, so the failure shows whose library ran.

@@ -1,4 +1,6 @@
 /* What a rank makes of a launcher's lines, its map of hosts, and a cgroup's quota. */
+#include "base/report.h"
+#include "job/channel.h"
 #include "job/cores.h"
 #include "job/exchange.h"
 #include "job/mapping.h"
@@ -10,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -150,6 +153,20 @@ static void test_bound_ranks_are_crowded_only_if_they_share(void **state)
     assert_true(job.crowded);
 }
 
+static void test_slurms_refusal_of_a_spawn_needs_no_newline(void **state)
+{
+    (void)state;
+    static const char REFUSAL[] = "cmd=spawn-response;rc=-1;errmsg=spawn failed;";
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    assert_true(wire_send(ends[1], REFUSAL, strlen(REFUSAL)));
+    channel_open(ends[0]);
+    struct job_command command = {.count = 1, .arguments = (char *[]){"x", NULL}, .directory = "/"};
+    assert_int_equal(pmi_launcher.spawn(&command, 1, "port"), MPI_ERR_SPAWN);
+    channel_close();
+    close(ends[1]);
+}
+
 static void write_file(const char *path, const char *text)
 {
     FILE *file = fopen(path, "w");
@@ -198,6 +215,7 @@ int main(void)
         cmocka_unit_test(test_mappings),
         cmocka_unit_test(test_a_written_mapping_reads_back),
         cmocka_unit_test(test_bound_ranks_are_crowded_only_if_they_share),
+        cmocka_unit_test(test_slurms_refusal_of_a_spawn_needs_no_newline),
         cmocka_unit_test(test_quotas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,6 +71,9 @@ class Launchers(Case):
             ({"PMI_SIZE": "2"}, "PMI_SIZE is 2"),
             ({"OMPI_COMM_WORLD_SIZE": "2"}, "OMPI_COMM_WORLD_SIZE is 2"),
             ({"SLURM_STEP_NUM_TASKS": "2"}, "srun --mpi=pmi2"),
+            ({"PALS_RANKID": "0"}, "PALS_RANKID is 0"),
+            ({"ALPS_APP_PE": "0"}, "ALPS_APP_PE is 0"),
+            ({"FLUX_JOB_SIZE": "2"}, "FLUX_JOB_SIZE is 2"),
             ({"WEFT_JOB_SOCKET": "gone"}, "WEFT_JOB_SOCKET"),
         ]:
             with self.subTest(variables):

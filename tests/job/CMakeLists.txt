@@ -1,0 +1,6 @@
+if(PMIX_HEADERS)
+  weft_test_program(job/old_slurm.c weft_core ${CMOCKA})
+  target_include_directories(${target} SYSTEM PRIVATE ${PMIX_HEADERS})
+  target_link_options(${target} PRIVATE LINKER:--wrap=dlopen,--wrap=dlsym)
+  weft_test(job/old_slurm ${target})
+endif()

@@ -34,12 +34,14 @@ static pmix_status_t get(const pmix_proc_t *process, const char *key, const pmix
     if (strcmp(key, PMIX_ANL_MAP) == 0)
         *value = (pmix_value_t){PMIX_STRING, {.string = strdup("(vector,(0,2,2))")}};
     else if (strcmp(key, "weft.card") == 0)
-        *value = (pmix_value_t){
-            PMIX_BYTE_OBJECT, {.bo = {memcpy(malloc(card.size), card.bytes, card.size), card.size}}};
+        *value =
+            (pmix_value_t){PMIX_BYTE_OBJECT,
+                           {.bo = {memcpy(malloc(card.size), card.bytes, card.size), card.size}}};
     else
-        *value = (pmix_value_t){PMIX_UINT32, {.uint32 = !strcmp(key, PMIX_JOB_SIZE)     ? 4
-                                                        : !strcmp(key, PMIX_LOCAL_SIZE) ? 2
-                                                                                        : 1}};
+        *value = (pmix_value_t){PMIX_UINT32,
+                                {.uint32 = !strcmp(key, PMIX_JOB_SIZE)     ? 4
+                                           : !strcmp(key, PMIX_LOCAL_SIZE) ? 2
+                                                                           : 1}};
     return PMIX_SUCCESS;
 }
 

@@ -142,7 +142,10 @@ static int read_node_file(struct allocation *allocation)
                                         "OAR_NODEFILE"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (variable(NAMES[i]))
-            return hosts_read_file(&allocation->hosts, variable(NAMES[i]));
+            return hosts_read_file(&allocation->hosts, variable(NAMES[i]))
+                       ? FAIL(MPI_ERR_ARG, "%s: %s. To run here, add --host localhost", NAMES[i],
+                              failure_take_explanation())
+                       : MPI_SUCCESS;
     return MPI_SUCCESS;
 }
 
@@ -258,5 +261,12 @@ int allocation_read(struct allocation *allocation, const char *schedulers)
     for (size_t i = 0; !error && !allocation->hosts.count && i < COUNT_OF(SCHEDULERS); i++)
         if (!schedulers || *schedulers != '^' || !strstr(schedulers, SCHEDULERS[i].name))
             error = SCHEDULERS[i].read(allocation);
+    /* A scheduler may know this host by its name in another network's domain. */
+    char *only = allocation->hosts.count == 1 ? allocation->hosts.items->name : NULL;
+    char *dot = only && !host_is_local(only) ? strchr(only, '.') : NULL;
+    if (dot) {
+        *dot = '\0';
+        *dot = host_is_local(only) ? '\0' : '.';
+    }
     return error;
 }

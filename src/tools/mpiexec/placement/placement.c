@@ -370,11 +370,32 @@ int placement_rules(struct placement *placement, int index, struct rules *rules)
     return MPI_SUCCESS;
 }
 
+/* By default, a job that is too large is unbound, and two processors are neighbours in any order.
+ */
+static bool is_plain_without_topology(const struct rules *rules, int count,
+                                      struct processors **shares)
+{
+    struct processors allowed;
+    cores_allowed(&allowed);
+    int processors = processors_count(&allowed);
+    if ((int64_t)count * larger(rules->threads, 1) > processors)
+        return true;
+    if (processors > 2)
+        return false;
+    *shares = allocate(2, sizeof **shares);
+    for (int number = 0, rank = 0; rank < 2; number++)
+        if (processors_have(&allowed, number))
+            processors_add(&(*shares)[rank++], number);
+    return true;
+}
+
 int placement_shares(struct placement *placement, const struct rules *rules, int count,
                      struct processors **shares)
 {
     *shares = NULL;
-    if (!rules_need_hwloc(rules) && (rules->method == METHOD_NONE || count == 1))
+    if (!rules_need_hwloc(rules) &&
+        (rules->method == METHOD_NONE || count == 1 ||
+         (!topology_is_described() && is_plain_without_topology(rules, count, shares))))
         return MPI_SUCCESS;
     if (count > RANK_LIMIT)
         return FAIL(MPI_ERR_ARG, "%d ranks are too many to bind on one host; the limit is %d",

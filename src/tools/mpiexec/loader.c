@@ -106,6 +106,9 @@ int loader_redirect(struct program *program, bool for_other_hosts)
 
 void loader_stop_open_mpi(int job_size)
 {
-    if (job_size > 1)
-        variable_set("OMPI_MCA_pml", "Weft_is_out_of_reach_of_this_program__mount_its_folder");
+    if (job_size == 1)
+        return;
+    variable_set("OMPI_MCA_pml", "Weft_is_out_of_reach_of_this_program__mount_its_folder");
+    /* Version 4 would start a daemon to print that, which now and then loses it. */
+    variable_set("OMPI_MCA_ess_singleton_isolated", "1");
 }

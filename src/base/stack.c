@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -190,23 +191,34 @@ static bool find_namer(char path[static PATH_MAX])
     return false;
 }
 
-/* Not posix_spawn(), whose file actions allocate. With no variables, libdw asks no server. */
-static pid_t start_namer(char *path, int input, int output)
+struct namer {
+    char *path;
+    int input, output;
+};
+
+/* With no variables, libdw asks no server. */
+__attribute__((no_sanitize("address", "thread"))) static int become_namer(void *argument)
 {
+    const struct namer *namer = argument;
+    dup2(namer->input, STDIN_FILENO);
+    dup2(namer->output, STDOUT_FILENO);
+    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+    return execve(namer->path, (char *[]){namer->path, NULL}, (char *[]){NULL});
+}
+
+/* posix_spawn()'s file actions allocate, and fork() copies the page tables of a huge process.
+ * Sanitizers stand in for vfork() and clone(), and fail on a handler's stack. */
+int plain_clone(int (*run)(void *), void *stack, int flags, void *argument, ...) __asm__("__clone");
+
+static pid_t start_namer(struct namer namer)
+{
+    _Alignas(16) char stack[16 << 10];
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    /* NOLINTBEGIN(*vfork,*Vfork): fork() would copy the page tables of a huge process */
-    pid_t process = vfork();
-    if (process == 0) {
-        dup2(input, STDIN_FILENO);
-        dup2(output, STDOUT_FILENO);
-        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
-        execve(path, (char *[]){path, NULL}, (char *[]){NULL});
-        _exit(1);
-    }
-    /* NOLINTEND(*vfork,*Vfork) */
+    pid_t process =
+        plain_clone(become_namer, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &namer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return process;
 }
@@ -220,7 +232,7 @@ int stack_name(const char *traces, size_t length)
     int output = scratch_file();
     bool is_ready = output >= 0 && pwrite(input, traces, length, 0) == (ssize_t)length &&
                     pwrite(input, "\n", 1, (off_t)length) == 1;
-    pid_t process = is_ready ? start_namer(path, input, output) : -1;
+    pid_t process = is_ready ? start_namer((struct namer){path, input, output}) : -1;
     if (process > 0)
         TEMP_FAILURE_RETRY(waitpid(process, NULL, 0));
     close(input);

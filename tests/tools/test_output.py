@@ -70,7 +70,7 @@ class Streams(Case):
         """
         launcher, terminal = pty.fork()
         if launcher == 0:
-            os.execv(MPIEXEC, [MPIEXEC, "-n", "2", *PYTHON, counter])
+            os.execv(MPIEXEC, [MPIEXEC, "-n", "2", "-x", "PYTHONUNBUFFERED=1", *PYTHON, counter])
         self.addCleanup(os.close, terminal)
 
         def read_until_twice(text):
@@ -183,7 +183,7 @@ class Options(Case):
 
 class Survival(Case):
     def test_what_was_printed_survives_each_ending(self):
-        ways = ["abort", "exit", "kill", "crash"]
+        ways = ["abort", "exit", "kill", *([] if SANITIZE else ["crash"])]
         results = together(*(lambda way=way: mpiexec("-n", 2, PRINTER, way) for way in ways))
         for way, result in zip(ways, results, strict=True):
             with self.subTest(way):
@@ -198,7 +198,8 @@ class Survival(Case):
 
     def test_in_other_languages(self):
         text = "import os; print('kept'); os.kill(os.getpid(), 9)"
-        self.assertEqual(mpiexec("-n", 1, *PYTHON, text).stdout, "kept\n")
+        result = run("env", "-u", "PYTHONUNBUFFERED", MPIEXEC, "-n", 1, *PYTHON, text)
+        self.assertEqual(result.stdout, "kept\n")
         if SANITIZE or not (BUILD / "bin/mpifort").exists():
             return
         source = self.folder / "kept.f90"

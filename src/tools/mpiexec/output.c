@@ -141,7 +141,7 @@ static void stream_ready(struct watch *watch)
         take_in(stream, false);
 }
 
-/* A program may show more on a terminal, so it gets one of its own. */
+/* A program that writes to a terminal shows each line at once, so it gets one of its own. */
 static bool open_terminal(int ends[static 2])
 {
     enum { FLAGS = O_RDWR | O_NOCTTY | O_CLOEXEC };
@@ -178,7 +178,7 @@ static int open_stream(struct stream *stream, bool as_terminal)
 }
 
 bool streams_open(struct stream streams[static 2], const struct stream_options *options,
-                  bool is_interactive, int ends[static 2])
+                  bool is_alone, int ends[static 2])
 {
     for (int i = 0; i < 2; i++) {
         struct stream *stream = &streams[i];
@@ -188,11 +188,11 @@ bool streams_open(struct stream streams[static 2], const struct stream_options *
             .origin = &stream->origin, .prefix = options->prefix, .has_no_order = true};
         if (!has_file || options->copy)
             stream->sources[0].sink = sink_standard(target);
-        /* A terminal keeps the order itself, and a debugger or an interpreter needs it. */
-        bool is_terminal = (i == 0 || is_interactive) && isatty(target);
-        ends[i] = is_terminal && !options->prefix && !has_file
+        /* A debugger or an interpreter needs the terminal itself. */
+        bool is_terminal = !has_file && isatty(target);
+        ends[i] = is_terminal && is_alone && !options->prefix
                       ? fcntl(target, F_DUPFD_CLOEXEC, 0)
-                      : open_stream(stream, i == 0 && is_terminal && !has_file);
+                      : open_stream(stream, is_terminal && i == 0);
         if (ends[i] < 0)
             return false;
     }
@@ -219,7 +219,7 @@ void streams_see_program(struct stream streams[static 2], pid_t program, enum pr
 {
     struct stat pipe;
     output_drain();
-    /* Or else a filter stands between. */
+    /* Or else a filter or a terminal stands between, and cuts writes where it likes. */
     bool is_own = fstat(streams->watch.descriptor, &pipe) == 0 && pipe.st_ino == inode;
     for (int i = 0; i < 2; i++) {
         struct stream *stream = &streams[i];

@@ -31,10 +31,10 @@ INTERNAL int open_stream_count;
 void output_open(void);
 
 /* Opens a rank's two streams, whose origins are filled in, and gives the descriptors that it is to
- * write to. An interactive rank may have a terminal for both. False, with errno set, if it
+ * write to. A rank that is alone may have mpiexec's terminal. False, with errno set, if it
  * cannot. */
 bool streams_open(struct stream streams[static 2], const struct stream_options *options,
-                  bool is_interactive, int ends[static 2]);
+                  bool is_alone, int ends[static 2]);
 
 /* Adds the files that the options name. Fails with an explanation. */
 int streams_add_files(struct stream streams[static 2], const struct stream_options *options);

@@ -124,8 +124,8 @@ static _Noreturn void become_rank(const struct rank *rank, const struct plan *pl
 
 static bool connect_streams(struct rank *rank, const struct plan *plan, int ends[static 3])
 {
-    bool is_interactive = rank->number == plan->input_rank || plan_size(plan) == 1;
-    return streams_open(rank->streams, &plan->streams, is_interactive, ends + 1) &&
+    bool is_alone = world_count == 1 && rank->world->size == 1;
+    return streams_open(rank->streams, &plan->streams, is_alone, ends + 1) &&
            (plan->input_rank != INPUT_ALL || (ends[0] = input_add_reader()) >= 0);
 }
 

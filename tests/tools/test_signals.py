@@ -55,7 +55,7 @@ class Signals(Case):
         job.terminate()  # which it passes to its child, and then to the group
         self.assert_saves(job)
 
-    def test_a_rank_has_the_time_that_it_needs(self):
+    def test_a_rank_has_the_time_that_it_needs_unless_it_only_waits(self):
         def attempt(send, status, *words):
             job = self.start(*words)
             send(job.pid, signal.SIGTERM)
@@ -67,15 +67,17 @@ class Signals(Case):
             lambda: attempt(os.kill, 0, "-n", 2, *slow),
             lambda: attempt(os.kill, 143, "-n", 2, *script, *slow),
             lambda: attempt(os.killpg, 143, "-n", 2, *script, *slow),
+            self.lose_one_rank_while_another_saves,
+            self.lose_one_rank_while_another_waits_for_it,
         )
 
-    def test_the_loss_of_one_rank_does_not_hurry_the_others(self):
+    def lose_one_rank_while_another_saves(self):
         saver = "trap 'sleep 4; echo saved; exit' TERM; echo ready; while :; do sleep .1; done"
         job = self.start("sh", "-c", "echo ready; exec sleep 999", ":", "sh", "-c", saver)
         job.terminate()
         self.assertEqual((job.stdout.read(), job.wait(PATIENCE)), ("saved\n", 143))
 
-    def test_ranks_that_only_wait_for_a_lost_one_are_ended(self):
+    def lose_one_rank_while_another_waits_for_it(self):
         job = self.start("-n", 2, PRINTER, "wait")
         job.terminate()
         self.assertEqual(job.wait(PATIENCE), 143)

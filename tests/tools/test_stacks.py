@@ -123,6 +123,21 @@ exchange()""")
         said = mpiexec("-n", 1, sys.executable, "-S", script).stderr
         self.assertIn("    exchange at solver.py:2\n    <module> at solver.py:4\n", said)
 
+    @unittest.skipIf(SANITIZE or not (BUILD / "bin/mpifort").exists(), "this needs plain Fortran")
+    def test_fortran_keeps_its_handler_and_its_files(self):
+        (self.folder / "f.f90").write_text("""use mpi
+            call MPI_Init(ierror)
+            open(9, file='log')
+            write(9, '(a)') 'kept'
+            if (command_argument_count() > 0) call kill(getpid(), 11)
+            call MPI_Abort(MPI_COMM_WORLD, 4, ierror)
+            end""")
+        run(BUILD / "bin/mpifort", "-g", "f.f90", cwd=self.folder)
+        self.assert_fails(mpiexec("-n", 1, "./a.out", cwd=self.folder), 4, " at f.f90:6\n")
+        self.assertEqual((self.folder / "log").read_text(), "kept\n")
+        crashed = mpiexec("-n", 1, "./a.out", "crash", cwd=self.folder)
+        self.assert_fails(crashed, 139, "Program received signal SIGSEGV")
+
     @unittest.skipUnless("address" in SANITIZE, "this needs AddressSanitizer")
     def test_a_sanitizer_keeps_its_handler(self):
         self.assertIn("AddressSanitizer: SEGV", mpiexec("-n", 2, CRASH).stderr)

@@ -59,6 +59,9 @@ WRONG = [
 
 # The same for twins_job.c, whose programs have two ranks and are wrong if told to be.
 TWINS = {
+    "single": ["breaks the thread level", "MPI_Barrier ... is not on the main thread", "_SINGLE"],
+    "funneled": ["is not on the main thread, under MPI_THREAD_FUNNELED"],
+    "serialized": ["under MPI_THREAD_SERIALIZED while another thread is in MPI_"],
     "changed_send": ["send buffer is changed", "MPI_Isend ... starts", "MPI_Wait ... finds"],
     "changed_persistent": ["send buffer is changed", "MPI_Send_init ...", "MPI_Waitall ..."],
     "changed_collective": ["send buffer is changed", "MPI_Iallreduce ..."],
@@ -139,7 +142,7 @@ class Findings(Case):
                     self.assertRegex(result.stderr, pattern(text))
 
     def test_each_right_twin_gets_none(self):
-        for names in (["single"], ["funneled"], ["serialized"], list(TWINS)):
+        for names in (["single"], ["funneled"], ["serialized"], list(TWINS)[3:]):
             result = self.run_twins("right", *names)
             self.assertEqual((result.returncode, result.stderr), (0, ""))
 

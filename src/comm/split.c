@@ -4,6 +4,7 @@
 #include "comm/construct.h"
 #include "comm/hardware.h"
 #include "comm/roster.h"
+#include "object/habits.h"
 #include "transport/selection.h"
 
 #include <stdlib.h>
@@ -112,7 +113,7 @@ static int split(struct comm *comm, int color, int key, enum scope scope, struct
 
 int comm_split(struct comm *comm, int color, int key, struct comm **result)
 {
-    if (color < 0 && color != MPI_UNDEFINED)
+    if (color < 0 && color != MPI_UNDEFINED && habits != HABITS_OF_MPICH)
         return FAIL(MPI_ERR_ARG, "color is %d; it must be 0 or more, or MPI_UNDEFINED", color);
     return split(comm, color, key, SCOPE_ALL, result);
 }

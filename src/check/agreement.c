@@ -12,7 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TAGS = 1 << 30 };
+enum {
+    TAGS = 1 << 30,
+    MOST_AHEAD = 1 << 12, /* collectives that a rank leaves before they are compared */
+};
 
 enum stage { SENDING_STATEMENTS, SENDING_SHARES, ANSWERING };
 
@@ -163,8 +166,9 @@ static void agree(const char *call, struct comm *comm, const struct operation *o
     snprintf(agreement->statements[0].argument, sizeof agreement->statements[0].argument, "%s",
              argument);
     agreement->parts = allocate((size_t)agreement->statement_count + 2, sizeof(struct request *));
-    /* An ignored library may rely on leaving a collective early. */
-    bool is_waited_for = !agreement->adds_waiting || !agreement->statements[0].site.is_ignored;
+    bool is_waited_for = !agreement->adds_waiting ||
+                         !site_may_rely_on_buffering(&agreement->statements[0].site) ||
+                         scope->sequence % MOST_AHEAD == 0;
     (scope->team.rank ? follow : lead_stage)(agreement);
     advance(NULL, agreement);
     if (collective)

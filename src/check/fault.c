@@ -98,7 +98,7 @@ void fault_report(struct fault fault)
     if (ends_job || is_news(&fault))
         tell(&fault);
     if (ends_job)
-        job_abort(EXIT_FINDINGS);
+        job_end(EXIT_FINDINGS);
     pthread_mutex_unlock(&telling);
     progress_release();
 }

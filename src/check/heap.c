@@ -94,7 +94,8 @@ struct heap_block heap_block_at(uintptr_t address, uintptr_t bytes)
     if (address < heap_start + HEADER || address >= heap_end)
         return mapped_block_at(address);
     size_t seeming = address % HEADER ? 0 : size_of_chunk(address - HEADER, heap_end);
-    int64_t saved = steps_saved = smaller(steps_saved + STEPS_EARNED, MOST_STEPS_SAVED);
+    int64_t saved = smaller(atomic_load(&steps_saved) + STEPS_EARNED, MOST_STEPS_SAVED);
+    steps_saved = saved;
     if (saved < (seeming && seeming - WORD < bytes ? -MOST_STEPS_SAVED : 0))
         return (struct heap_block){0};
     struct heap_block block = walk_to(address, heap_end);

@@ -77,6 +77,11 @@ const struct site *site_here(const char *call)
     return &kept->site;
 }
 
+bool site_may_rely_on_buffering(const struct site *site)
+{
+    return site->is_ignored || settings.check_continue;
+}
+
 bool site_equals(const struct site *left, const struct site *right)
 {
     return strcmp(left->call, right->call) == 0 && strcmp(left->callers, right->callers) == 0;

@@ -13,6 +13,10 @@ struct site {
 /* The call that this thread is in. It lasts until sites_close(). */
 const struct site *site_here(const char *call);
 
+/* Whether the call may count on buffering, and on leaving a collective early. That would show as a
+ * deadlock, after which there is no going on. */
+bool site_may_rely_on_buffering(const struct site *site);
+
 bool site_equals(const struct site *left, const struct site *right);
 
 /* "MPI_Send at heat.c:42". Slow. */

@@ -36,11 +36,14 @@ struct checked_transfer {
     const struct site *site;
     unsigned flags;
     struct direction send, receive;
-    void *copy;        /* of what is sent, if its buffer may change */
-    bool is_cancelled; /* by the program */
-    bool is_late;      /* its message had come before the receive was posted */
-    bool is_refused;   /* and that has yet to be reported */
+    void *copy;            /* of what is sent, if its buffer may change */
+    struct request *proxy; /* sends in its place, and is kept in case the program cancels */
+    bool is_cancelled;     /* by the program */
+    bool is_late;          /* its message had come before the receive was posted */
+    bool is_refused;       /* and that has yet to be reported */
 };
+
+static _Atomic int64_t copied_bytes; /* of all sends that have yet to end */
 
 static struct phrase describe_send(const struct contents *contents, int rank, int tag)
 {
@@ -147,6 +150,10 @@ static void free_parts(struct checked_transfer *transfer)
         request_free(&transfer->send.request);
     if (transfer->receive.request)
         request_free(&transfer->receive.request);
+    if (transfer->proxy)
+        request_free(&transfer->proxy);
+    if (transfer->copy)
+        copied_bytes -= transfer->send.labelled->size;
     free(transfer->copy);
     transfer->copy = NULL;
 }
@@ -165,6 +172,13 @@ static int cancel_transfer(struct request *request)
 {
     struct checked_transfer *transfer = (struct checked_transfer *)request;
     struct request *send = transfer->send.request, *receive = transfer->receive.request;
+    if (transfer->proxy) {
+        request_cancel(transfer->proxy);
+        struct status status = {0};
+        int error = request_wait(&transfer->proxy, &status);
+        request->status.cancelled = status.cancelled;
+        return error;
+    }
     if (!send == !receive)
         return MPI_SUCCESS;
     transfer->is_cancelled = true;
@@ -204,6 +218,7 @@ static int start_send(struct checked_transfer *transfer)
     transfer->copy = malloc((size_t)bytes);
     if (!transfer->copy)
         return FAIL(MPI_ERR_NO_MEM, "there is no memory for WEFT_CHECK's copy of the message");
+    copied_bytes += bytes;
     datatype_pack(send->labelled, MPI_BOTTOM, 0, transfer->copy, bytes);
     send->request =
         message_start_refusable_send(transfer->copy, bytes, datatype_predefined(NUMBER_MPI_BYTE),
@@ -286,18 +301,20 @@ static int create_transfer(const struct site *site, unsigned flags, struct comm 
     return MPI_SUCCESS;
 }
 
-/* A ready send must reach a receive that is posted late, to be found out. An ignored library may
- * rely on buffering. */
+/* A ready send must reach a receive that is posted late, to be found out. */
 static bool sends_a_copy(const struct checked_transfer *transfer)
 {
-    return transfer->flags & (TRANSFER_BUFFERED | TRANSFER_READY) ||
-           (transfer->site->is_ignored && transfer->send.labelled && !transfer->receive.labelled &&
-            !(transfer->flags & TRANSFER_SYNCHRONOUS) &&
-            transfer->send.label.contents.bytes <= settings.eager_limit);
+    if (transfer->flags & (TRANSFER_BUFFERED | TRANSFER_READY))
+        return true;
+    bool is_standard_send = transfer->send.labelled && !transfer->receive.labelled &&
+                            !(transfer->flags & TRANSFER_SYNCHRONOUS);
+    return is_standard_send && site_may_rely_on_buffering(transfer->site) &&
+           transfer->send.label.contents.bytes <= settings.eager_limit &&
+           copied_bytes < settings.unexpected_limit;
 }
 
 /* The label has no room in an attached buffer, so the copy goes from the heap, on its own. */
-static int send_copy(const struct checked_transfer *transfer)
+static int send_copy(struct checked_transfer *transfer)
 {
     const struct direction *send = &transfer->send;
     if (send->leg.rank == MPI_PROC_NULL)
@@ -311,7 +328,9 @@ static int send_copy(const struct checked_transfer *transfer)
                                           transfer->comm, &send->leg, &(struct leg){0}, &copy)))
         return error;
     error = start_parts((struct checked_transfer *)copy);
-    request_free(&copy);
+    if (transfer->flags & (TRANSFER_BUFFERED | TRANSFER_PERSISTENT))
+        request_free(&copy);
+    transfer->proxy = copy;
     return error;
 }
 

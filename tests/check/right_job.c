@@ -1,6 +1,7 @@
 /* Right programs that look like wrong ones. */
 // run: 3 WEFT_CHECK=on
 // run: 4 WEFT_CHECK=on WEFT_TRANSPORTS=tcp WEFT_EAGER_LIMIT=64
+// run: 3 WEFT_CHECK=on WEFT_CHECK_CONTINUE=on
 // silent
 #include "check.h"
 

@@ -104,7 +104,7 @@ if not SANITIZE:  # which has a heap of its own, and finds these itself
         "freed_window": ["memory is gone", "MPI_Win_free ... finds that it has been freed"],
         "returned_function": ["memory is gone", "MPI_Irecv ...", "MPI_Wait ... finds that the fun"],
     }
-if not SANITIZE and "LIBDW_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text():
+if not SANITIZE and "LIBDW_HEADERS-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text():
     TWINS |= {
         "short_global": ["span 68 bytes, but the variable in has room for 64"],
         "short_local": ["span 16 bytes, but the variable pair has room for 8"],
@@ -129,8 +129,8 @@ class Findings(Case):
                 for text in expected:
                     self.assertRegex(result.stderr, pattern(text))
 
-    def run_twins(self, *arguments, **variables):
-        return mpiexec("--check", "-n", 2, TWINS_JOB, *arguments, env=QUIET | variables)
+    def run_twins(self, *arguments, flags=("--check",)):
+        return mpiexec(*flags, "-n", 2, TWINS_JOB, *arguments, env=QUIET)
 
     def test_each_wrong_twin_gets_its_diagnosis(self):
         with ThreadPoolExecutor(8) as pool:
@@ -147,16 +147,16 @@ class Findings(Case):
             self.assertEqual((result.returncode, result.stderr), (0, ""))
 
     def test_it_can_go_on_and_tells_each_finding_once(self):
-        names = ["ready_send", "ready_send", "lock_conflict", "partition_type"]
-        result = self.run_twins("wrong", *names, WEFT_CHECK_CONTINUE="on")
+        names = ["ready_send", "ready_send", "lock_conflict", "partition_type", "library"]
+        result = self.run_twins("wrong", *names, flags=["--check-continue"])
         self.assertEqual((result.returncode, result.stdout), (ERROR, "done\n"), result.stderr)
-        self.assertEqual(result.stderr.count("check: error"), 3, result.stderr)
+        self.assertEqual(result.stderr.count("check: error"), 6, result.stderr)
 
     def test_findings_inside_named_libraries_are_left_out(self):
         self.assert_fails(self.run_twins("wrong", "library"), ERROR, "at sloppy.c:")
-        result = self.run_twins("wrong", "library", WEFT_CHECK_IGNORE="other, libSloppy")
+        result = self.run_twins("wrong", "library", flags=["--check-ignore", "a.b, libSloppy"])
         self.assertEqual((result.returncode, result.stderr), (0, ""))
-        result = self.run_twins("wrong", "library", "target_type", WEFT_CHECK_IGNORE="sloppy")
+        result = self.run_twins("wrong", "library", "target_type", flags=["--check-ignore", "sloppy"])
         self.assert_fails(result, ERROR, "origin and target disagree")
 
     def test_without_the_option_nothing_is_said(self):

@@ -42,7 +42,9 @@ class Here(Case):
         self.assert_prints(mpiexec("--host", hosts, RANK, env={"PATH": "/none"}), greetings(4))
 
     def test_a_config_file_keeps_words_and_variables_apart(self):
-        (self.folder / "app").write_text("""-x A=1 sh -c 'echo "$A#$0"' "b  c"\nsh -c 'echo "$A"'""")
+        (self.folder / "app").write_text(
+            """-x A=1 sh -c 'echo "$A#$0"' "b  c"\nsh -c 'echo "$A"'"""
+        )
         self.assert_prints(mpiexec("--app", self.folder / "app"), ["1#b  c", ""])
 
     def test_a_dry_run_starts_nothing(self):
@@ -74,10 +76,15 @@ class Launched(Case):
             ("two-sockets", "-rf far-ranks"),
             ("two-sockets", "-f bindings"),
             ("many-caches", "I_MPI_PIN_DOMAIN=numa -f bare -ppn 2"),
-            ("many-caches", f"{BY_OPEN_MPI} -H 127.0.0.3,localhost -n 2 ./where : {FAR} -n 3 ./where"),
+            (
+                "many-caches",
+                f"{BY_OPEN_MPI} -H 127.0.0.3,localhost -n 2 ./where : {FAR} -n 3 ./where",
+            ),
         ]:
             with self.subTest(command):
-                self.assertEqual(map_of(self.start(command, topology)), preview(topology, command).map)
+                self.assertEqual(
+                    map_of(self.start(command, topology)), preview(topology, command).map
+                )
 
     def test_each_host_divides_its_own_processors(self):
         ssh = self.script("ssh", f'PRETEND_PROCESSORS=4 exec {FILES / "ssh"} "$@"')

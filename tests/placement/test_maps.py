@@ -1,4 +1,4 @@
-"""Weft's map of each line of maps.txt is that of the line's own launcher, or the docs say why not."""
+"""Weft's map of each line in maps.txt is its own launcher's, or the docs say why not."""
 
 import os
 import unittest

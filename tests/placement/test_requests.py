@@ -73,6 +73,9 @@ class Defaults(Previews):
         self.check("-n 3", "0-1 2-3 4-5", OMP_NUM_THREADS=2)
         self.check("-n 8", "* * * * * * * *", OMP_NUM_THREADS=2)
 
+    def test_a_default_count_fits_the_parts(self):
+        self.check("--map-by socket:PE=3", "0-2 5-7", "pack:2 core:5 pu:1")
+
     def test_the_table(self):
         self.assertEqual(
             preview("two-sockets", "-n 1 ./where : -n 1 bin/other").stdout,
@@ -127,7 +130,9 @@ class Allocations(Previews):
         for hosts in ("a[1", "a[2-1]", "a[1-999999999]", "a,,b", "a[1]]", "a" * 300):
             self.refuse("", "SLURM_JOB_NODELIST: ", SLURM_JOB_NODELIST=hosts)
         for cpus in ("2", "2(x3)", "2(x2", "2,2,"):
-            self.refuse("", "each of 2 hosts", SLURM_JOB_NODELIST="a,b", SLURM_JOB_CPUS_PER_NODE=cpus)
+            self.refuse(
+                "", "each of 2 hosts", SLURM_JOB_NODELIST="a,b", SLURM_JOB_CPUS_PER_NODE=cpus
+            )
 
 
 def as_people_save(text):

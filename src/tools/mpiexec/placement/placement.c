@@ -78,7 +78,10 @@ static int slots_of(struct work *work, const struct host *host)
     int cpus = host->cpus;
     if (!cpus && (work->lists.are_implied || (request->cpus_per_rank && work->has_local)))
         cpus = cpus_here(work);
-    int fitting = cpus ? (int)larger(cpus / each, 1) : SLOT_LIMIT;
+    /* No rank's cpus straddle the parts that it is mapped by. */
+    bool by_parts = cpus && request->cpus_per_rank && rules->place && rules->place < LEVEL_HOST;
+    int places = by_parts ? parts_here(work, rules->place) : 1;
+    int fitting = cpus ? (int)larger((int64_t)cpus / places / each * places, 1) : SLOT_LIMIT;
     if (host->slots != SLOTS_UNSAID)
         return request->cpus_per_rank && rules->exclusive ? (int)smaller(host->slots, fitting)
                                                           : host->slots;
@@ -329,7 +332,7 @@ static int place(struct work *work)
     bool keeps_cpus = work->lists.cpus_per_rank && placement->size <= slots_for(work, 0);
     if (!keeps_cpus)
         placement->rules.threads = threads_wanted(work->plan);
-    placement->rules.granted = keeps_cpus;
+    placement->cpus_are_granted = keeps_cpus;
     return MPI_SUCCESS;
 }
 
@@ -358,7 +361,7 @@ int placement_rules(struct placement *placement, int index, struct rules *rules)
 {
     const struct host *host = &placement->hosts.items[index];
     *rules = placement->rules;
-    rules->granted = rules->granted ? host->cpus : 0;
+    rules->granted = placement->cpus_are_granted ? host->cpus : 0;
     if (host->bind_to)
         return request_read_host_binding(rules, host->bind_to, &placement->texts);
     if (host->within && !rules->within)

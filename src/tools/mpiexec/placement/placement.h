@@ -15,6 +15,7 @@ struct placement {
     int size;
     bool is_local;
     struct rules rules;
+    bool cpus_are_granted; /* the allocation gives each rank rules.threads of them */
     bool only_looking;
     struct topology topology; /* this host's, once it was needed */
     struct words texts;
@@ -24,8 +25,9 @@ struct placement {
 int placement_make(struct placement *placement, struct plan *plan);
 void placement_free(struct placement *placement);
 
-/* These two fail with an explanation too. The rules last as long as the placement. */
-int placement_rules(struct placement *placement, int host, struct rules *rules);
+/* These two fail with an explanation too. The rules of the host at `index` last as long as the
+ * placement. */
+int placement_rules(struct placement *placement, int index, struct rules *rules);
 
 /* Masks for `count` ranks of a host, if that is like this one. They are to be freed, and are NULL
  * if no rank is bound. */

@@ -31,7 +31,7 @@ bool processor_list_parse(const char *text, struct processors *mask)
 char *processor_list_format(const struct processors *mask)
 {
     struct buffer list = {0};
-    for (int first = 0; first < PROCESSOR_LIMIT; first++) {
+    for (int first = 0, left = processors_count(mask); left; first++) {
         if (!processors_have(mask, first))
             continue;
         int last = first;
@@ -41,6 +41,7 @@ char *processor_list_format(const struct processors *mask)
         int length = snprintf(range, sizeof range, last > first ? "%s%d-%d" : "%s%d",
                               list.length ? "," : "", first, last);
         buffer_append(&list, range, (size_t)length);
+        left -= last - first + 1;
         first = last;
     }
     buffer_append(&list, "", 1);

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps slurm rdma nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -78,6 +78,11 @@ apps: all
 	tests/apps/run.py $(BUILD) $(ARGS)
 
 CLUSTER = BUILD=$(abspath $(BUILD)) PYTHONPATH=tests python3 -B tests/cluster
+
+maps: all
+	@scripts/need test
+	cmake --build $(BUILD) --target placement_affinity
+	BUILD=$(abspath $(BUILD)) PYTHONPATH=tests python3 -B tests/placement/record.py
 
 slurm: all
 	@scripts/need test slurmctld slurmd slurm-client

@@ -9,11 +9,18 @@
 // clang-format off
 #define COUNTERS(COUNTER) \
     COUNTER(messages_unexpected, "Messages that arrived before their receive was posted") \
+    COUNTER(messages_immediate, "Messages sent inside their call, with no request") \
+    COUNTER(messages_eager, "Other messages that did not wait for their receive") \
     COUNTER(messages_rendezvous, "Messages that waited for their receive") \
+    COUNTER(messages_rendezvous_get, "Those of them that the receiver was asked to get") \
     COUNTER(sends_backlogged, "Sends that found the transport full and were queued") \
     COUNTER(bytes_pipelined, "Bytes of large messages copied through the transport's buffers") \
     COUNTER(bytes_single_copy, "Bytes read from another process with process_vm_readv") \
     COUNTER(bytes_attached, "Bytes read with plain loads from a peer's shareable memory") \
+    COUNTER(bytes_shuttled, "Bytes sent in buffers that two ranks hand back and forth") \
+    COUNTER(bytes_non_temporal, "Bytes written past the caches for a distant core") \
+    COUNTER(bytes_read_for_ownership, "Bytes read so that this core can write their lines next") \
+    COUNTER(payloads_demoted, "Payloads marked to leave the L1 cache while their sender waits") \
     COUNTER(sleeps, "Times that a waiting thread slept") \
     COUNTER(progress_thread_visits, "Times that the progress thread worked for the program") \
     COUNTER(collectives_shared, "Collectives run directly on shared memory") \

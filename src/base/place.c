@@ -33,18 +33,19 @@ void place_capture(struct place *place)
 char *place_call(const struct place *place)
 {
     Dl_info symbol;
+    /* Any alias of the entry point may be found: PMPI_Send, mpi_send_, pmpir_send_f08ts_. */
     const char *name = dladdr(place->entry, &symbol) && symbol.dli_sname
-                           ? strcasestr(symbol.dli_sname, "mpi_")
+                           ? strcasestr(symbol.dli_sname, "mpi")
                            : NULL;
-    if (!name)
+    if (!name || !strchr(name, '_'))
         return duplicate_text("an MPI call");
-    char *call = duplicate_text(name);
+    char *call = text_format("MPI%s", strchr(name, '_'));
     size_t length = strlen(call);
     for (size_t i = 0; i < length; i++)
         call[i] = (char)(i < sizeof "MPI_" ? toupper(call[i]) : tolower(call[i]));
     while (call[length - 1] == '_')
         call[--length] = '\0';
-    char *suffix = strstr(call, "_f08");
+    char *suffix = strstr(call, "_f08") ?: strstr(call, "_fts");
     if (suffix)
         *suffix = '\0';
     return call;

@@ -36,6 +36,8 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
            "Run collectives within a host directly on shared memory.") \
     CHOICE(direct_windows, SETTING_ON, "off|on", \
            "Reach windows by loads, stores and RDMA where possible; off always uses messages.") \
+    CHOICE(processor, 0, "native|plain|intel|amd|amd_near|amd_far", \
+           "For tests: the processor whose ways of copying and polling are used.") \
     NUMBER(registration_cache_limit, 4 * GIB, 0, 1024 * GIB, \
            "Bytes of idle registrations and attachments that are kept for reuse.") \
     TEXT(tcp_include, "", \

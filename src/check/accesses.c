@@ -37,7 +37,7 @@ static int number_site(struct accesses *record, const struct site *site)
     return record->site_count++;
 }
 
-void accesses_add(struct accesses *record, struct data data, enum access_kind kind, bool is_local)
+void accesses_add(struct accesses *record, struct buffer data, enum access_kind kind, bool is_local)
 {
     struct datatype *basic = data.type->basic;
     struct logged_access access = {

@@ -22,7 +22,8 @@ struct accesses {
 };
 
 /* Of the current call. The buffer of `data` is an offset in the window. A full record drops it. */
-void accesses_add(struct accesses *record, struct data data, enum access_kind kind, bool is_local);
+void accesses_add(struct accesses *record, struct buffer data, enum access_kind kind,
+                  bool is_local);
 
 /* For another process of this job. The caller frees it. */
 void *accesses_pack(const struct accesses *record, int64_t *bytes);

@@ -89,10 +89,10 @@ static bool is_mapped(uintptr_t address, uintptr_t bytes)
     return msync((void *)(address - offset), offset + bytes, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
-static bool is_all_mapped(struct data data)
+static bool is_all_mapped(struct buffer data)
 {
     struct span span = datatype_span(data.type, data.count);
-    if (is_mapped((uintptr_t)data.buffer + (uintptr_t)span.first, (uintptr_t)span.bytes))
+    if (is_mapped((uintptr_t)data.address + (uintptr_t)span.first, (uintptr_t)span.bytes))
         return true;
     struct run_walk walk = runs_of(data);
     for (struct span run; runs_next(&walk, &run);)
@@ -113,9 +113,9 @@ static bool lies_in_one_array(const struct datatype *type)
            lies_in_one_array(type->recipe->types[0]);
 }
 
-static bool report(struct data data, const struct site *site, const char *what, char *cause)
+static bool report(struct buffer data, const struct site *site, const char *what, char *cause)
 {
-    struct contents contents = contents_of(data.type, data.count, data_bytes(data));
+    struct contents contents = contents_of(data.type, data.count, buffer_bytes(data));
     char *deed = text_format("names %s, %s", contents_describe(&contents).text, cause);
     fault_report((struct fault){what, .first = {job.rank, site, deed, ""},
                                 .remedy = "Check the address, the count and the datatype."});
@@ -124,7 +124,7 @@ static bool report(struct data data, const struct site *site, const char *what, 
     return false;
 }
 
-static bool check_length(struct data data, const struct site *site, uintptr_t address,
+static bool check_length(struct buffer data, const struct site *site, uintptr_t address,
                          uintptr_t bytes)
 {
     struct frame frame = frame_at(address);
@@ -145,10 +145,10 @@ static bool check_length(struct data data, const struct site *site, uintptr_t ad
                               found.end - address));
 }
 
-bool bounds_check(struct data data, const struct site *site)
+bool bounds_check(struct buffer data, const struct site *site)
 {
     struct span span = datatype_span(data.type, data.count);
-    uintptr_t address = (uintptr_t)data.buffer + (uintptr_t)span.first;
+    uintptr_t address = (uintptr_t)data.address + (uintptr_t)span.first;
     if (lies_in_one_array(data.type) && is_mapped(address, 1) &&
         !check_length(data, site, address, (uintptr_t)span.bytes))
         return false;
@@ -157,7 +157,7 @@ bool bounds_check(struct data data, const struct site *site)
                   duplicate_text("some of which are at addresses that are not mapped"));
 }
 
-bool bounds_check_still_there(struct data data, const struct site *site)
+bool bounds_check_still_there(struct buffer data, const struct site *site)
 {
     struct run_walk walk = runs_of(data);
     struct span first = {0};

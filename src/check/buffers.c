@@ -17,7 +17,7 @@ enum { MOST_RUNS = 1 << 16, MOST_RIVALS = 64 };
 struct use {
     struct interval interval; /* in a tree while it is active */
     struct use *next;
-    struct data data;
+    struct buffer data;
     const struct site *site;
     unsigned flags;
     bool is_active, is_sealed;
@@ -143,13 +143,13 @@ static void deactivate(struct use *use)
     progress_release();
 }
 
-static uint64_t hash_contents(struct data data)
+static uint64_t hash_contents(struct buffer data)
 {
     uint64_t words[512], hash = 0;
-    for (int64_t done = 0; done < data_bytes(data); done += sizeof words) {
-        int64_t bytes = smaller(data_bytes(data) - done, sizeof words), count = (bytes + 7) / 8;
+    for (int64_t done = 0; done < buffer_bytes(data); done += sizeof words) {
+        int64_t bytes = smaller(buffer_bytes(data) - done, sizeof words), count = (bytes + 7) / 8;
         words[count - 1] = 0;
-        datatype_pack(data.type, data.buffer, done, words, bytes);
+        datatype_pack(data.type, data.address, done, words, bytes);
         uint64_t sum = 0; /* whose terms need not wait for each other */
         for (int64_t i = 0; i < count; i++)
             sum += hash_mix(words[i], (uint64_t)i);

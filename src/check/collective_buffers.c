@@ -3,16 +3,16 @@
 
 #include "check/check.h"
 
-static void list_data(struct data data, unsigned flags)
+static void list_data(struct buffer data, unsigned flags)
 {
-    check_buffer(data.buffer, data.count, data.type, flags);
+    check_buffer(data.address, data.count, data.type, flags);
 }
 
 /* `ranks` are those of neighbours, or NULL. */
 static void list_blocks(const struct blocks *blocks, int count, const int *ranks, unsigned flags)
 {
     if (!blocks->spread && !ranks && count)
-        list_data(data_slice(blocks->data, 0, count * blocks->data.count), flags);
+        list_data(buffer_slice(blocks->data, 0, count * blocks->data.count), flags);
     for (int i = 0; (blocks->spread || ranks) && i < count; i++)
         if (!ranks || ranks[i] != MPI_PROC_NULL)
             list_data(blocks_at(blocks, i), flags);
@@ -30,7 +30,7 @@ static void list_written(const struct comm *comm, const struct operation *operat
     case OPERATION_SCATTER: /* in place, the root's own block is only read */
         if (operation->root >= 0 &&
             (!is_root ||
-             receive->data.buffer != blocks_at(&operation->send, comm->team.rank).buffer))
+             receive->data.address != blocks_at(&operation->send, comm->team.rank).address))
             list_data(receive->data, flags);
         break;
     case OPERATION_GATHER:

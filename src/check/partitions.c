@@ -101,9 +101,7 @@ void check_partitioned(struct comm *comm, bool sending, int64_t count, struct da
 
 void partitions_await_answers(void)
 {
-    struct wait wait = {0};
-    while (unanswered_sends)
-        progress_wait(&wait);
+    PROGRESS_UNTIL(!unanswered_sends, &(struct wait){0});
 }
 
 void partitions_report(void)
@@ -112,7 +110,5 @@ void partitions_report(void)
     LIST_FOR_EACH (link, &receives)
         request_cancel(((struct partition_end *)link)->request);
     progress_release();
-    struct wait wait = {0};
-    while (receives.first)
-        progress_wait(&wait);
+    PROGRESS_UNTIL(!receives.first, &(struct wait){0});
 }

@@ -4,13 +4,13 @@
 #include "collective/operation.h"
 
 struct run_walk {
-    struct data data;
+    struct buffer data;
     int64_t listed; /* of the packed bytes */
     int next, count;
     struct span runs[64];
 };
 
-static inline struct run_walk runs_of(struct data data)
+static inline struct run_walk runs_of(struct buffer data)
 {
     return (struct run_walk){.data = data};
 }
@@ -19,7 +19,7 @@ static inline struct run_walk runs_of(struct data data)
 static inline bool runs_next(struct run_walk *walk, struct span *run)
 {
     if (walk->next == walk->count) {
-        int64_t rest = data_bytes(walk->data) - walk->listed;
+        int64_t rest = buffer_bytes(walk->data) - walk->listed;
         if (!rest)
             return false;
         walk->next = 0;
@@ -27,7 +27,7 @@ static inline bool runs_next(struct run_walk *walk, struct span *run)
             datatype_runs(walk->data.type, walk->listed, rest, walk->runs, COUNT_OF(walk->runs));
     }
     *run = walk->runs[walk->next++];
-    run->first = (intptr_t)displace(walk->data.buffer, run->first);
+    run->first = (intptr_t)displace(walk->data.address, run->first);
     walk->listed += run->bytes;
     return true;
 }

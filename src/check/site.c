@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "check/debug_info.h"
 #include "object/name.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

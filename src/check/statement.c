@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static void add_share(struct statement *statement, int *count, int rank, int edge, struct data data)
+static void add_share(struct statement *statement, int *count, int rank, int edge,
+                      struct buffer data)
 {
     statement->shares[statement->sent + statement->expected] =
-        (struct share){rank, edge, contents_of(data.type, data.count, data_bytes(data))};
+        (struct share){rank, edge, contents_of(data.type, data.count, buffer_bytes(data))};
     ++*count;
 }
 
@@ -60,12 +61,12 @@ static void add_reduce_scatter(struct statement *statement, const struct operati
                                bool across)
 {
     const struct spread *spread = operation->receive.spread;
-    struct data own = across ? operation->send.data : operation->receive.data;
+    struct buffer own = across ? operation->send.data : operation->receive.data;
     if (across || !spread)
         add_share(statement, &statement->sent, EVERY_RANK, 0, own);
     for (int rank = 0; !across && spread && rank < statement->remote_size; rank++)
         add_share(statement, &statement->sent, rank, 0,
-                  (struct data){NULL, numbers_at(spread->counts, rank), own.type});
+                  (struct buffer){NULL, numbers_at(spread->counts, rank), own.type});
     add_share(statement, &statement->expected, EVERY_RANK, 0, own);
 }
 

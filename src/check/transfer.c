@@ -105,7 +105,7 @@ static void take_off_label(struct checked_transfer *transfer)
         status.bytes -= (int64_t)sizeof(struct label);
         /* For the explanation of a truncated message. */
         receive->sent_bytes = transfer->receive.label.contents.bytes;
-        receive->data.bytes -= (int64_t)sizeof(struct label);
+        receive->request.status.bytes -= (int64_t)sizeof(struct label);
     }
     transfer->request.status = status;
 }

@@ -36,7 +36,7 @@ struct epoch {
 struct checked_window {
     struct window *window;
     struct comm *comm; /* a private copy */
-    struct data memory;
+    struct buffer memory;
     struct pending *targets;
     struct epoch posted, started, fenced;
 };
@@ -71,7 +71,7 @@ void check_window_made(struct window *window, struct comm *comm)
     checked->comm = comm_private_copy(comm);
     scope_stand_for(checked->comm, "window", call_site());
     checked->targets = allocate((size_t)window->size, sizeof *checked->targets);
-    checked->memory = data_of_bytes(own_target(window)->memory, own_target(window)->size);
+    checked->memory = buffer_of_bytes(own_target(window)->memory, own_target(window)->size);
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
         (window->flavor == MPI_WIN_FLAVOR_CREATE && checked->memory.count &&
          !bounds_check(checked->memory, call_site())))
@@ -119,10 +119,10 @@ static void record_origin(struct checked_window *checked, struct window_side sid
 {
     if (!side.type || checked->window->fence != FENCE_EPOCH)
         return;
-    uintptr_t offset = (uintptr_t)side.buffer - (uintptr_t)checked->memory.buffer;
+    uintptr_t offset = (uintptr_t)side.buffer - (uintptr_t)checked->memory.address;
     if (offset < (uintptr_t)checked->memory.count)
         accesses_add(&checked->targets[checked->window->rank].accesses,
-                     (struct data){(void *)offset, side.count, side.type}, kind, true);
+                     (struct buffer){(void *)offset, side.count, side.type}, kind, true);
 }
 
 static void record(struct checked_window *checked, const struct window_access *access, bool writes)
@@ -130,10 +130,11 @@ static void record(struct checked_window *checked, const struct window_access *a
     const struct target *target = &checked->window->targets[access->rank];
     struct pending *pending = &checked->targets[access->rank];
     bool is_dynamic = checked->window->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    struct data data = {displace(NULL, access->displacement * (is_dynamic ? 1 : target->unit)),
-                        access->target.count, access->target.type};
+    struct buffer data = {displace(NULL, access->displacement * (is_dynamic ? 1 : target->unit)),
+                          access->target.count, access->target.type};
     /* An origin may fill only the start of what the target's count names. */
-    bool is_whole = !writes || access->origin.count * access->origin.type->size == data_bytes(data);
+    bool is_whole =
+        !writes || access->origin.count * access->origin.type->size == buffer_bytes(data);
     if (is_whole)
         accesses_add(&pending->accesses, data,
                      (access->is_atomic ? ACCESS_ATOMIC_READ : ACCESS_READ) + writes, false);

@@ -1,8 +1,8 @@
 /* Collectives between the two groups of an intercommunicator. Rank 0 leads each group. */
 #include "collective/plan.h"
 
-void plan_swap_across(struct schedule *schedule, const struct party *local,
-                      const struct party *remote, struct data out, struct data in)
+void plan_swap_across(struct schedule *schedule, const struct subgroup *local,
+                      const struct subgroup *remote, struct buffer out, struct buffer in)
 {
     if (local->rank == 0) {
         schedule_receive(schedule, remote, 0, in);
@@ -12,36 +12,36 @@ void plan_swap_across(struct schedule *schedule, const struct party *local,
     plan_bcast(schedule, local, in, 0);
 }
 
-static struct data reduce_to_leader(struct schedule *schedule, const struct party *local,
-                                    struct data in)
+static struct buffer reduce_to_leader(struct schedule *schedule, const struct subgroup *local,
+                                      struct buffer in)
 {
-    struct data result = schedule_elements(schedule, in.type, 0, local->rank ? 0 : in.count);
+    struct buffer result = schedule_elements(schedule, in.type, 0, local->rank ? 0 : in.count);
     plan_reduce(schedule, local, in, result, 0);
     return result;
 }
 
 /* The leader's room for a block from each rank of its group. */
-static struct blocks leader_blocks(struct schedule *schedule, const struct party *local,
-                                   struct data mine)
+static struct blocks leader_blocks(struct schedule *schedule, const struct subgroup *local,
+                                   struct buffer mine)
 {
-    int64_t bytes = data_bytes(mine);
-    void *memory = schedule_bytes(schedule, local->rank ? 0 : bytes * local->size).buffer;
-    return (struct blocks){data_of_bytes(memory, bytes), NULL};
+    int64_t bytes = buffer_bytes(mine);
+    void *memory = schedule_bytes(schedule, local->rank ? 0 : bytes * local->size).address;
+    return (struct blocks){buffer_of_bytes(memory, bytes), NULL};
 }
 
-static struct data all_blocks(const struct blocks *blocks, int count)
+static struct buffer all_blocks(const struct blocks *blocks, int count)
 {
-    return data_slice(blocks->data, 0, blocks->data.count * count);
+    return buffer_slice(blocks->data, 0, blocks->data.count * count);
 }
 
-static void plan_root(struct schedule *schedule, const struct party *remote,
+static void plan_root(struct schedule *schedule, const struct subgroup *remote,
                       const struct operation *operation)
 {
     bool sends = operation->kind == OPERATION_BCAST || operation->kind == OPERATION_SCATTER;
     const struct blocks *all = sends ? &operation->send : &operation->receive;
-    struct data data = all->data;
+    struct buffer data = all->data;
     if (operation->kind == OPERATION_GATHER || operation->kind == OPERATION_SCATTER) {
-        if (operation->irregular || !plan_joins_blocks(data_bytes(data), remote->size)) {
+        if (operation->irregular || !plan_joins_blocks(buffer_bytes(data), remote->size)) {
             plan_each(schedule, sends ? STEP_SEND : STEP_RECEIVE, remote, all, -1);
             return;
         }
@@ -50,11 +50,11 @@ static void plan_root(struct schedule *schedule, const struct party *remote,
     (sends ? schedule_send : schedule_receive)(schedule, remote, 0, data);
 }
 
-static void gather_to_root(struct schedule *schedule, const struct party *local,
-                           const struct party *remote, const struct operation *operation)
+static void gather_to_root(struct schedule *schedule, const struct subgroup *local,
+                           const struct subgroup *remote, const struct operation *operation)
 {
-    struct data mine = operation->send.data;
-    if (operation->irregular || !plan_joins_blocks(data_bytes(mine), local->size)) {
+    struct buffer mine = operation->send.data;
+    if (operation->irregular || !plan_joins_blocks(buffer_bytes(mine), local->size)) {
         plan_send_any(schedule, remote, operation->root, mine);
         return;
     }
@@ -64,11 +64,11 @@ static void gather_to_root(struct schedule *schedule, const struct party *local,
         schedule_send(schedule, remote, operation->root, all_blocks(&all, local->size));
 }
 
-static void scatter_from_root(struct schedule *schedule, const struct party *local,
-                              const struct party *remote, const struct operation *operation)
+static void scatter_from_root(struct schedule *schedule, const struct subgroup *local,
+                              const struct subgroup *remote, const struct operation *operation)
 {
-    struct data mine = operation->receive.data;
-    if (operation->irregular || !plan_joins_blocks(data_bytes(mine), local->size)) {
+    struct buffer mine = operation->receive.data;
+    if (operation->irregular || !plan_joins_blocks(buffer_bytes(mine), local->size)) {
         plan_receive_any(schedule, remote, operation->root, mine);
         return;
     }
@@ -79,10 +79,10 @@ static void scatter_from_root(struct schedule *schedule, const struct party *loc
     plan_scatter(schedule, local, &all, mine, 0);
 }
 
-static void allgather(struct schedule *schedule, const struct party *local,
-                      const struct party *remote, const struct operation *operation)
+static void allgather(struct schedule *schedule, const struct subgroup *local,
+                      const struct subgroup *remote, const struct operation *operation)
 {
-    struct data mine = operation->send.data;
+    struct buffer mine = operation->send.data;
     struct pieces theirs = plan_packed_blocks(schedule, &operation->receive, remote->size);
     if (!operation->irregular) {
         struct blocks ours = leader_blocks(schedule, local, mine);
@@ -99,10 +99,11 @@ static void allgather(struct schedule *schedule, const struct party *local,
     plan_unpack_blocks(schedule, &operation->receive, &theirs);
 }
 
-static void reduce_scatter(struct schedule *schedule, const struct party *local,
-                           const struct party *remote, struct data in, const struct blocks *out)
+static void reduce_scatter(struct schedule *schedule, const struct subgroup *local,
+                           const struct subgroup *remote, struct buffer in,
+                           const struct blocks *out)
 {
-    struct data ours = reduce_to_leader(schedule, local, in);
+    struct buffer ours = reduce_to_leader(schedule, local, in);
     struct blocks theirs = {schedule_elements(schedule, in.type, 0, ours.count), NULL};
     struct spread spread;
     if (local->rank == 0) {
@@ -122,10 +123,10 @@ static void reduce_scatter(struct schedule *schedule, const struct party *local,
                                       .receive.data = out->data});
 }
 
-void plan_across(struct schedule *schedule, const struct party *local, const struct party *remote,
-                 const struct operation *operation)
+void plan_across(struct schedule *schedule, const struct subgroup *local,
+                 const struct subgroup *remote, const struct operation *operation)
 {
-    struct data send = operation->send.data, receive = operation->receive.data;
+    struct buffer send = operation->send.data, receive = operation->receive.data;
     if (operation->root == MPI_PROC_NULL)
         return;
     if (operation->root == MPI_ROOT) {
@@ -135,7 +136,8 @@ void plan_across(struct schedule *schedule, const struct party *local, const str
     switch (operation->kind) {
     case OPERATION_BARRIER:
         plan_barrier(schedule, local);
-        plan_swap_across(schedule, local, remote, data_of_bytes(NULL, 0), data_of_bytes(NULL, 0));
+        plan_swap_across(schedule, local, remote, buffer_of_bytes(NULL, 0),
+                         buffer_of_bytes(NULL, 0));
         break;
     case OPERATION_BCAST:
         if (local->rank == 0)

@@ -2,7 +2,6 @@
 #include "collective/board.h"
 
 #include "base/allocate.h"
-#include "base/processor.h"
 #include "base/report.h"
 #include "collective/plan.h"
 #include "memory/shareable.h"
@@ -14,40 +13,39 @@
  * process that leads this many boards with chunks makes further ones without. */
 enum { CHUNKED_BOARD_LIMIT = 64, PAGE = 4096 };
 
-/* Among more than two members, a larger block that has one reader does better as a message. */
-enum { PERSONAL_BYTES = 16 << 10 };
+/* A larger block that has one reader does better as a message, and sooner between two members. */
+enum { PERSONAL_BYTES = 16 << 10, PAIR_BYTES = 4 << 10 };
 
 struct board_header {
     _Alignas(BOARD_LINE_PAIR) atomic_int visitors; /* other members that may still use the board */
-    struct meeting meeting;
-    struct desk desks[];
+    struct pair_line pair_line;
+    struct board_member members[];
 };
 
 /* What member 0 tells the others. */
 struct invitation {
     struct shareable_place place;
-    bool made, chunked, crowded, swaps_at_meeting;
+    bool made, chunked, crowded, reduces_in_line;
 };
 
 static struct lock lock;
 static struct list closed; /* boards of this process that others have yet to leave */
 static int chunked_boards;
 
-static size_t desks_end(int size)
+static size_t members_end(int size)
 {
-    return sizeof(struct board_header) + (size_t)size * sizeof(struct desk);
+    return sizeof(struct board_header) + (size_t)size * sizeof(struct board_member);
 }
 
 static size_t chunks_start(int size)
 {
-    return round_up(desks_end(size), PAGE) +
-           (size == 2 ? BOARD_ROVING_CHUNKS * BOARD_CHUNK_BYTES : 0);
+    return round_up(members_end(size), PAGE);
 }
 
 static size_t board_bytes(int size, bool chunked)
 {
     return chunked ? chunks_start(size) + (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES
-                   : desks_end(size);
+                   : members_end(size);
 }
 
 /* Acquire: pairs with the release in board_close(). */
@@ -84,32 +82,32 @@ static struct board_header *make_memory(int size, struct invitation *invitation)
     lock_release(&lock);
     if (!header && !(header = shareable_allocate_sparse(board_bytes(size, false), BOARD_LINE_PAIR)))
         return NULL;
-    memset(header, 0, desks_end(size));
+    memset(header, 0, members_end(size));
     atomic_store_explicit(&header->visitors, size - 1, memory_order_relaxed);
     invitation->made =
         shareable_locate(header, board_bytes(size, invitation->chunked), &invitation->place);
     invitation->crowded = job.crowded;
-    /* Members work in turn at a meeting. On Intel's processors that costs more than it saves. */
-    invitation->swaps_at_meeting = size == 2 && !cores_share_read_lines();
+    /* In one line the members work in turn, which pays only if a read takes the line along. */
+    invitation->reduces_in_line = !processor.shares_read_lines;
     return header;
 }
 
-static void share_invitation(const struct party *party, struct invitation *invitation)
+static void share_invitation(const struct subgroup *group, struct invitation *invitation)
 {
     struct schedule schedule;
     schedule_open(&schedule, BLOCKING_TAG, true);
-    plan_bcast(&schedule, party, data_of_bytes(invitation, sizeof *invitation), 0);
+    plan_bcast(&schedule, group, buffer_of_bytes(invitation, sizeof *invitation), 0);
     schedule_run(&schedule);
     schedule_close(&schedule);
 }
 
-static bool all_agree(const struct party *party, bool agrees)
+static bool all_agree(const struct subgroup *group, bool agrees)
 {
     struct schedule schedule;
-    struct data vote = {&agrees, 1, datatype_predefined(NUMBER_MPI_C_BOOL)};
+    struct buffer vote = {&agrees, 1, datatype_predefined(NUMBER_MPI_C_BOOL)};
     schedule_open(&schedule, BLOCKING_TAG, true);
     schedule.op = op_predefined(NUMBER_MPI_LAND);
-    plan_allreduce(&schedule, party, vote, vote);
+    plan_allreduce(&schedule, group, vote, vote);
     schedule_run(&schedule);
     schedule_close(&schedule);
     return agrees;
@@ -118,7 +116,7 @@ static bool all_agree(const struct party *party, bool agrees)
 /* For a board that nobody has used. */
 static void abandon(struct board *board)
 {
-    if (board->header && board->party.rank == 0) {
+    if (board->header && board->group.rank == 0) {
         atomic_store_explicit(&board->header->visitors, 0, memory_order_relaxed);
         board_close(board);
         return;
@@ -128,41 +126,39 @@ static void abandon(struct board *board)
     free(board);
 }
 
-struct board *board_open(const struct party *party, bool willing)
+struct board *board_open(const struct subgroup *group, bool willing)
 {
     struct board *board = allocate_aligned(sizeof *board);
     struct invitation invitation;
     memset(&invitation, 0, sizeof invitation); /* its padding is sent too */
-    if (party->rank == 0 && willing)
-        board->header = make_memory(party->size, &invitation);
-    share_invitation(party, &invitation);
-    if (party->rank && invitation.made && willing)
+    if (group->rank == 0 && willing)
+        board->header = make_memory(group->size, &invitation);
+    share_invitation(group, &invitation);
+    if (group->rank && invitation.made && willing)
         board->header = shareable_attach(
-            &invitation.place, board_bytes(party->size, invitation.chunked), &board->attachment);
-    board->party = *party;
+            &invitation.place, board_bytes(group->size, invitation.chunked), &board->attachment);
+    board->group = *group;
     if (board->header && invitation.chunked)
-        board->chunks = (char *)board->header + chunks_start(party->size);
-    if (!all_agree(party, board->header)) {
+        board->chunks = (char *)board->header + chunks_start(group->size);
+    if (!all_agree(group, board->header)) {
         abandon(board);
         return NULL;
     }
-    board->desks = board->header->desks;
+    board->members = board->header->members;
     board->call = 1 << BOARD_PIECE_BITS;
-    board->meeting = party->size == 2 ? &board->header->meeting : NULL;
-    for (int i = 1; board->meeting && board->chunks && i <= BOARD_ROVING_CHUNKS / 2; i++)
-        board->held[board->held_count++] = (int16_t)(party->rank - 2 * i);
+    if (group->size == 2)
+        pair_open(board, &board->header->pair_line, invitation.reduces_in_line);
     board->crowded = invitation.crowded;
-    board->swaps_at_meeting = invitation.swaps_at_meeting;
     /* On crowded cores a stage costs a turn of the scheduler, and reading every post costs less. */
     board->stages = 1;
-    for (int64_t reach = BOARD_RADIX; !board->crowded && reach < party->size; reach *= BOARD_RADIX)
+    for (int64_t reach = BOARD_RADIX; !board->crowded && reach < group->size; reach *= BOARD_RADIX)
         board->stages++;
     return board;
 }
 
 void board_close(struct board *board)
 {
-    if (board->party.rank) {
+    if (board->group.rank) {
         atomic_fetch_sub_explicit(&board->header->visitors, 1, memory_order_release);
         shareable_release(board->attachment);
         free(board);
@@ -200,7 +196,8 @@ struct sign {
 ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sign,
                                 struct sign hopeless)
 {
-    struct desk *own = &board->desks[board->party.rank], *theirs = &board->desks[member];
+    struct board_member *own = &board->members[board->group.rank],
+                        *theirs = &board->members[member];
     struct wait wait = {.word = sign.word};
     struct need need;
     bool drowsy = false, last_look = false;
@@ -208,8 +205,8 @@ ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sig
            !last_look) {
         if (UNLIKELY(wait.announcement) && !drowsy) {
             drowsy = true;
-            need = need_of(NEED_MEMBER, board->party.team,
-                           rank_map_index(&board->party.ranks, member), 0);
+            need = need_of(NEED_MEMBER, board->group.team,
+                           rank_map_index(&board->group.ranks, member), 0);
             wait.need = &need;
             atomic_store(&own->awaited, member + 1);
             atomic_fetch_add(&theirs->sleepers, 1);
@@ -217,8 +214,7 @@ ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sig
         }
         last_look =
             drowsy && atomic_load_explicit(hopeless.word, memory_order_acquire) >= hopeless.stamp;
-        if (!last_look)
-            progress_wait(&wait);
+        last_look = last_look || progress_wait(&wait) != MPI_SUCCESS;
     }
     if (UNLIKELY(drowsy)) {
         atomic_store(&own->awaited, 0);
@@ -230,10 +226,10 @@ ALWAYS_INLINE uint64_t wait_for(struct board *board, int member, struct sign sig
 void board_wait_for_room(struct board *board, uint64_t stamp)
 {
     uint64_t least = UINT64_MAX;
-    for (int member = 0; member < board->party.size; member++) {
-        if (member == board->party.rank)
+    for (int member = 0; member < board->group.size; member++) {
+        if (member == board->group.rank)
             continue;
-        struct sign room = {&board->desks[member].finished, stamp};
+        struct sign room = {&board->members[member].finished, stamp};
         uint64_t finished = wait_for(board, member, room, room);
         least = finished < least ? finished : least;
     }
@@ -243,55 +239,28 @@ void board_wait_for_room(struct board *board, uint64_t stamp)
 bool board_wait_for_post(struct board *board, int member, int piece)
 {
     struct sign post = {&board_slot(board, member, piece)->stamp, board->call + (uint64_t)piece};
-    struct sign gone = {&board->desks[member].finished, board->call + BOARD_LAST_PIECE};
+    struct sign gone = {&board->members[member].finished, board->call + BOARD_LAST_PIECE};
     return wait_for(board, member, post, gone) == post.stamp;
 }
 
-bool board_wait_at_meeting(struct board *board, const struct seat *seat)
+bool board_wait_for_word(struct board *board, int member, const _Atomic uint64_t *word)
 {
-    int other = !board->party.rank;
-    struct sign seated = {&seat->stamp, board->call};
-    struct sign elsewhere = {&board_slot(board, other, 0)->stamp, board->call};
-    return wait_for(board, other, seated, elsewhere) >= board->call;
-}
-
-bool board_defers_to_messages(struct board *board, int pieces, int64_t total)
-{
-    if (!board->meeting || total <= BOARD_STREAM_BYTES || pieces <= board->held_count)
-        return false;
-    struct draft draft = board_claim(board, 0, 0);
-    draft.chunk = BOARD_BY_MESSAGE;
-    board_publish(board, draft, total);
-    return true;
-}
-
-int board_send(struct board *board, struct data data)
-{
-    const struct party *party = &board->party;
-    return message_send(data.buffer, data.count, data.type,
-                        rank_map_index(&party->ranks, !party->rank), BLOCKING_TAG, party->team);
-}
-
-int board_receive(struct board *board, struct data data)
-{
-    const struct party *party = &board->party;
-    return message_receive(data.buffer, data.count, data.type,
-                           rank_map_index(&party->ranks, !party->rank), BLOCKING_TAG, party->team,
-                           NULL);
+    struct sign elsewhere = {&board_slot(board, member, 0)->stamp, board->call};
+    return wait_for(board, member, (struct sign){word, board->call}, elsewhere) >= board->call;
 }
 
 void board_wake_sleepers(struct board *board)
 {
-    const struct party *party = &board->party;
-    for (int member = 0; member < party->size; member++)
-        if (atomic_load(&board->desks[member].awaited) == party->rank + 1)
-            peer_wake(team_peer(party->team, rank_map_index(&party->ranks, member)));
+    const struct subgroup *group = &board->group;
+    for (int member = 0; member < group->size; member++)
+        if (atomic_load(&board->members[member].awaited) == group->rank + 1)
+            peer_wake(team_peer(group->team, rank_map_index(&group->ranks, member)));
 }
 
 int board_mismatch(int64_t own_total, int64_t their_total)
 {
     if (their_total > own_total)
-        return data_truncated(own_total);
+        return buffer_truncated(own_total);
     return FAIL(MPI_ERR_NOT_SAME,
                 "another rank did not contribute the %" PRId64 " bytes that this one expects; all "
                 "ranks must make the same collective call, with the same root and amount of data",
@@ -303,18 +272,22 @@ bool board_takes(const struct board *board, const struct operation *operation)
     enum operation_kind kind = operation->kind;
     if (kind == OPERATION_BARRIER)
         return true;
+    if (kind == OPERATION_REDUCE && board->pair.line &&
+        buffer_bytes(operation->send.data) > PAIR_BYTES)
+        return false;
     if (kind == OPERATION_REDUCE || kind == OPERATION_ALLREDUCE)
         return board_can_reduce(board, operation);
     if (kind > OPERATION_ALLTOALL || operation->irregular)
         return false;
-    bool is_root = board->party.rank == operation->root;
+    bool is_root = board->group.rank == operation->root;
     bool only_sends = kind == OPERATION_GATHER ? !is_root : kind == OPERATION_SCATTER && is_root;
-    int64_t bytes = data_bytes(only_sends ? operation->send.data : operation->receive.data);
+    int64_t bytes = buffer_bytes(only_sends ? operation->send.data : operation->receive.data);
     int blocks = board_parts(board, kind);
     if (!board->chunks)
         return bytes * blocks <= BOARD_SLOT_BYTES;
-    if (!board->meeting && kind != OPERATION_BCAST && kind != OPERATION_ALLGATHER &&
-        bytes > PERSONAL_BYTES)
+    if (board->pair.line)
+        return bytes <= PAIR_BYTES;
+    if (kind != OPERATION_BCAST && kind != OPERATION_ALLGATHER && bytes > PERSONAL_BYTES)
         return false;
     return blocks <= BOARD_CHUNK_BYTES / CACHE_LINE &&
            bytes * blocks < (int64_t)BOARD_CHUNK_BYTES << (BOARD_PIECE_BITS - 4);
@@ -322,13 +295,21 @@ bool board_takes(const struct board *board, const struct operation *operation)
 
 int board_run(struct board *board, const struct operation *operation)
 {
-    switch (operation->kind) {
-    case OPERATION_BARRIER:
-        return board_barrier(board);
-    case OPERATION_REDUCE:
-    case OPERATION_ALLREDUCE:
-        return board_reduce(board, operation);
-    default:
-        return board_move(board, operation);
-    }
+    enum operation_kind kind = operation->kind;
+    int error = endpoint_failure();
+    if (UNLIKELY(error))
+        return error;
+    if (board->pair.line && pair_takes(board, operation))
+        error = pair_run(board, operation);
+    else if (kind == OPERATION_BARRIER)
+        error = board_barrier(board);
+    else if (kind == OPERATION_REDUCE || kind == OPERATION_ALLREDUCE)
+        error = board_reduce(board, operation);
+    else
+        error = board_move(board, operation);
+    board_finish(board, BOARD_LAST_PIECE);
+    board->call += 1 << BOARD_PIECE_BITS;
+    board->turn += (unsigned)board->stages;
+    int failure = endpoint_failure();
+    return failure ? failure : error;
 }

@@ -1,13 +1,9 @@
 /* Barrier, reduce and allreduce on a board. Posts hold elements as they lie in memory. */
-#include "base/copy.h"
 #include "collective/board.h"
 
 enum {
-    COMBINED_BYTES = 2048,     /* at a time, so that partial results fit on the stack */
-    WHOLE_BYTES = 16 << 10,    /* up to this much in all, a reader combines whole vectors */
-    SHORTEST_PIECE = 16 << 10, /* for two members, whose pieces are always combined whole */
-    LONGEST_PIECE = 32 << 10,
-    PIECES_WANTED = 4,
+    COMBINED_BYTES = 2048,  /* at a time, so that partial results fit on the stack */
+    WHOLE_BYTES = 16 << 10, /* up to this much in all, a reader combines whole vectors */
 };
 
 struct reduction {
@@ -29,16 +25,10 @@ struct operands {
     int64_t offset; /* within the posts */
 };
 
-/* The last element may end before its extent does. */
-ALWAYS_INLINE int64_t span_of(const struct reduction *reduction, int64_t count)
-{
-    return (count - 1) * reduction->type->extent + reduction->type->true_extent;
-}
-
 ALWAYS_INLINE void copy_elements(const struct reduction *reduction, char *to, const char *from,
                                  int64_t count)
 {
-    copy_bytes(to, from, (size_t)span_of(reduction, count));
+    copy_bytes(to, from, (size_t)board_span(reduction->type, count), COPY_PLAIN);
 }
 
 ALWAYS_INLINE void apply(const struct reduction *reduction, const char *left, const char *right,
@@ -119,17 +109,15 @@ ALWAYS_INLINE int64_t await_operands(struct board *board, const struct operands 
 
 ALWAYS_INLINE struct operands everyone(const struct board *board, int piece, const char *own)
 {
-    return (struct operands){NULL, board->party.size, board->party.rank, piece, own, 0};
+    return (struct operands){NULL, board->group.size, board->group.rank, piece, own, 0};
 }
 
-ALWAYS_INLINE void post_elements(const struct reduction *reduction, int piece, int64_t first,
-                                 int64_t count)
+ALWAYS_INLINE void post_vector(const struct reduction *reduction, int piece)
 {
-    struct draft draft = board_claim(reduction->board, piece, reduction->post_bytes);
-    if (count)
-        copy_elements(reduction, draft.bytes, reduction->in + first * reduction->type->extent,
-                      count);
-    board_publish(reduction->board, draft, reduction->total);
+    char *post = board_claim(reduction->board, piece, reduction->post_bytes);
+    if (reduction->count)
+        copy_elements(reduction, post, reduction->in, reduction->count);
+    board_publish(reduction->board, piece, reduction->total);
 }
 
 /* One member from each of the BOARD_RADIX ranges that [*first, *end) forks into, or all members if
@@ -137,7 +125,7 @@ ALWAYS_INLINE void post_elements(const struct reduction *reduction, int piece, i
 static struct operands choose_members(const struct board *board, int *first, int *end,
                                       int members[static BOARD_RADIX])
 {
-    int rank = board->party.rank, count = *end - *first, own_index = 0;
+    int rank = board->group.rank, count = *end - *first, own_index = 0;
     if (count <= BOARD_RADIX) {
         for (int i = 0; i < count; i++)
             members[i] = *first + i;
@@ -158,8 +146,9 @@ static struct operands choose_members(const struct board *board, int *first, int
     return (struct operands){.members = members, .count = BOARD_RADIX, .own_index = own_index};
 }
 
-/* Gives every member of [first, end) their combined vector, of one piece, in a stage for each
- * factor of BOARD_RADIX. With no elements it is a barrier. */
+/* Recursive multiplying, with the radix k = BOARD_RADIX: log_k p stages, in each of which a member
+ * reads k vectors. Every member of [first, end) gets their combined one. With no elements it is a
+ * barrier. */
 static int combine_in_stages(struct reduction *reduction, int first, int end, int stage)
 {
     struct board *board = reduction->board;
@@ -170,7 +159,7 @@ static int combine_in_stages(struct reduction *reduction, int first, int end, in
         return error;
     operands.piece = stage;
     operands.own = reduction->in;
-    post_elements(reduction, stage, 0, reduction->count);
+    post_vector(reduction, stage);
     int64_t theirs = await_operands(board, &operands, reduction->total);
     if (theirs != reduction->total)
         return board_mismatch(reduction->total, theirs);
@@ -183,105 +172,33 @@ static int combine_in_stages(struct reduction *reduction, int first, int end, in
 static int allreduce_in_stages(struct reduction *reduction)
 {
     struct board *board = reduction->board;
-    int error = combine_in_stages(reduction, 0, board->party.size, board->stages - 1);
+    int error = combine_in_stages(reduction, 0, board->group.size, board->stages - 1);
     if (!error)
         board_all_arrived(board);
     return error;
 }
 
-int board_barrier(struct board *board)
+/* Flat: each member that gets the result reads all p vectors, in one step. */
+ALWAYS_INLINE int combine_flat(const struct reduction *reduction, bool writes, bool reads)
 {
-    int error = MPI_SUCCESS;
-    if (board->meeting) {
-        error = board_meet(board, &(uint64_t){0}, 0) == 0 ? MPI_SUCCESS : board_mismatch(0, -1);
-    } else if (board->stages > 1) {
-        error = allreduce_in_stages(&(struct reduction){.board = board});
-    } else {
-        struct operands operands = everyone(board, 0, NULL);
-        board_publish(board, board_claim(board, 0, 0), 0);
-        if (LIKELY(await_operands(board, &operands, 0) == 0))
-            board_all_arrived(board);
-        else
-            error = board_mismatch(0, -1);
-    }
-    board_end_call(board);
-    return error;
-}
-
-ALWAYS_INLINE int combine_elements(const struct reduction *reduction, int piece, int64_t first,
-                                   int64_t count)
-{
-    int64_t offset = first * reduction->type->extent;
-    struct operands operands = everyone(reduction->board, piece, reduction->in + offset);
+    if (writes)
+        post_vector(reduction, 0);
+    if (!reads)
+        return MPI_SUCCESS;
+    struct operands operands = everyone(reduction->board, 0, reduction->in);
     int64_t theirs = await_operands(reduction->board, &operands, reduction->total);
     if (UNLIKELY(theirs != reduction->total))
         return board_mismatch(reduction->total, theirs);
-    combine(reduction, &operands, reduction->out + offset, count);
+    if (reduction->count)
+        combine(reduction, &operands, reduction->out, reduction->count);
     board_all_arrived(reduction->board);
     return MPI_SUCCESS;
 }
 
-ALWAYS_INLINE int combine_at_meeting(const struct reduction *reduction)
+int board_barrier(struct board *board)
 {
-    uint64_t words[2] = {0};
-    int rank = reduction->board->party.rank;
-    size_t bytes = (size_t)span_of(reduction, reduction->count);
-    copy_tiny(&words[rank], reduction->in, bytes < sizeof *words ? bytes : sizeof *words);
-    words[!rank] = words[rank];
-    int64_t offered = board_meet(reduction->board, &words[!rank], reduction->total);
-    if (UNLIKELY(offered != reduction->total))
-        return board_mismatch(reduction->total, offered);
-    apply(reduction, (char *)&words[0], (char *)&words[1], reduction->out, reduction->count);
-    return MPI_SUCCESS;
-}
-
-/* A pair's reduce of the writer's `total` bytes, after board_defers_to_messages(). The root
- * receives into a chunk of its own, which the writer, being in this call, has finished with. */
-static int combine_messages(const struct reduction *reduction, int64_t total)
-{
-    struct board *board = reduction->board;
-    int rank = board->party.rank;
-    int64_t extent = reduction->type->extent, length = LONGEST_PIECE / extent;
-    char *theirs = board_chunk(board, rank, 0, BOARD_OWN_CHUNK);
-    for (int64_t first = 0; first * extent < total; first += length) {
-        int64_t count = smaller(length, reduction->count - first);
-        const char *own = displace(reduction->in, first * extent);
-        if (!reduction->out) {
-            board_send(board, data_of_bytes(own, span_of(reduction, count)));
-            continue;
-        }
-        board_receive(board, data_of_bytes(theirs, BOARD_CHUNK_BYTES));
-        if (total == reduction->total)
-            apply(reduction, rank ? theirs : own, rank ? own : theirs,
-                  reduction->out + first * extent, count);
-    }
-    return total == reduction->total ? MPI_SUCCESS : board_mismatch(reduction->total, total);
-}
-
-/* Writers post their vectors piece by piece, and each reader combines all of them. */
-static int combine_whole(struct reduction *reduction, bool writes)
-{
-    struct board *board = reduction->board;
-    int64_t count = reduction->count, extent = reduction->type->extent;
-    int64_t wanted = larger(reduction->total / PIECES_WANTED, SHORTEST_PIECE);
-    int64_t length = smaller(wanted & -CACHE_LINE, LONGEST_PIECE) / extent;
-    int error = MPI_SUCCESS, pieces = (int)((count - 1) / length + 1), other = !board->party.rank;
-    if (!reduction->out && board_defers_to_messages(board, pieces, reduction->total))
-        return combine_messages(reduction, reduction->total);
-    if (!writes && board->meeting && board_wait_for_post(board, other, 0) &&
-        board_slot(board, other, 0)->chunk == BOARD_BY_MESSAGE)
-        return combine_messages(reduction, board_slot(board, other, 0)->total);
-    for (int piece = 0; piece <= pieces && !error; piece++) {
-        int64_t first = piece * length;
-        if (writes && piece < pieces)
-            post_elements(reduction, piece, first, smaller(length, count - first));
-        if (reduction->out && piece)
-            error = combine_elements(reduction, piece - 1, first - length,
-                                     smaller(length, count - first + length));
-        if (piece)
-            board_finish(board, piece - 1);
-    }
-    return error;
+    struct reduction nothing = {.board = board};
+    return board->stages > 1 ? allreduce_in_stages(&nothing) : combine_flat(&nothing, true, true);
 }
 
 /* Elements of one piece. */
@@ -294,7 +211,7 @@ static struct slice slice_of(const struct reduction *reduction, int64_t length, 
                              int first_member, int end_member)
 {
     int64_t extent = reduction->type->extent, within = first_member * length;
-    int64_t first = piece * length * reduction->board->party.size + within;
+    int64_t first = piece * length * reduction->board->group.size + within;
     return (struct slice){within * extent, first * extent,
                           smaller((end_member - first_member) * length, reduction->count - first)};
 }
@@ -302,8 +219,8 @@ static struct slice slice_of(const struct reduction *reduction, int64_t length, 
 /* Copies all slices of a piece but its own into this member's chunk, or their results out. */
 static void copy_slices(const struct reduction *reduction, int64_t length, int piece, bool posting)
 {
-    int rank = reduction->board->party.rank, size = reduction->board->party.size;
-    char *chunk = board_chunk(reduction->board, rank, piece, BOARD_OWN_CHUNK);
+    int rank = reduction->board->group.rank, size = reduction->board->group.size;
+    char *chunk = board_chunk(reduction->board, rank, piece);
     for (int after = 0; after < 2; after++) {
         struct slice slice =
             slice_of(reduction, length, piece, after ? rank + 1 : 0, after ? size : rank);
@@ -325,21 +242,21 @@ static void combine_own_slice(const struct reduction *reduction, struct slice ow
     struct operands operands = everyone(board, piece, reduction->in + own.in_vector);
     operands.offset = own.offset;
     char *out = reduction->out ? reduction->out + own.in_vector
-                               : board_chunk(board, root, piece, BOARD_OWN_CHUNK) + own.offset;
+                               : board_chunk(board, root, piece) + own.offset;
     combine(reduction, &operands, out, own.count);
-    for (int member = 0; root < 0 && member < board->party.size; member++)
-        if (member != board->party.rank)
-            copy_elements(reduction,
-                          board_chunk(board, member, piece, BOARD_OWN_CHUNK) + own.offset, out,
+    for (int member = 0; root < 0 && member < board->group.size; member++)
+        if (member != board->group.rank)
+            copy_elements(reduction, board_chunk(board, member, piece) + own.offset, out,
                           own.count);
 }
 
-/* Each member combines one slice of each piece. Its stamp for a piece says that it has posted that
+/* Direct reduce-scatter and allgather, pipelined: a member copies 2n bytes and reduces n. Each
+ * combines one slice of each piece. Its stamp for a piece says that it has posted that
  * one, and has put its results into the one before. `root` is -1 if all get the result. */
 static int combine_in_slices(struct reduction *reduction, int root)
 {
     struct board *board = reduction->board;
-    int rank = board->party.rank, size = board->party.size;
+    int rank = board->group.rank, size = board->group.size;
     int64_t extent = reduction->type->extent, longest = BOARD_CHUNK_BYTES / size / extent;
     int64_t per_line = larger(1, CACHE_LINE / extent), share = (reduction->count - 1) / size + 1;
     int64_t length = smaller((share + per_line - 1) / per_line, larger(1, longest / per_line));
@@ -348,7 +265,7 @@ static int combine_in_slices(struct reduction *reduction, int root)
     reduction->post_bytes = BOARD_CHUNK_BYTES;
 
     for (int piece = 0; piece <= pieces + (reduction->out != NULL); piece++) {
-        struct draft draft = board_claim(board, piece, BOARD_CHUNK_BYTES);
+        board_claim(board, piece, BOARD_CHUNK_BYTES);
         if (piece < pieces)
             copy_slices(reduction, length, piece, true);
         if (piece) {
@@ -361,7 +278,7 @@ static int combine_in_slices(struct reduction *reduction, int root)
                 combine_own_slice(reduction, own, piece - 1, root);
         }
         if (piece <= pieces)
-            board_publish(board, draft, reduction->total);
+            board_publish(board, piece, reduction->total);
         if (piece >= 2 && reduction->out)
             copy_slices(reduction, length, piece - 2, false);
         if (piece)
@@ -379,37 +296,23 @@ bool board_can_reduce(const struct board *board, const struct operation *operati
          type->extent > COMBINED_BYTES))
         return false;
     return total <= BOARD_SLOT_BYTES ||
-           (board->chunks && type->extent * board->party.size <= BOARD_CHUNK_BYTES &&
+           (board->chunks && type->extent * board->group.size <= BOARD_CHUNK_BYTES &&
             total < (int64_t)BOARD_CHUNK_BYTES << (BOARD_PIECE_BITS - 4));
 }
 
 int board_reduce(struct board *board, const struct operation *operation)
 {
-    struct data in = operation->send.data;
+    struct buffer in = operation->send.data;
     bool to_all = operation->kind == OPERATION_ALLREDUCE;
-    bool reads = to_all || board->party.rank == operation->root, writes = to_all || !reads;
+    bool reads = to_all || board->group.rank == operation->root, writes = to_all || !reads;
     int64_t total = in.count * in.type->extent;
     struct reduction reduction = {
         board,    operation->op, op_kernel_for(operation->op, in.type),
-        in.type,  in.buffer,     reads ? operation->receive.data.buffer : NULL,
+        in.type,  in.address,    reads ? operation->receive.data.address : NULL,
         in.count, total,         total};
     bool staged = to_all && board->stages > 1;
-    int64_t read_bytes = total * (staged ? BOARD_RADIX : board->party.size);
-    int error = MPI_SUCCESS;
-    if (to_all && board->swaps_at_meeting && total <= BOARD_SEAT_BYTES) {
-        error = combine_at_meeting(&reduction);
-    } else if (board->party.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES) {
-        error = combine_in_slices(&reduction, to_all ? -1 : operation->root);
-    } else if (staged) {
-        error = allreduce_in_stages(&reduction);
-    } else if (total > BOARD_STREAM_BYTES) {
-        error = combine_whole(&reduction, writes);
-    } else {
-        if (writes)
-            post_elements(&reduction, 0, 0, in.count);
-        if (reads)
-            error = combine_elements(&reduction, 0, 0, in.count);
-    }
-    board_end_call(board);
-    return error;
+    int64_t read_bytes = total * (staged ? BOARD_RADIX : board->group.size);
+    if (board->group.size > 2 && read_bytes > WHOLE_BYTES && total > BOARD_SLOT_BYTES)
+        return combine_in_slices(&reduction, to_all ? -1 : operation->root);
+    return staged ? allreduce_in_stages(&reduction) : combine_flat(&reduction, writes, reads);
 }

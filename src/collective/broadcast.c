@@ -15,7 +15,7 @@ enum {
  * Ranks beyond a power of two double up at corners from 1 on. One of a pair sends for the corner.
  * The other receives for it, and hands the sender the latest segment that is done everywhere. */
 struct cube {
-    const struct party *party;
+    const struct subgroup *group;
     struct pieces segments;
     int root, dimensions;
 };
@@ -32,7 +32,7 @@ static int segment_sent(const struct cube *cube, int corner, int round)
 static int twin_of(const struct cube *cube, int corner)
 {
     int64_t twin = corner - 1 + (INT64_C(1) << cube->dimensions);
-    return corner && twin < cube->party->size ? (int)twin : corner;
+    return corner && twin < cube->group->size ? (int)twin : corner;
 }
 
 /* Its distance from the root. A pair changes roles whenever it receives what it must pass on, which
@@ -50,7 +50,7 @@ static void move_segment(struct schedule *schedule, const struct cube *cube, boo
 {
     if (segment >= 0)
         (sending ? schedule_send : schedule_receive)(
-            schedule, cube->party, (int)(((int64_t)cube->root + distance) % cube->party->size),
+            schedule, cube->group, (int)(((int64_t)cube->root + distance) % cube->group->size),
             pieces_range(&cube->segments, segment, segment + 1));
 }
 
@@ -62,12 +62,12 @@ static int segment_count(int64_t bytes, int size)
     return (int)count;
 }
 
-static void bcast_in_pipeline(struct schedule *schedule, const struct party *party,
-                              struct data bytes, int root)
+static void bcast_in_pipeline(struct schedule *schedule, const struct subgroup *group,
+                              struct buffer bytes, int root)
 {
-    int size = party->size, count = segment_count(bytes.count, size);
-    struct cube cube = {party, {bytes, count, NULL}, root, 31 - __builtin_clz((unsigned)size)};
-    int own = party->rank - root + (party->rank < root ? size : 0);
+    int size = group->size, count = segment_count(bytes.count, size);
+    struct cube cube = {group, {bytes, count, NULL}, root, 31 - __builtin_clz((unsigned)size)};
+    int own = group->rank - root + (group->rank < root ? size : 0);
     int corner = own >> cube.dimensions ? own - (1 << cube.dimensions) + 1 : own;
     int mate = own == corner ? twin_of(&cube, corner) : corner;
     int rounds = count - 1 + cube.dimensions;
@@ -88,32 +88,33 @@ static void bcast_in_pipeline(struct schedule *schedule, const struct party *par
     }
 }
 
-static void bcast_in_parts(struct schedule *schedule, const struct party *party, struct data data,
-                           int root)
+static void bcast_in_parts(struct schedule *schedule, const struct subgroup *group,
+                           struct buffer data, int root)
 {
     bool packs = !data.type->contiguous;
-    struct data bytes =
-        packs ? schedule_bytes(schedule, data_bytes(data))
-              : data_of_bytes(datatype_first_byte(data.type, data.buffer), data_bytes(data));
-    if (packs && party->rank == root)
+    struct buffer bytes =
+        packs ? schedule_bytes(schedule, buffer_bytes(data))
+              : buffer_of_bytes(datatype_first_byte(data.type, data.address), buffer_bytes(data));
+    if (packs && group->rank == root)
         schedule_copy(schedule, bytes, data);
-    bcast_in_pipeline(schedule, party, bytes, root);
-    if (packs && party->rank != root)
+    bcast_in_pipeline(schedule, group, bytes, root);
+    if (packs && group->rank != root)
         schedule_copy(schedule, data, bytes);
 }
 
-void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root)
+void plan_bcast(struct schedule *schedule, const struct subgroup *group, struct buffer data,
+                int root)
 {
-    if (party->size > 2 && data_bytes(data) >= PIPELINE_BYTES) {
-        bcast_in_parts(schedule, party, data, root);
+    if (group->size > 2 && buffer_bytes(data) >= PIPELINE_BYTES) {
+        bcast_in_parts(schedule, group, data, root);
         return;
     }
     struct family family;
-    tree_family(party->rank, party->size, root, &family);
+    tree_family(group->rank, group->size, root, &family);
     if (family.parent >= 0)
-        schedule_receive(schedule, party, family.parent, data);
+        schedule_receive(schedule, group, family.parent, data);
     schedule_fence(schedule);
     for (int i = 0; i < family.child_count; i++)
-        schedule_send(schedule, party, family.children[i].rank, data);
+        schedule_send(schedule, group, family.children[i].rank, data);
     schedule_fence(schedule);
 }

@@ -70,13 +70,13 @@ static NEVER_INLINE void open_board(struct collective *collective)
 {
     struct team *team = &collective->team;
     const struct hosts *hosts = hosts_of(collective);
-    struct party party = hosts ? hosts->local : party_of(team);
-    if (party.size == 1 || !rank_map_is_within_job(&team->map))
+    struct subgroup group = hosts ? hosts->local : subgroup_of(team);
+    if (group.size == 1 || !rank_map_is_within_job(&team->map))
         return;
-    int other = rank_map_index(&party.ranks, party.rank ? 0 : 1);
+    int other = rank_map_index(&group.ranks, group.rank ? 0 : 1);
     if (peer_is_local(rank_map_index(&team->map, other)))
         collective->board =
-            board_open(&party, settings.shared_collectives && transports_share_memory());
+            board_open(&group, settings.shared_collectives && transports_share_memory());
 }
 
 static void plan(struct schedule *schedule, struct collective *collective,
@@ -89,7 +89,8 @@ static void plan(struct schedule *schedule, struct collective *collective,
         plan_by_host(schedule, &collective->team, hosts_of(collective), operation);
         return;
     }
-    struct party local = party_of(&collective->team), remote = party_of(collective->across);
+    struct subgroup local = subgroup_of(&collective->team),
+                    remote = subgroup_of(collective->across);
     plan_across(schedule, &local, &remote, operation);
 }
 
@@ -138,16 +139,16 @@ int collective_barrier(struct collective *collective)
 
 int collective_bcast(struct collective *collective, void *buffer, int64_t bytes, int root)
 {
-    struct data data = data_of_bytes(buffer, bytes);
+    struct buffer data = buffer_of_bytes(buffer, bytes);
     return collective_run(collective, &(struct operation){OPERATION_BCAST, .root = root,
                                                           .send.data = data, .receive.data = data});
 }
 
 static int allgather(struct collective *collective, const void *mine, struct blocks all)
 {
-    struct data own = blocks_at(&all, collective->team.rank);
+    struct buffer own = blocks_at(&all, collective->team.rank);
     if (mine != MPI_IN_PLACE)
-        own.buffer = (void *)mine;
+        own.address = (void *)mine;
     return collective_run(collective,
                           &(struct operation){OPERATION_ALLGATHER, .irregular = all.spread,
                                               .send.data = own, .receive = all});
@@ -155,7 +156,7 @@ static int allgather(struct collective *collective, const void *mine, struct blo
 
 static int alltoall(struct collective *collective, struct blocks send, struct blocks receive)
 {
-    bool in_place = send.data.buffer == MPI_IN_PLACE;
+    bool in_place = send.data.address == MPI_IN_PLACE;
     return collective_run(
         collective,
         &(struct operation){OPERATION_ALLTOALL, .irregular = receive.spread, .in_place = in_place,
@@ -169,21 +170,21 @@ static struct spread spread_of(const int64_t *sizes, const int64_t *offsets)
 
 int collective_allgather(struct collective *collective, const void *mine, int64_t bytes, void *all)
 {
-    return allgather(collective, mine, (struct blocks){data_of_bytes(all, bytes), NULL});
+    return allgather(collective, mine, (struct blocks){buffer_of_bytes(all, bytes), NULL});
 }
 
 int collective_allgatherv(struct collective *collective, const void *mine, void *all,
                           const int64_t *sizes, const int64_t *offsets)
 {
     struct spread spread = spread_of(sizes, offsets);
-    return allgather(collective, mine, (struct blocks){data_of_bytes(all, 0), &spread});
+    return allgather(collective, mine, (struct blocks){buffer_of_bytes(all, 0), &spread});
 }
 
 int collective_alltoall(struct collective *collective, const void *send, int64_t bytes,
                         void *receive)
 {
-    return alltoall(collective, (struct blocks){data_of_bytes(send, bytes), NULL},
-                    (struct blocks){data_of_bytes(receive, bytes), NULL});
+    return alltoall(collective, (struct blocks){buffer_of_bytes(send, bytes), NULL},
+                    (struct blocks){buffer_of_bytes(receive, bytes), NULL});
 }
 
 int collective_alltoallv(struct collective *collective, const void *send, const int64_t *send_sizes,
@@ -192,13 +193,13 @@ int collective_alltoallv(struct collective *collective, const void *send, const 
 {
     struct spread sent = spread_of(send_sizes, send_offsets);
     struct spread received = spread_of(receive_sizes, receive_offsets);
-    return alltoall(collective, (struct blocks){data_of_bytes(send, 0), &sent},
-                    (struct blocks){data_of_bytes(receive, 0), &received});
+    return alltoall(collective, (struct blocks){buffer_of_bytes(send, 0), &sent},
+                    (struct blocks){buffer_of_bytes(receive, 0), &received});
 }
 
 int collective_allreduce(struct collective *collective, int64_t *values, int count, int operation)
 {
-    struct data data = {values, count, datatype_predefined(NUMBER_MPI_INT64_T)};
+    struct buffer data = {values, count, datatype_predefined(NUMBER_MPI_INT64_T)};
     return collective_run(collective, &(struct operation){OPERATION_ALLREDUCE, .send.data = data,
                                                           .receive.data = data,
                                                           .op = op_predefined(operation)});
@@ -207,11 +208,12 @@ int collective_allreduce(struct collective *collective, int64_t *values, int cou
 int collective_swap_across(struct collective *collective, const void *send, int64_t send_bytes,
                            void *receive, int64_t receive_bytes)
 {
-    struct party local = party_of(&collective->team), remote = party_of(collective->across);
+    struct subgroup local = subgroup_of(&collective->team),
+                    remote = subgroup_of(collective->across);
     struct schedule schedule;
     schedule_open(&schedule, BLOCKING_TAG, true);
-    plan_swap_across(&schedule, &local, &remote, data_of_bytes(send, send_bytes),
-                     data_of_bytes(receive, receive_bytes));
+    plan_swap_across(&schedule, &local, &remote, buffer_of_bytes(send, send_bytes),
+                     buffer_of_bytes(receive, receive_bytes));
     int error = schedule_run(&schedule);
     schedule_close(&schedule);
     return error;

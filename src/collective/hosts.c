@@ -68,48 +68,48 @@ static int leader_of(const struct hosts *hosts, int rank)
     return low;
 }
 
-void plan_flat(struct schedule *schedule, const struct party *party,
+void plan_flat(struct schedule *schedule, const struct subgroup *group,
                const struct operation *operation)
 {
     const struct blocks *send = &operation->send, *receive = &operation->receive;
     int root = operation->root;
     switch ((enum operation_kind)operation->kind) {
     case OPERATION_BARRIER:
-        plan_barrier(schedule, party);
+        plan_barrier(schedule, group);
         break;
     case OPERATION_BCAST:
-        plan_bcast(schedule, party, receive->data, root);
+        plan_bcast(schedule, group, receive->data, root);
         break;
     case OPERATION_GATHER:
-        (operation->irregular ? plan_gatherv : plan_gather)(schedule, party, send->data, receive,
+        (operation->irregular ? plan_gatherv : plan_gather)(schedule, group, send->data, receive,
                                                             root);
         break;
     case OPERATION_SCATTER:
-        (operation->irregular ? plan_scatterv : plan_scatter)(schedule, party, send, receive->data,
+        (operation->irregular ? plan_scatterv : plan_scatter)(schedule, group, send, receive->data,
                                                               root);
         break;
     case OPERATION_ALLGATHER:
-        plan_allgather(schedule, party, send->data, receive);
+        plan_allgather(schedule, group, send->data, receive);
         break;
     case OPERATION_ALLTOALL:
-        plan_alltoall(schedule, party, operation);
+        plan_alltoall(schedule, group, operation);
         break;
     case OPERATION_REDUCE:
-        plan_reduce(schedule, party, send->data, receive->data, root);
+        plan_reduce(schedule, group, send->data, receive->data, root);
         break;
     case OPERATION_ALLREDUCE:
-        plan_allreduce(schedule, party, send->data, receive->data);
+        plan_allreduce(schedule, group, send->data, receive->data);
         break;
     case OPERATION_REDUCE_SCATTER:
-        plan_reduce_scatter(schedule, party, send->data, receive);
+        plan_reduce_scatter(schedule, group, send->data, receive);
         break;
     case OPERATION_SCAN:
     case OPERATION_EXSCAN:
-        plan_scan(schedule, party, send->data, receive->data, operation->kind == OPERATION_EXSCAN);
+        plan_scan(schedule, group, send->data, receive->data, operation->kind == OPERATION_EXSCAN);
         break;
     case OPERATION_NEIGHBOR_ALLGATHER:
     case OPERATION_NEIGHBOR_ALLTOALL:
-        plan_neighbors(schedule, party, operation);
+        plan_neighbors(schedule, group, operation);
         break;
     }
 }
@@ -123,7 +123,7 @@ static void plan_locally(struct schedule *schedule, const struct hosts *hosts,
         plan_flat(schedule, &hosts->local, operation);
 }
 
-static void bcast_locally(struct schedule *schedule, const struct hosts *hosts, struct data data,
+static void bcast_locally(struct schedule *schedule, const struct hosts *hosts, struct buffer data,
                           int root)
 {
     plan_locally(schedule, hosts,
@@ -131,8 +131,8 @@ static void bcast_locally(struct schedule *schedule, const struct hosts *hosts, 
                                      .receive.data = data});
 }
 
-static void reduce_locally(struct schedule *schedule, const struct hosts *hosts, struct data in,
-                           struct data out)
+static void reduce_locally(struct schedule *schedule, const struct hosts *hosts, struct buffer in,
+                           struct buffer out)
 {
     plan_locally(schedule, hosts,
                  &(struct operation){OPERATION_REDUCE, .send.data = in, .receive.data = out,
@@ -144,10 +144,11 @@ static void barrier(struct schedule *schedule, const struct hosts *hosts)
     plan_locally(schedule, hosts, &(struct operation){.kind = OPERATION_BARRIER});
     if (hosts->local.rank == 0)
         plan_barrier(schedule, &hosts->leaders);
-    bcast_locally(schedule, hosts, data_of_bytes(NULL, 0), 0);
+    bcast_locally(schedule, hosts, buffer_of_bytes(NULL, 0), 0);
 }
 
-static void bcast(struct schedule *schedule, const struct hosts *hosts, struct data data, int root)
+static void bcast(struct schedule *schedule, const struct hosts *hosts, struct buffer data,
+                  int root)
 {
     int source = leader_of(hosts, root);
     int local_root = source == hosts->leaders.rank ? rank_map_find(&hosts->local.ranks, root) : 0;
@@ -159,10 +160,10 @@ static void bcast(struct schedule *schedule, const struct hosts *hosts, struct d
         bcast_locally(schedule, hosts, data, 0);
 }
 
-static void reduce(struct schedule *schedule, const struct hosts *hosts, struct data in,
-                   struct data out, int root)
+static void reduce(struct schedule *schedule, const struct hosts *hosts, struct buffer in,
+                   struct buffer out, int root)
 {
-    struct party all = party_of(hosts->local.team);
+    struct subgroup all = subgroup_of(hosts->local.team);
     int target = leader_of(hosts, root), leader = rank_map_index(&hosts->leaders.ranks, target);
     if (hosts->local.rank == 0 && all.rank != root)
         out = schedule_elements(schedule, in.type, 0, in.count);
@@ -175,8 +176,8 @@ static void reduce(struct schedule *schedule, const struct hosts *hosts, struct 
         schedule_receive(schedule, &all, leader, out);
 }
 
-static void allreduce(struct schedule *schedule, const struct hosts *hosts, struct data in,
-                      struct data out)
+static void allreduce(struct schedule *schedule, const struct hosts *hosts, struct buffer in,
+                      struct buffer out)
 {
     reduce_locally(schedule, hosts, in, out);
     if (hosts->local.rank == 0)
@@ -184,20 +185,20 @@ static void allreduce(struct schedule *schedule, const struct hosts *hosts, stru
     bcast_locally(schedule, hosts, out, 0);
 }
 
-static void allgather(struct schedule *schedule, const struct hosts *hosts, struct data mine,
-                      struct data block)
+static void allgather(struct schedule *schedule, const struct hosts *hosts, struct buffer mine,
+                      struct buffer block)
 {
-    const struct party *leaders = &hosts->leaders;
+    const struct subgroup *leaders = &hosts->leaders;
     int64_t first = rank_map_index(&hosts->local.ranks, 0) * block.count;
-    struct pieces pieces = {data_slice(block, 0, hosts->local.team->map.size * block.count),
+    struct pieces pieces = {buffer_slice(block, 0, hosts->local.team->map.size * block.count),
                             leaders->size, NULL};
     plan_locally(
         schedule, hosts,
         &(struct operation){OPERATION_GATHER, .send.data = mine,
-                            .receive.data = data_slice(block, first, first + block.count)});
+                            .receive.data = buffer_slice(block, first, first + block.count)});
     if (hosts->local.rank == 0) {
         int64_t *offsets =
-            schedule_bytes(schedule, (leaders->size + 1) * (int64_t)sizeof *offsets).buffer;
+            schedule_bytes(schedule, (leaders->size + 1) * (int64_t)sizeof *offsets).address;
         for (int i = 0; offsets && i <= leaders->size; i++)
             offsets[i] = i < leaders->size ? rank_map_index(&leaders->ranks, i) * block.count
                                            : pieces.vector.count;
@@ -211,7 +212,7 @@ void plan_by_host(struct schedule *schedule, struct team *team, const struct hos
                   const struct operation *operation)
 {
     enum operation_kind kind = operation->kind;
-    struct data send = operation->send.data, receive = operation->receive.data;
+    struct buffer send = operation->send.data, receive = operation->receive.data;
     bool may_regroup = hosts && (hosts->consecutive || (schedule->op && schedule->op->commutative));
     if (hosts && kind == OPERATION_BARRIER) {
         barrier(schedule, hosts);
@@ -224,7 +225,7 @@ void plan_by_host(struct schedule *schedule, struct team *team, const struct hos
     } else if (may_regroup && kind == OPERATION_ALLGATHER && !operation->irregular) {
         allgather(schedule, hosts, send, receive);
     } else {
-        struct party all = party_of(team);
+        struct subgroup all = subgroup_of(team);
         plan_flat(schedule, &all, operation);
     }
 }

@@ -5,9 +5,9 @@
 #include "collective/schedule.h"
 
 struct hosts {
-    struct party local;   /* the members on this host; the first leads */
-    struct party leaders; /* `rank` is that of this host's leader */
-    bool consecutive;     /* each host has one range of ranks */
+    struct subgroup local;   /* the members on this host; the first leads */
+    struct subgroup leaders; /* `rank` is that of this host's leader */
+    bool consecutive;        /* each host has one range of ranks */
     int (*host_of)(int index);
 };
 

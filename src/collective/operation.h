@@ -3,14 +3,8 @@
 #pragma once
 
 #include "collective/collective.h"
+#include "datatype/buffer.h"
 #include "datatype/op.h"
-
-/* Elements in memory. */
-struct data {
-    void *buffer;
-    int64_t count;
-    struct datatype *type;
-};
 
 /* Where the blocks of a "v" or "w" collective lie. */
 struct spread {
@@ -21,7 +15,7 @@ struct spread {
 /* One block, or one for each rank or neighbour: `data` is the first, and equal ones follow it
  * unless there is a spread. */
 struct blocks {
-    struct data data;
+    struct buffer data;
     const struct spread *spread;
 };
 
@@ -68,45 +62,23 @@ int collective_run(struct collective *collective, const struct operation *operat
 int collective_start(struct collective *collective, const struct operation *operation,
                      bool persistent, struct request **request);
 
-static inline int64_t data_bytes(struct data data)
-{
-    return data.count * data.type->size;
-}
-
-static inline struct data data_of_bytes(const void *buffer, int64_t bytes)
-{
-    return (struct data){(void *)buffer, bytes, datatype_predefined(NUMBER_MPI_BYTE)};
-}
-
-/* `buffer` may be MPI_BOTTOM, hence no pointer arithmetic. */
-static inline void *displace(const void *buffer, int64_t bytes)
-{
-    return (void *)((uintptr_t)buffer + (uintptr_t)bytes);
-}
-
-/* Elements [first, end), which may lie beyond data.count. */
-static inline struct data data_slice(struct data data, int64_t first, int64_t end)
-{
-    return (struct data){displace(data.buffer, first * data.type->extent), end - first, data.type};
-}
-
-static inline struct data blocks_at(const struct blocks *blocks, int index)
+static inline struct buffer blocks_at(const struct blocks *blocks, int index)
 {
     const struct spread *spread = blocks->spread;
-    struct data data = blocks->data;
+    struct buffer data = blocks->data;
     if (!spread)
-        return data_slice(data, index * data.count, (index + 1) * data.count);
+        return buffer_slice(data, index * data.count, (index + 1) * data.count);
     int64_t count = numbers_at(spread->counts, index);
     int64_t first = numbers_at(spread->displacements, index);
     if (!count)
-        return data_of_bytes(NULL, 0); /* its type need not be valid */
+        return buffer_of_bytes(NULL, 0); /* its type need not be valid */
     if (spread->types)
-        return (struct data){displace(data.buffer, first), count, spread->types[index]};
-    return data_slice(data, first, first + count);
+        return (struct buffer){displace(data.address, first), count, spread->types[index]};
+    return buffer_slice(data, first, first + count);
 }
 
 /* Copies what fits; MPI_ERR_TRUNCATE if that is not all. */
-int data_copy(struct data to, struct data from);
+int buffer_copy(struct buffer to, struct buffer from);
 
 /* The error of a rank that has room for fewer bytes than another sent it. */
-COLD int data_truncated(int64_t room);
+COLD int buffer_truncated(int64_t room);

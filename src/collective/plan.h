@@ -5,9 +5,9 @@
 
 #include "collective/schedule.h"
 
-/* A vector in one piece for each member of a party. */
+/* A vector in one piece for each member of a subgroup. */
 struct pieces {
-    struct data vector;
+    struct buffer vector;
     int count;
     const int64_t *offsets; /* count + 1 of them, in elements; NULL for even pieces */
 };
@@ -21,26 +21,27 @@ static inline int64_t pieces_cut(const struct pieces *pieces, int64_t part, int6
     return total / parts * part + total % parts * part / parts;
 }
 
-static inline struct data pieces_range(const struct pieces *pieces, int first, int end)
+static inline struct buffer pieces_range(const struct pieces *pieces, int first, int end)
 {
-    return data_slice(pieces->vector, pieces_cut(pieces, first, pieces->count),
-                      pieces_cut(pieces, end, pieces->count));
+    return buffer_slice(pieces->vector, pieces_cut(pieces, first, pieces->count),
+                        pieces_cut(pieces, end, pieces->count));
 }
 
-/* Any operation within a party, with no regard to hosts. */
-void plan_flat(struct schedule *schedule, const struct party *party,
+/* Any operation within a subgroup, with no regard to hosts. */
+void plan_flat(struct schedule *schedule, const struct subgroup *group,
                const struct operation *operation);
 
 /* Any operation between the groups of an intercommunicator. */
-void plan_across(struct schedule *schedule, const struct party *local, const struct party *remote,
-                 const struct operation *operation);
+void plan_across(struct schedule *schedule, const struct subgroup *local,
+                 const struct subgroup *remote, const struct operation *operation);
 
 /* The leaders of the groups swap, and each broadcasts what it got. */
-void plan_swap_across(struct schedule *schedule, const struct party *local,
-                      const struct party *remote, struct data out, struct data in);
+void plan_swap_across(struct schedule *schedule, const struct subgroup *local,
+                      const struct subgroup *remote, struct buffer out, struct buffer in);
 
 /* broadcast.c */
-void plan_bcast(struct schedule *schedule, const struct party *party, struct data data, int root);
+void plan_bcast(struct schedule *schedule, const struct subgroup *group, struct buffer data,
+                int root);
 
 /* pockets.c. Their schedule must end with them. */
 enum { POCKET_BYTES = 120 };
@@ -51,36 +52,36 @@ struct pocket {
     char bytes[POCKET_BYTES];
 };
 
-void plan_gatherv(struct schedule *schedule, const struct party *party, struct data mine,
+void plan_gatherv(struct schedule *schedule, const struct subgroup *group, struct buffer mine,
                   const struct blocks *all, int root);
-void plan_scatterv(struct schedule *schedule, const struct party *party, const struct blocks *all,
-                   struct data mine, int root);
+void plan_scatterv(struct schedule *schedule, const struct subgroup *group,
+                   const struct blocks *all, struct buffer mine, int root);
 
 /* moves.c. In a gather or scatter, only the root looks at `all`. */
-void plan_barrier(struct schedule *schedule, const struct party *party);
-void plan_gather(struct schedule *schedule, const struct party *party, struct data mine,
+void plan_barrier(struct schedule *schedule, const struct subgroup *group);
+void plan_gather(struct schedule *schedule, const struct subgroup *group, struct buffer mine,
                  const struct blocks *all, int root);
-void plan_scatter(struct schedule *schedule, const struct party *party, const struct blocks *all,
-                  struct data mine, int root);
-void plan_allgather(struct schedule *schedule, const struct party *party, struct data mine,
+void plan_scatter(struct schedule *schedule, const struct subgroup *group, const struct blocks *all,
+                  struct buffer mine, int root);
+void plan_allgather(struct schedule *schedule, const struct subgroup *group, struct buffer mine,
                     const struct blocks *all);
 
-void plan_gather_directly(struct schedule *schedule, const struct party *party, struct data mine,
-                          const struct blocks *all, int root);
-void plan_scatter_directly(struct schedule *schedule, const struct party *party,
-                           const struct blocks *all, struct data mine, int root);
+void plan_gather_directly(struct schedule *schedule, const struct subgroup *group,
+                          struct buffer mine, const struct blocks *all, int root);
+void plan_scatter_directly(struct schedule *schedule, const struct subgroup *group,
+                           const struct blocks *all, struct buffer mine, int root);
 
 /* The root's side of a direct gather or scatter; it skips member `skipped`, and empty blocks. */
-void plan_each(struct schedule *schedule, enum step_kind direction, const struct party *party,
+void plan_each(struct schedule *schedule, enum step_kind direction, const struct subgroup *group,
                const struct blocks *all, int skipped);
 
 /* In place in the vector. For a gather or scatter, only the pieces of a rank's family need exist.
  */
-void plan_gather_pieces(struct schedule *schedule, const struct party *party,
+void plan_gather_pieces(struct schedule *schedule, const struct subgroup *group,
                         const struct pieces *pieces, int root);
-void plan_scatter_pieces(struct schedule *schedule, const struct party *party,
+void plan_scatter_pieces(struct schedule *schedule, const struct subgroup *group,
                          const struct pieces *pieces, int root);
-void plan_allgather_pieces(struct schedule *schedule, const struct party *party,
+void plan_allgather_pieces(struct schedule *schedule, const struct subgroup *group,
                            const struct pieces *pieces);
 
 /* Whether regular blocks of a gather or scatter should be joined on the way, not sent singly. */
@@ -93,41 +94,41 @@ void plan_unpack_blocks(struct schedule *schedule, const struct blocks *blocks,
                         const struct pieces *packed);
 
 /* exchanges.c */
-void plan_alltoall(struct schedule *schedule, const struct party *party,
+void plan_alltoall(struct schedule *schedule, const struct subgroup *group,
                    const struct operation *operation);
 /* An all-to-all by direct messages, but for a rank's own block. `turns` is the larger group's size.
  */
-void plan_swap_blocks(struct schedule *schedule, const struct party *party,
+void plan_swap_blocks(struct schedule *schedule, const struct subgroup *group,
                       const struct operation *operation, int turns);
-void plan_neighbors(struct schedule *schedule, const struct party *party,
+void plan_neighbors(struct schedule *schedule, const struct subgroup *group,
                     const struct operation *operation);
 
 /* reductions.c, with the schedule's operation. `in` and `out` may be the same. */
-void plan_reduce(struct schedule *schedule, const struct party *party, struct data in,
-                 struct data out, int root);
-void plan_allreduce(struct schedule *schedule, const struct party *party, struct data in,
-                    struct data out);
-void plan_reduce_scatter(struct schedule *schedule, const struct party *party, struct data in,
+void plan_reduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+                 struct buffer out, int root);
+void plan_allreduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+                    struct buffer out);
+void plan_reduce_scatter(struct schedule *schedule, const struct subgroup *group, struct buffer in,
                          const struct blocks *out);
-void plan_scan(struct schedule *schedule, const struct party *party, struct data in,
-               struct data out, bool exclusive);
+void plan_scan(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+               struct buffer out, bool exclusive);
 
 /* The running sums of a spread's counts, as offsets for pieces. NULL if there is no spread. */
 const int64_t *plan_offsets(struct schedule *schedule, const struct spread *spread, int count);
 
 /* For data whose size both ends know: they skip a message with nothing in it. */
-static inline void plan_send_any(struct schedule *schedule, const struct party *party, int to,
-                                 struct data data)
+static inline void plan_send_any(struct schedule *schedule, const struct subgroup *group, int to,
+                                 struct buffer data)
 {
-    if (data_bytes(data))
-        schedule_send(schedule, party, to, data);
+    if (buffer_bytes(data))
+        schedule_send(schedule, group, to, data);
 }
 
-static inline void plan_receive_any(struct schedule *schedule, const struct party *party, int from,
-                                    struct data data)
+static inline void plan_receive_any(struct schedule *schedule, const struct subgroup *group,
+                                    int from, struct buffer data)
 {
-    if (data_bytes(data))
-        schedule_receive(schedule, party, from, data);
+    if (buffer_bytes(data))
+        schedule_receive(schedule, group, from, data);
 }
 
 /* How many peers a rank has messages under way with, when it has messages for all. */

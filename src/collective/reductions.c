@@ -6,19 +6,19 @@
  * only arithmetic and scratch memory. */
 enum { DIVIDED_BYTES = 32 * KIB, DIVIDED_PAIR_BYTES = 512 * KIB };
 
-static bool is_divided(const struct party *party, struct data in)
+static bool is_divided(const struct subgroup *group, struct buffer in)
 {
-    return party->size > 1 &&
-           data_bytes(in) >= (party->size > 2 ? DIVIDED_BYTES : DIVIDED_PAIR_BYTES);
+    return group->size > 1 &&
+           buffer_bytes(in) >= (group->size > 2 ? DIVIDED_BYTES : DIVIDED_PAIR_BYTES);
 }
 
-static struct data scratch_like(struct schedule *schedule, struct data data)
+static struct buffer scratch_like(struct schedule *schedule, struct buffer data)
 {
     return schedule_elements(schedule, data.type, 0, data.count);
 }
 
-static void combine_in_order(struct schedule *schedule, struct data out, struct data mine,
-                             struct data theirs, bool mine_is_upper)
+static void combine_in_order(struct schedule *schedule, struct buffer out, struct buffer mine,
+                             struct buffer theirs, bool mine_is_upper)
 {
     schedule_combine(schedule, out, mine_is_upper ? theirs : mine, mine_is_upper ? mine : theirs);
 }
@@ -35,13 +35,14 @@ struct trade {
 };
 
 /* Lists them from the bottom of the tree, and returns how many. */
-static int list_trades(const struct party *party, const struct pieces *pieces, struct trade *trades)
+static int list_trades(const struct subgroup *group, const struct pieces *pieces,
+                       struct trade *trades)
 {
     struct fork path[TREE_DEPTH_LIMIT];
-    int depth = tree_path(party->rank, party->size, path);
+    int depth = tree_path(group->rank, group->size, path);
     for (int level = 0, place = 0; level < depth; level++) {
         struct fork fork = path[depth - 1 - level];
-        bool upper = party->rank >= fork.middle;
+        bool upper = group->rank >= fork.middle;
         int both = fork.end - fork.first;
         int own = upper ? fork.end - fork.middle : fork.middle - fork.first;
         int joined = 2 * place + upper;
@@ -61,40 +62,40 @@ static int list_trades(const struct party *party, const struct pieces *pieces, s
     return depth;
 }
 
-typedef void mover(struct schedule *schedule, const struct party *party, int peer,
-                   struct data data);
+typedef void mover(struct schedule *schedule, const struct subgroup *group, int peer,
+                   struct buffer data);
 
-static void move_new_slice(struct schedule *schedule, const struct party *party, mover *move,
-                           const struct trade *trade, struct data vector)
+static void move_new_slice(struct schedule *schedule, const struct subgroup *group, mover *move,
+                           const struct trade *trade, struct buffer vector)
 {
-    move(schedule, party, trade->before, data_slice(vector, trade->first, trade->cut));
-    move(schedule, party, trade->after, data_slice(vector, trade->cut, trade->end));
+    move(schedule, group, trade->before, buffer_slice(vector, trade->first, trade->cut));
+    move(schedule, group, trade->after, buffer_slice(vector, trade->cut, trade->end));
 }
 
-static void move_remainder(struct schedule *schedule, const struct party *party, mover *move,
-                           const struct trade *trade, struct data vector)
+static void move_remainder(struct schedule *schedule, const struct subgroup *group, mover *move,
+                           const struct trade *trade, struct buffer vector)
 {
-    move(schedule, party, trade->before, data_slice(vector, trade->old_first, trade->first));
-    move(schedule, party, trade->after, data_slice(vector, trade->end, trade->old_end));
+    move(schedule, group, trade->before, buffer_slice(vector, trade->old_first, trade->first));
+    move(schedule, group, trade->after, buffer_slice(vector, trade->end, trade->old_end));
 }
 
-static struct data new_slice(const struct trade *trade, struct data vector)
+static struct buffer new_slice(const struct trade *trade, struct buffer vector)
 {
-    return data_slice(vector, trade->first, trade->end);
+    return buffer_slice(vector, trade->first, trade->end);
 }
 
-static struct data scratch_for(struct schedule *schedule, const struct trade *trade,
-                               struct datatype *type)
+static struct buffer scratch_for(struct schedule *schedule, const struct trade *trade,
+                                 struct datatype *type)
 {
     return schedule_elements(schedule, type, trade->first, trade->end);
 }
 
-static void plan_trade(struct schedule *schedule, const struct party *party,
-                       const struct trade *trade, struct data mine, struct data theirs,
-                       struct data out)
+static void plan_trade(struct schedule *schedule, const struct subgroup *group,
+                       const struct trade *trade, struct buffer mine, struct buffer theirs,
+                       struct buffer out)
 {
-    move_new_slice(schedule, party, plan_receive_any, trade, theirs);
-    move_remainder(schedule, party, plan_send_any, trade, mine);
+    move_new_slice(schedule, group, plan_receive_any, trade, theirs);
+    move_remainder(schedule, group, plan_send_any, trade, mine);
     schedule_fence(schedule);
     combine_in_order(schedule, new_slice(trade, out), new_slice(trade, mine),
                      new_slice(trade, theirs), trade->upper);
@@ -102,135 +103,135 @@ static void plan_trade(struct schedule *schedule, const struct party *party,
 
 /* Leaves piece tree_place() of the result in `out`, or in scratch if that is NULL, and makes
  * pieces->vector the vector that it is in. */
-static void divide(struct schedule *schedule, const struct party *party, struct pieces *pieces,
-                   const struct data *out)
+static void divide(struct schedule *schedule, const struct subgroup *group, struct pieces *pieces,
+                   const struct buffer *out)
 {
     struct trade trades[TREE_DEPTH_LIMIT];
-    int depth = list_trades(party, pieces, trades);
+    int depth = list_trades(group, pieces, trades);
     if (!depth)
         return;
-    struct data mine = pieces->vector, theirs = scratch_for(schedule, trades, mine.type);
-    pieces->vector.buffer = (out ? *out : scratch_for(schedule, trades, mine.type)).buffer;
+    struct buffer mine = pieces->vector, theirs = scratch_for(schedule, trades, mine.type);
+    pieces->vector.address = (out ? *out : scratch_for(schedule, trades, mine.type)).address;
     for (int level = 0; level < depth; level++)
-        plan_trade(schedule, party, &trades[level], level ? pieces->vector : mine, theirs,
+        plan_trade(schedule, group, &trades[level], level ? pieces->vector : mine, theirs,
                    pieces->vector);
 }
 
-static struct party interleaved(const struct party *party)
+static struct subgroup interleaved(const struct subgroup *group)
 {
-    struct party places = *party;
-    places.rank = tree_place(party->rank, party->size);
+    struct subgroup places = *group;
+    places.rank = tree_place(group->rank, group->size);
     places.interleaved = true;
     return places;
 }
 
-static void reduce_up_tree(struct schedule *schedule, const struct party *party, struct data in,
-                           struct data out, int root)
+static void reduce_up_tree(struct schedule *schedule, const struct subgroup *group,
+                           struct buffer in, struct buffer out, int root)
 {
     struct family family;
-    tree_family(party->rank, party->size, root, &family);
-    struct data value = in, theirs = {0};
+    tree_family(group->rank, group->size, root, &family);
+    struct buffer value = in, theirs = {0};
     if (family.child_count) {
         theirs = scratch_like(schedule, in);
-        if (party->rank != root)
+        if (group->rank != root)
             out = scratch_like(schedule, in);
     }
     for (int i = family.child_count; i--; value = out) {
         int child = family.children[i].rank;
-        schedule_receive(schedule, party, child, theirs);
+        schedule_receive(schedule, group, child, theirs);
         schedule_fence(schedule);
-        combine_in_order(schedule, out, value, theirs, child < party->rank);
+        combine_in_order(schedule, out, value, theirs, child < group->rank);
     }
-    if (party->rank == root)
+    if (group->rank == root)
         schedule_copy(schedule, out, value);
     else
-        schedule_send(schedule, party, family.parent, value);
+        schedule_send(schedule, group, family.parent, value);
     schedule_fence(schedule);
 }
 
-void plan_reduce(struct schedule *schedule, const struct party *party, struct data in,
-                 struct data out, int root)
+void plan_reduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+                 struct buffer out, int root)
 {
-    if (!is_divided(party, in)) {
-        reduce_up_tree(schedule, party, in, out, root);
+    if (!is_divided(group, in)) {
+        reduce_up_tree(schedule, group, in, out, root);
         return;
     }
-    struct pieces pieces = {in, party->size, NULL};
-    if (party->rank != root)
+    struct pieces pieces = {in, group->size, NULL};
+    if (group->rank != root)
         out = scratch_like(schedule, in);
-    divide(schedule, party, &pieces, &out);
-    struct party places = interleaved(party);
-    plan_gather_pieces(schedule, &places, &pieces, tree_place(root, party->size));
+    divide(schedule, group, &pieces, &out);
+    struct subgroup places = interleaved(group);
+    plan_gather_pieces(schedule, &places, &pieces, tree_place(root, group->size));
 }
 
 /* Recursive doubling: at each fork, a rank swaps whole vectors with one of the other half. If the
  * lower half has a rank more, the first of the upper half serves that one too. The first of a range
  * has never been delayed by such a second message, so the delays do not add up. */
-static void double_up_tree(struct schedule *schedule, const struct party *party, struct data in,
-                           struct data out)
+static void double_up_tree(struct schedule *schedule, const struct subgroup *group,
+                           struct buffer in, struct buffer out)
 {
     struct fork path[TREE_DEPTH_LIMIT];
-    struct data value = in, theirs = scratch_like(schedule, in);
-    int rank = party->rank;
-    for (int level = tree_path(rank, party->size, path); level--; value = out) {
+    struct buffer value = in, theirs = scratch_like(schedule, in);
+    int rank = group->rank;
+    for (int level = tree_path(rank, group->size, path); level--; value = out) {
         struct fork fork = path[level];
         bool upper = rank >= fork.middle, odd = (fork.end - fork.first) % 2;
         int partner = rank + (upper ? fork.first - fork.middle : fork.middle - fork.first);
         if (partner < fork.end)
-            schedule_send(schedule, party, partner, value);
+            schedule_send(schedule, group, partner, value);
         if (odd && rank == fork.middle)
-            schedule_send(schedule, party, fork.middle - 1, value);
-        schedule_receive(schedule, party, partner < fork.end ? partner : fork.middle, theirs);
+            schedule_send(schedule, group, fork.middle - 1, value);
+        schedule_receive(schedule, group, partner < fork.end ? partner : fork.middle, theirs);
         schedule_fence(schedule);
         combine_in_order(schedule, out, value, theirs, upper);
     }
     schedule_copy(schedule, out, value);
 }
 
-void plan_allreduce(struct schedule *schedule, const struct party *party, struct data in,
-                    struct data out)
+void plan_allreduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+                    struct buffer out)
 {
-    if (!is_divided(party, in)) {
-        double_up_tree(schedule, party, in, out);
+    if (!is_divided(group, in)) {
+        double_up_tree(schedule, group, in, out);
         return;
     }
-    struct pieces pieces = {in, party->size, NULL};
-    divide(schedule, party, &pieces, &out);
-    struct party places = interleaved(party);
+    struct pieces pieces = {in, group->size, NULL};
+    divide(schedule, group, &pieces, &out);
+    struct subgroup places = interleaved(group);
     plan_allgather_pieces(schedule, &places, &pieces);
 }
 
-void plan_reduce_scatter(struct schedule *schedule, const struct party *party, struct data in,
+void plan_reduce_scatter(struct schedule *schedule, const struct subgroup *group, struct buffer in,
                          const struct blocks *out)
 {
-    struct pieces pieces = {in, party->size, plan_offsets(schedule, out->spread, party->size)};
-    divide(schedule, party, &pieces, NULL);
-    int place = tree_place(party->rank, party->size);
-    struct data held = pieces_range(&pieces, place, place + 1);
-    if (place == party->rank) {
+    struct pieces pieces = {in, group->size, plan_offsets(schedule, out->spread, group->size)};
+    divide(schedule, group, &pieces, NULL);
+    int place = tree_place(group->rank, group->size);
+    struct buffer held = pieces_range(&pieces, place, place + 1);
+    if (place == group->rank) {
         schedule_copy(schedule, out->data, held);
         return;
     }
-    plan_send_any(schedule, party, place, held);
-    plan_receive_any(schedule, party, tree_interleave(0, party->size, party->rank), out->data);
+    plan_send_any(schedule, group, place, held);
+    plan_receive_any(schedule, group, tree_interleave(0, group->size, group->rank), out->data);
     schedule_fence(schedule);
 }
 
 /* After round k, `value` combines the 2^k ranks that end with this one. */
-static void scan_by_doubling(struct schedule *schedule, const struct party *party, struct data in,
-                             struct data out, bool exclusive)
+static void scan_by_doubling(struct schedule *schedule, const struct subgroup *group,
+                             struct buffer in, struct buffer out, bool exclusive)
 {
-    int rank = party->rank;
-    struct data value = in, theirs = scratch_like(schedule, in);
-    struct data running = exclusive ? scratch_like(schedule, in) : out;
-    for (int64_t distance = 1; distance < party->size; distance *= 2) {
-        if (rank + distance < party->size)
-            schedule_send(schedule, party, (int)(rank + distance), value);
+    int rank = group->rank;
+    struct buffer value = in, theirs = scratch_like(schedule, in);
+    struct buffer running = exclusive ? scratch_like(schedule, in) : out;
+    for (int64_t distance = 1; distance < group->size; distance *= 2) {
+        if (rank + distance < group->size)
+            schedule_send(schedule, group, (int)(rank + distance), value);
         if (rank < distance)
             continue;
-        schedule_receive(schedule, party, (int)(rank - distance), theirs);
+        schedule_receive(schedule, group, (int)(rank - distance), theirs);
         schedule_fence(schedule);
-        if (!exclusive || rank + 2 * distance < party->size)
+        if (!exclusive || rank + 2 * distance < group->size)
             schedule_combine(schedule, running, theirs, value);
         value = running;
         if (exclusive && distance == 1)
@@ -245,53 +246,53 @@ static void scan_by_doubling(struct schedule *schedule, const struct party *part
 
 /* Undoes a trade. `prefix` combines all ranks before the range, and `lower` its lower half; the
  * lower half's prefix is the first of those, and the upper half's is both. */
-static void hand_down_prefix(struct schedule *schedule, const struct party *party,
-                             const struct trade *trade, struct data prefix, struct data lower,
-                             struct data spare)
+static void hand_down_prefix(struct schedule *schedule, const struct subgroup *group,
+                             const struct trade *trade, struct buffer prefix, struct buffer lower,
+                             struct buffer spare)
 {
-    struct data upper_prefix = lower;
+    struct buffer upper_prefix = lower;
     if (!trade->leftmost) {
         upper_prefix = spare;
         schedule_combine(schedule, new_slice(trade, spare), new_slice(trade, prefix),
                          new_slice(trade, lower));
     }
     if (trade->upper || !trade->leftmost)
-        move_remainder(schedule, party, plan_receive_any, trade, prefix);
+        move_remainder(schedule, group, plan_receive_any, trade, prefix);
     if (!trade->upper || !trade->leftmost)
-        move_new_slice(schedule, party, plan_send_any, trade, trade->upper ? prefix : upper_prefix);
+        move_new_slice(schedule, group, plan_send_any, trade, trade->upper ? prefix : upper_prefix);
     schedule_fence(schedule);
     if (trade->upper)
         schedule_copy(schedule, new_slice(trade, prefix), new_slice(trade, upper_prefix));
 }
 
-static void scan_by_dividing(struct schedule *schedule, const struct party *party, struct data in,
-                             struct data out, bool exclusive)
+static void scan_by_dividing(struct schedule *schedule, const struct subgroup *group,
+                             struct buffer in, struct buffer out, bool exclusive)
 {
     struct trade trades[TREE_DEPTH_LIMIT];
-    struct data lower[TREE_DEPTH_LIMIT], upper[TREE_DEPTH_LIMIT], mine = in;
-    int depth = list_trades(party, &(struct pieces){in, party->size, NULL}, trades);
+    struct buffer lower[TREE_DEPTH_LIMIT], upper[TREE_DEPTH_LIMIT], mine = in;
+    int depth = list_trades(group, &(struct pieces){in, group->size, NULL}, trades);
     for (int level = 0; level < depth; level++) {
-        struct data theirs = scratch_for(schedule, &trades[level], in.type);
+        struct buffer theirs = scratch_for(schedule, &trades[level], in.type);
         upper[level] = scratch_for(schedule, &trades[level], in.type);
-        plan_trade(schedule, party, &trades[level], mine, theirs, upper[level]);
+        plan_trade(schedule, group, &trades[level], mine, theirs, upper[level]);
         lower[level] = trades[level].upper ? theirs : mine;
         mine = upper[level];
     }
-    struct data prefix = in.buffer == out.buffer ? scratch_like(schedule, in) : out;
+    struct buffer prefix = in.address == out.address ? scratch_like(schedule, in) : out;
     for (int level = depth; level--;)
-        hand_down_prefix(schedule, party, &trades[level], prefix, lower[level], upper[level]);
-    if (party->rank && !exclusive)
+        hand_down_prefix(schedule, group, &trades[level], prefix, lower[level], upper[level]);
+    if (group->rank && !exclusive)
         schedule_combine(schedule, out, prefix, in);
-    else if (party->rank || !exclusive)
+    else if (group->rank || !exclusive)
         schedule_copy(schedule, out, exclusive ? prefix : in);
 }
 
-void plan_scan(struct schedule *schedule, const struct party *party, struct data in,
-               struct data out, bool exclusive)
+void plan_scan(struct schedule *schedule, const struct subgroup *group, struct buffer in,
+               struct buffer out, bool exclusive)
 {
     /* With up to four ranks, doubling sends the vector no more often than dividing does. */
-    if (party->size > 4 && is_divided(party, in))
-        scan_by_dividing(schedule, party, in, out, exclusive);
+    if (group->size > 4 && is_divided(group, in))
+        scan_by_dividing(schedule, group, in, out, exclusive);
     else
-        scan_by_doubling(schedule, party, in, out, exclusive);
+        scan_by_doubling(schedule, group, in, out, exclusive);
 }

@@ -105,26 +105,27 @@ static struct step *add(struct schedule *schedule, enum step_kind kind)
     return step;
 }
 
-static void add_message(struct schedule *schedule, enum step_kind kind, const struct party *party,
-                        int member, struct data data)
+static void add_message(struct schedule *schedule, enum step_kind kind,
+                        const struct subgroup *group, int member, struct buffer data)
 {
-    if (party->interleaved)
-        member = tree_interleave(0, party->size, member);
+    if (group->interleaved)
+        member = tree_interleave(0, group->size, member);
     struct step *step = add(schedule, kind);
-    step->rank = rank_map_index(&party->ranks, member);
+    step->rank = rank_map_index(&group->ranks, member);
     step->data = data;
-    step->team = party->team;
+    step->team = group->team;
 }
 
-void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data)
+void schedule_send(struct schedule *schedule, const struct subgroup *group, int to,
+                   struct buffer data)
 {
-    add_message(schedule, STEP_SEND, party, to, data);
+    add_message(schedule, STEP_SEND, group, to, data);
 }
 
-void schedule_receive(struct schedule *schedule, const struct party *party, int from,
-                      struct data data)
+void schedule_receive(struct schedule *schedule, const struct subgroup *group, int from,
+                      struct buffer data)
 {
-    add_message(schedule, STEP_RECEIVE, party, from, data);
+    add_message(schedule, STEP_RECEIVE, group, from, data);
 }
 
 void schedule_fence(struct schedule *schedule)
@@ -133,9 +134,9 @@ void schedule_fence(struct schedule *schedule)
         add(schedule, STEP_FENCE);
 }
 
-void schedule_copy(struct schedule *schedule, struct data to, struct data from)
+void schedule_copy(struct schedule *schedule, struct buffer to, struct buffer from)
 {
-    if (!from.count || (to.buffer == from.buffer && to.type == from.type))
+    if (!from.count || (to.address == from.address && to.type == from.type))
         return;
     struct step *step = add(schedule, STEP_COPY);
     step->data = to;
@@ -148,20 +149,20 @@ void schedule_copy_runs(struct schedule *schedule, struct runs runs)
         add(schedule, STEP_COPY_RUNS)->runs = runs;
 }
 
-void schedule_combine(struct schedule *schedule, struct data out, struct data left,
-                      struct data right)
+void schedule_combine(struct schedule *schedule, struct buffer out, struct buffer left,
+                      struct buffer right)
 {
     if (!out.count)
         return;
     struct step *step = add(schedule, STEP_COMBINE);
     step->data = out;
-    step->left = left.buffer;
-    step->right = right.buffer;
+    step->left = left.address;
+    step->right = right.address;
 }
 
 void schedule_board(struct schedule *schedule, const struct operation *operation)
 {
-    struct operation *copy = schedule_bytes(schedule, sizeof *copy).buffer;
+    struct operation *copy = schedule_bytes(schedule, sizeof *copy).address;
     if (!copy)
         return;
     *copy = *operation;
@@ -178,12 +179,12 @@ void schedule_sequel(struct schedule *schedule, sequel_planner *planner, const v
     step->context = context;
 }
 
-struct data schedule_bytes(struct schedule *schedule, int64_t bytes)
+struct buffer schedule_bytes(struct schedule *schedule, int64_t bytes)
 {
     if (bytes <= SCHEDULE_OWN_SCRATCH - schedule->own_scratch_used) {
         char *memory = schedule->own_scratch + schedule->own_scratch_used;
         schedule->own_scratch_used += (int64_t)round_up((size_t)bytes, _Alignof(max_align_t));
-        return data_of_bytes(memory, bytes);
+        return buffer_of_bytes(memory, bytes);
     }
     struct scratch *scratch = take_scratch(bytes);
     if (!scratch) {
@@ -191,15 +192,15 @@ struct data schedule_bytes(struct schedule *schedule, int64_t bytes)
             FAIL(MPI_ERR_NO_MEM,
                  "there is no room for a temporary buffer of %" PRId64 " bytes; pass less at once",
                  bytes);
-        return data_of_bytes(NULL, bytes);
+        return buffer_of_bytes(NULL, bytes);
     }
     scratch->next = schedule->scratch;
     schedule->scratch = scratch;
-    return data_of_bytes(scratch->bytes, bytes);
+    return buffer_of_bytes(scratch->bytes, bytes);
 }
 
-struct data schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
-                              int64_t end)
+struct buffer schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
+                                int64_t end)
 {
     struct span span = datatype_span(type, end - first);
     int64_t start = span.first + first * type->extent;
@@ -207,11 +208,11 @@ struct data schedule_elements(struct schedule *schedule, struct datatype *type, 
      */
     int64_t lead = start & (int64_t)(_Alignof(max_align_t) - 1);
     int64_t padding = span.bytes ? larger(0, type->extent - type->true_extent) : 0;
-    void *memory = schedule_bytes(schedule, lead + span.bytes + padding).buffer;
-    return (struct data){displace(memory, lead - start), end, type};
+    void *memory = schedule_bytes(schedule, lead + span.bytes + padding).address;
+    return (struct buffer){displace(memory, lead - start), end, type};
 }
 
-int data_truncated(int64_t room)
+int buffer_truncated(int64_t room)
 {
     return FAIL(MPI_ERR_TRUNCATE,
                 "a rank sent more than the %" PRId64 " bytes that this one expects of it; the "
@@ -219,12 +220,12 @@ int data_truncated(int64_t room)
                 room);
 }
 
-int data_copy(struct data to, struct data from)
+int buffer_copy(struct buffer to, struct buffer from)
 {
-    int64_t bytes = data_bytes(from), room = data_bytes(to);
-    if (bytes && room && (to.buffer != from.buffer || to.type != from.type))
-        datatype_copy(to.type, to.buffer, from.type, from.buffer, smaller(bytes, room));
-    return bytes > room ? data_truncated(room) : MPI_SUCCESS;
+    int64_t bytes = buffer_bytes(from), room = buffer_bytes(to);
+    if (bytes && room && (to.address != from.address || to.type != from.type))
+        datatype_copy(to.type, to.address, from.type, from.address, smaller(bytes, room));
+    return bytes > room ? buffer_truncated(room) : MPI_SUCCESS;
 }
 
 static void copy_runs(struct runs runs)
@@ -250,25 +251,25 @@ static int plan_sequel(struct schedule *schedule, struct step sequel)
 
 static int start_step(struct schedule *schedule, struct step *step)
 {
-    struct data *data = &step->data;
+    struct buffer *data = &step->data;
     switch (step->kind) {
     case STEP_SEND:
         if (!schedule->blocking)
-            return message_start_send(data->buffer, data->count, data->type, step->rank,
+            return message_start_send(data->address, data->count, data->type, step->rank,
                                       schedule->tag, step->team, &step->request);
-        step->request = message_start_attended_send(data->buffer, data->count, data->type,
+        step->request = message_start_attended_send(data->address, data->count, data->type,
                                                     step->rank, schedule->tag, step->team);
         break;
     case STEP_RECEIVE:
-        return message_start_receive(data->buffer, data->count, data->type, step->rank,
+        return message_start_receive(data->address, data->count, data->type, step->rank,
                                      schedule->tag, step->team, &step->request);
     case STEP_COPY:
-        return data_copy(*data, step->source);
+        return buffer_copy(*data, step->source);
     case STEP_COPY_RUNS:
         copy_runs(step->runs);
         break;
     case STEP_COMBINE:
-        op_apply(schedule->op, data->type, step->left, step->right, data->buffer, data->count);
+        op_apply(schedule->op, data->type, step->left, step->right, data->address, data->count);
         break;
     case STEP_BOARD:
         return board_run(schedule->board, step->operation);
@@ -298,8 +299,9 @@ static struct request *finish_messages(struct schedule *schedule)
         int error = request_finish(&step->request, NULL);
         if (UNLIKELY(error)) {
             object_release(request_take_failed_owner());
-            note_error(schedule,
-                       error == MPI_ERR_TRUNCATE ? data_truncated(data_bytes(step->data)) : error);
+            note_error(schedule, error == MPI_ERR_TRUNCATE
+                                     ? buffer_truncated(buffer_bytes(step->data))
+                                     : error);
         }
     }
     return NULL;
@@ -326,9 +328,9 @@ int schedule_run(struct schedule *schedule)
     if (schedule->error)
         return schedule->error;
     for (struct request *pending; (pending = advance(schedule, true));) {
-        struct wait wait = {.request = pending};
-        while (!request_is_complete(pending))
-            progress_wait(&wait);
+        int error = request_await(pending);
+        if (UNLIKELY(error))
+            return error;
     }
     return schedule->error;
 }

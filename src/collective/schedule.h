@@ -6,17 +6,17 @@
 #include "collective/tree.h"
 
 /* The ranks of a team that take part in an algorithm, numbered from 0. */
-struct party {
+struct subgroup {
     struct team *team;
     struct rank_map ranks; /* in the team; borrowed */
     int rank, size;
     bool interleaved; /* numbered by tree_place() */
 };
 
-static inline struct party party_of(struct team *team)
+static inline struct subgroup subgroup_of(struct team *team)
 {
     int size = team->map.size;
-    return (struct party){team, {.size = size, .stride = 1}, team->rank, size, false};
+    return (struct subgroup){team, {.size = size, .stride = 1}, team->rank, size, false};
 }
 
 enum step_kind {
@@ -45,7 +45,7 @@ struct step {
     int rank;
     union {
         struct {
-            struct data data; /* sent, or written */
+            struct buffer data; /* sent, or written */
             union {
                 struct {
                     struct team *team;
@@ -55,7 +55,7 @@ struct step {
                     sequel_planner *planner; /* NULL once it has planned */
                     const void *context;
                 };
-                struct data source;
+                struct buffer source;
                 struct {
                     const void *left, *right;
                 };
@@ -95,15 +95,16 @@ void schedule_close(struct schedule *schedule);
 void schedules_close(void);
 
 /* Planning. Steps start in order, and a fence at the end is implied. */
-void schedule_send(struct schedule *schedule, const struct party *party, int to, struct data data);
-void schedule_receive(struct schedule *schedule, const struct party *party, int from,
-                      struct data data);
+void schedule_send(struct schedule *schedule, const struct subgroup *group, int to,
+                   struct buffer data);
+void schedule_receive(struct schedule *schedule, const struct subgroup *group, int from,
+                      struct buffer data);
 void schedule_fence(struct schedule *schedule);
-void schedule_copy(struct schedule *schedule, struct data to, struct data from);
+void schedule_copy(struct schedule *schedule, struct buffer to, struct buffer from);
 void schedule_copy_runs(struct schedule *schedule, struct runs runs);
 /* out = left op right, all laid out like `out`. */
-void schedule_combine(struct schedule *schedule, struct data out, struct data left,
-                      struct data right);
+void schedule_combine(struct schedule *schedule, struct buffer out, struct buffer left,
+                      struct buffer right);
 void schedule_board(struct schedule *schedule, const struct operation *operation);
 /* Ends the planning for now: the rest depends on sizes that the steps so far will bring. It may use
  * no datatype but `type` and bytes. */
@@ -112,10 +113,10 @@ void schedule_sequel(struct schedule *schedule, sequel_planner *planner, const v
 
 /* Memory that lasts as long as the schedule. If there is none, planning may go on, but the schedule
  * has an error and must not run. */
-struct data schedule_bytes(struct schedule *schedule, int64_t bytes);
+struct buffer schedule_bytes(struct schedule *schedule, int64_t bytes);
 /* A vector of `type` of which only elements [first, end) exist. */
-struct data schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
-                              int64_t end);
+struct buffer schedule_elements(struct schedule *schedule, struct datatype *type, int64_t first,
+                                int64_t end);
 
 /* Runs a blocking schedule to its end. A step that fails does not stop the others, so that no rank
  * is left waiting; the first error is returned. */

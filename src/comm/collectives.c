@@ -18,15 +18,15 @@ static const struct names send_names = {"sendbuf", "sendcount", "sendcounts"};
 static const struct names receive_names = {"recvbuf", "recvcount", "recvcounts"};
 static const struct names bcast_names = {"buffer", "count", NULL};
 
-static COLD int refuse_data(const struct names *names, struct data data)
+static COLD int refuse_data(const struct names *names, struct buffer data)
 {
     if (data.count < 0)
         return FAIL(MPI_ERR_COUNT, "%s is %" PRId64 "; it must not be negative", names->count,
                     data.count);
-    if (data.buffer == MPI_IN_PLACE)
+    if (data.address == MPI_IN_PLACE)
         return FAIL(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which this call does not allow there",
                     names->buffer);
-    if (!data.buffer)
+    if (!data.address)
         return FAIL(MPI_ERR_BUFFER, "%s is NULL, but should hold %" PRId64 " of %s", names->buffer,
                     data.count, datatype_label(data.type));
     return FAIL(MPI_ERR_COUNT, "%s is %" PRId64 ", which is more bytes of %s than memory can hold",
@@ -34,12 +34,12 @@ static COLD int refuse_data(const struct names *names, struct data data)
 }
 
 /* MPI_BOTTOM suits only a type whose displacements are addresses. */
-ALWAYS_INLINE int check_data(const struct names *names, struct data data)
+ALWAYS_INLINE int check_data(const struct names *names, struct buffer data)
 {
     int64_t bytes;
     if (UNLIKELY(data.count < 0 || __builtin_mul_overflow(data.count, data.type->size, &bytes) ||
-                 (bytes &&
-                  (data.buffer == MPI_IN_PLACE || (!data.buffer && !data.type->true_lower_bound)))))
+                 (bytes && (data.address == MPI_IN_PLACE ||
+                            (!data.address && !data.type->true_lower_bound)))))
         return refuse_data(names, data);
     return MPI_SUCCESS;
 }
@@ -67,9 +67,9 @@ static int check_spread(const struct names *names, const struct blocks *blocks, 
             return FAIL(MPI_ERR_TYPE,
                         "datatype %d for %s is MPI_DATATYPE_NULL, but %s[%d] is not 0", i,
                         names->buffer, names->counts, i);
-        struct data block = blocks_at(blocks, i);
+        struct buffer block = blocks_at(blocks, i);
         /* With MPI_BOTTOM, the displacements may be the addresses. */
-        block.buffer = blocks->data.buffer ? blocks->data.buffer : block.buffer;
+        block.address = blocks->data.address ? blocks->data.address : block.address;
         error = check_data(names, block);
     }
     return error;
@@ -88,13 +88,13 @@ static COLD int refuse_alias(void)
                 "sendbuf and recvbuf name the same memory; pass MPI_IN_PLACE for one of them");
 }
 
-ALWAYS_INLINE bool are_aliased(struct data send, struct data receive)
+ALWAYS_INLINE bool are_aliased(struct buffer send, struct buffer receive)
 {
-    return UNLIKELY(send.buffer == receive.buffer) && send.type == receive.type && send.buffer &&
-           data_bytes(send) && receive.count;
+    return UNLIKELY(send.address == receive.address) && send.type == receive.type && send.address &&
+           buffer_bytes(send) && receive.count;
 }
 
-ALWAYS_INLINE int check_alias(struct data send, struct data receive, struct form form)
+ALWAYS_INLINE int check_alias(struct buffer send, struct buffer receive, struct form form)
 {
     return are_aliased(send, receive) && !form.may_alias ? refuse_alias() : MPI_SUCCESS;
 }
@@ -151,7 +151,7 @@ int comm_barrier(struct comm *comm, struct form form)
 int comm_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
                struct form form)
 {
-    struct data data = {buffer, count, type};
+    struct buffer data = {buffer, count, type};
     int error = check_root(root, comm);
     if (!error && root != MPI_PROC_NULL)
         error = check_data(&bcast_names, data);
@@ -159,7 +159,7 @@ int comm_bcast(void *buffer, int64_t count, struct datatype *type, int root, str
         return error;
     struct operation operation = {OPERATION_BCAST, .root = root, .send.data = data,
                                   .receive.data = data};
-    return launch(comm, &operation, !comm->inter && !data_bytes(data), form);
+    return launch(comm, &operation, !comm->inter && !buffer_bytes(data), form);
 }
 
 /* A gather or scatter, of which `all` is the root's side and `mine` the other. */
@@ -167,7 +167,7 @@ static int launch_rooted(struct comm *comm, struct operation *operation, struct 
 {
     bool gathers = operation->kind == OPERATION_GATHER;
     struct blocks *all = gathers ? &operation->receive : &operation->send;
-    struct data *mine = gathers ? &operation->send.data : &operation->receive.data;
+    struct buffer *mine = gathers ? &operation->send.data : &operation->receive.data;
     int root = operation->root, error = check_root(root, comm);
     bool is_root = is_the_root(root, comm);
     operation->irregular = all->spread;
@@ -175,17 +175,17 @@ static int launch_rooted(struct comm *comm, struct operation *operation, struct 
         error = check_blocks(gathers ? &receive_names : &send_names, all, comm->team.map.size);
     if (error)
         return error;
-    if (is_root && !comm->inter && mine->buffer == MPI_IN_PLACE) {
+    if (is_root && !comm->inter && mine->address == MPI_IN_PLACE) {
         *mine = blocks_at(all, root);
     } else if (root >= 0) {
-        if (mine->buffer == MPI_IN_PLACE)
+        if (mine->address == MPI_IN_PLACE)
             return FAIL(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which only the root may pass",
                         gathers ? "sendbuf" : "recvbuf");
         error = check_data(gathers ? &send_names : &receive_names, *mine);
         if (!error && is_root)
             error = check_alias(*mine, blocks_at(all, root), form);
     }
-    bool empty = !comm->inter && !all->spread && !error && !data_bytes(*mine);
+    bool empty = !comm->inter && !all->spread && !error && !buffer_bytes(*mine);
     return error ? error : launch(comm, operation, empty, form);
 }
 
@@ -257,7 +257,7 @@ static int launch_among_neighbors(struct comm *comm, struct operation *operation
 /* Whether an all-to-all would send a block from where that rank's block is to be received. */
 static bool swaps_in_place(const struct operation *operation, int size)
 {
-    if (LIKELY(operation->send.data.buffer != operation->receive.data.buffer))
+    if (LIKELY(operation->send.data.address != operation->receive.data.address))
         return false;
     for (int i = 0; i < size; i++)
         if (are_aliased(blocks_at(&operation->send, i), blocks_at(&operation->receive, i)))
@@ -278,7 +278,7 @@ ALWAYS_INLINE int launch_exchange(struct comm *comm, struct operation *operation
     int size = comm->team.map.size, error = check_blocks(&receive_names, receive, size);
     if (error)
         return error;
-    if (send->data.buffer == MPI_IN_PLACE) {
+    if (send->data.address == MPI_IN_PLACE) {
         if (comm->inter)
             return FAIL(MPI_ERR_BUFFER,
                         "sendbuf is MPI_IN_PLACE, but comm is an intercommunicator");
@@ -291,7 +291,7 @@ ALWAYS_INLINE int launch_exchange(struct comm *comm, struct operation *operation
         else if ((operation->in_place = swaps_in_place(operation, size)) && !form.may_alias)
             error = refuse_alias();
     }
-    bool empty = !error && !comm->inter && !receive->spread && !data_bytes(send->data);
+    bool empty = !error && !comm->inter && !receive->spread && !buffer_bytes(send->data);
     return error ? error : launch(comm, operation, empty, form);
 }
 
@@ -347,19 +347,19 @@ int comm_alltoallw(const void *send, struct numbers send_counts, struct numbers 
 ALWAYS_INLINE int launch_reduction(struct comm *comm, struct operation *operation, bool sends,
                                    bool receives, struct form form)
 {
-    struct data *send = &operation->send.data, *receive = &operation->receive.data;
+    struct buffer *send = &operation->send.data, *receive = &operation->receive.data;
     int error = sends || receives ? op_check(operation->op, send->type) : MPI_SUCCESS;
     if (!error && receives)
         error = check_data(&receive_names, *receive);
     if (error)
         return error;
-    if (send->buffer == MPI_IN_PLACE && receives && !comm->inter) {
-        send->buffer = receive->buffer;
+    if (send->address == MPI_IN_PLACE && receives && !comm->inter) {
+        send->address = receive->address;
         error = check_data(&receive_names, *send);
     } else if (sends && !(error = check_data(&send_names, *send)) && receives) {
         error = check_alias(*send, *receive, form);
     }
-    return error ? error : launch(comm, operation, !comm->inter && !data_bytes(*send), form);
+    return error ? error : launch(comm, operation, !comm->inter && !buffer_bytes(*send), form);
 }
 
 ALWAYS_INLINE struct operation reduction(enum operation_kind kind, const void *send, void *receive,

@@ -154,8 +154,8 @@ int comm_disconnect(struct comm **comm)
     if (error)
         return error;
     send_buffer_close(&(*comm)->send_buffer);
-    abandoned_await(&(*comm)->annotated.object);
-    error = collective_barrier(&(*comm)->collective);
+    error = abandoned_await(&(*comm)->annotated.object);
+    error = error ? error : collective_barrier(&(*comm)->collective);
     char nothing = 0;
     if (!error && (*comm)->inter)
         error = collective_swap_across(&(*comm)->collective, &nothing, 0, &nothing, 0);

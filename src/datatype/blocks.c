@@ -1,7 +1,7 @@
 #include "datatype/blocks.h"
 
-#include "base/copy.h"
-#include "base/processor.h"
+#include "hardware/copy.h"
+#include "hardware/processor.h"
 
 enum { GROUP = 8, BLOCKS_AHEAD = 128, BYTES_AHEAD = 1024, LONG_BLOCK = 2048 };
 
@@ -22,7 +22,7 @@ ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum met
                               size_t width)
 {
     if (method == LIBRARY && size >= LONG_BLOCK)
-        copy_bulk(to, from, (size_t)size);
+        copy_bulk(to, from, (size_t)size, COPY_PLAIN);
     else
         memcpy(to, from, method == LIBRARY ? (size_t)size : width);
     if (method == OVERLAPPING)
@@ -104,7 +104,8 @@ void blocks_copy_strided(char *to, int64_t to_stride, const char *from, int64_t 
                          int64_t size, int64_t count)
 {
     struct blocks blocks = {to, from, to_stride, from_stride, NULL, size, count};
-    if (size >= 2 * (int64_t)CACHE_LINE && size < LONG_BLOCK && cores_share_read_lines()) {
+    if (size >= 2 * (int64_t)CACHE_LINE && size < LONG_BLOCK &&
+        processor.needs_strided_prefetches) {
         int64_t done = copy_fetching_ahead(blocks);
         blocks.to += done * to_stride;
         blocks.from += done * from_stride;

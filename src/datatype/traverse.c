@@ -1,9 +1,9 @@
 /* Walks over any range of a type's packed bytes. There is no cursor to keep: finding an offset
  * costs a division or a binary search at each level of the layout. */
-#include "base/copy.h"
 #include "datatype/blocks.h"
 #include "datatype/datatype.h"
 #include "datatype/layout.h"
+#include "hardware/copy.h"
 
 enum {
     FEW_PARTS = 16,
@@ -23,7 +23,7 @@ static void move_strided(enum direction direction, char *memory, int64_t stride,
 static void move_run(enum direction direction, char *memory, char *packed, int64_t bytes)
 {
     copy_bytes(direction == PACK ? packed : memory, direction == PACK ? memory : packed,
-               (size_t)bytes);
+               (size_t)bytes, COPY_PLAIN);
 }
 
 /* An array of small records moves field by field, so that each loop has one block size. */

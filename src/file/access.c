@@ -2,7 +2,7 @@
 #include "base/report.h"
 #include "datatype/queries.h"
 #include "file/transfer.h"
-#include "transport/breath.h"
+#include "progress/breath.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

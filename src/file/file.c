@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "file/state.h"
 #include "object/attribute.h"
-#include "transport/breath.h"
+#include "progress/breath.h"
 
 #include <errno.h>
 #include <fcntl.h>

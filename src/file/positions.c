@@ -3,7 +3,7 @@
 #include "datatype/constructors.h"
 #include "file/state.h"
 #include "object/name.h"
-#include "transport/breath.h"
+#include "progress/breath.h"
 
 #include <inttypes.h>
 

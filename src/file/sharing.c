@@ -85,10 +85,11 @@ int guard_acquire(struct file *file, bool writing)
         return MPI_SUCCESS;
     /* A process may lock a window only once, so its threads take turns. Acquire: pairs with the
      * release in guard_release(). */
-    struct wait wait = {0};
-    while (atomic_exchange_explicit(&file->guard_held, true, memory_order_acquire))
-        progress_wait(&wait);
-    int error = window_lock(writing ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, file->guard);
+    int error =
+        PROGRESS_UNTIL(!atomic_exchange_explicit(&file->guard_held, true, memory_order_acquire),
+                       &(struct wait){0});
+    error = error ? error
+                  : window_lock(writing ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, file->guard);
     /* A lock is sure to be held only once an operation under it has completed. */
     int64_t unused;
     return error ? error : update_word(file->guard, NUMBER_MPI_NO_OP, 0, &unused);

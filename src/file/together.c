@@ -66,7 +66,7 @@ static void reserve(struct slices *slices, int64_t bytes)
 static struct blocks blocks_of(struct slices *slices, const char *memory)
 {
     slices->spread = (struct spread){{slices->sizes, true}, {slices->offsets, true}, NULL};
-    return (struct blocks){data_of_bytes(memory, 0), &slices->spread};
+    return (struct blocks){buffer_of_bytes(memory, 0), &slices->spread};
 }
 
 static void then_swap(struct exchange *exchange, struct blocks send, struct blocks receive,
@@ -80,8 +80,8 @@ static void then_swap(struct exchange *exchange, struct blocks send, struct bloc
 static void then_find_greatest(struct exchange *exchange, void *values, size_t bytes,
                                void (*step)(struct exchange *))
 {
-    struct data data = {values, (int64_t)(bytes / sizeof(int64_t)),
-                        datatype_predefined(NUMBER_MPI_INT64_T)};
+    struct buffer data = {values, (int64_t)(bytes / sizeof(int64_t)),
+                          datatype_predefined(NUMBER_MPI_INT64_T)};
     exchange->operation =
         (struct operation){OPERATION_ALLREDUCE, .send.data = data, .receive.data = data,
                            .op = op_predefined(NUMBER_MPI_MAX)};
@@ -168,9 +168,9 @@ static void begin_round(struct exchange *exchange)
         exchange->own_combs.sizes[rank] = exchange->told[rank].combs * (int64_t)sizeof(struct comb);
         exchange->own_data.sizes[rank] = exchange->told[rank].bytes;
     }
-    then_swap(exchange, (struct blocks){data_of_bytes(exchange->told, sizeof(struct notice)), NULL},
-              (struct blocks){data_of_bytes(exchange->heard, sizeof(struct notice)), NULL},
-              send_combs);
+    then_swap(
+        exchange, (struct blocks){buffer_of_bytes(exchange->told, sizeof(struct notice)), NULL},
+        (struct blocks){buffer_of_bytes(exchange->heard, sizeof(struct notice)), NULL}, send_combs);
 }
 
 static void send_combs(struct exchange *exchange)

@@ -56,20 +56,18 @@ static bool find_pending(bool is_send, const struct object *owner, struct need *
     return found;
 }
 
-void messages_flush(void)
+int messages_flush(void)
 {
     struct need need;
-    struct wait wait = {.need = &need};
-    while (find_pending(true, NULL, &need))
-        progress_wait(&wait);
+    int error = PROGRESS_UNTIL(!find_pending(true, NULL, &need), &(struct wait){.need = &need});
     while (find_pending(false, NULL, &need) && progress_poll())
         continue;
+    return error;
 }
 
-void abandoned_await(const struct object *owner)
+int abandoned_await(const struct object *owner)
 {
     struct need need;
-    struct wait wait = {.need = &need};
-    while (find_pending(true, owner, &need) || find_pending(false, owner, &need))
-        progress_wait(&wait);
+    return PROGRESS_UNTIL(!find_pending(true, owner, &need) && !find_pending(false, owner, &need),
+                          &(struct wait){.need = &need});
 }

@@ -7,4 +7,4 @@
 bool request_abandon(struct request *request);
 
 /* Waits for the sends and receives of one communicator. */
-void abandoned_await(const struct object *owner);
+int abandoned_await(const struct object *owner);

@@ -1,7 +1,5 @@
-/* The receiver's side of the protocol in wire.h. */
+/* The receiver's side of the eager and rendezvous protocols. */
 #include "message/arrival.h"
-
-#include "transport/engine.h"
 
 /* Addresses leave these bits free. */
 enum { GENERATION_SHIFT = 48 };
@@ -27,36 +25,36 @@ struct arrival *arrival_from_id(wire_id id)
 
 static void free_arrival(struct arrival *arrival)
 {
-    if (spends_credit(arrival->start.eager, arrival->start.send))
-        credit_return(arrival->from, arrival->start.eager);
+    if (spends_credit(arrival->rts.eager, arrival->rts.send))
+        credit_return(arrival->from, arrival->rts.eager);
     arrival->generation++;
     pool_give_back(arrival, sizeof *arrival);
 }
 
-static void tell_finished(const struct arrival *arrival, bool cancelled)
+static void send_fin(const struct arrival *arrival, bool cancelled)
 {
-    struct finished_header header = {arrival->start.send, cancelled};
-    outbox_send(arrival->from, HANDLER_FINISHED, &header, sizeof header, NULL, 0);
+    struct fin_header header = {arrival->rts.send, cancelled};
+    outbox_send(arrival->from, HANDLER_FIN, &header, sizeof header, NULL, 0);
 }
 
-void arrival_ask(struct arrival *arrival, bool wants_key)
+void arrival_send_cts(struct arrival *arrival, bool wants_key)
 {
-    struct ask_header header = {arrival->start.send, arrival_id(arrival), arrival->next,
-                                arrival->end, wants_key};
-    outbox_send(arrival->from, HANDLER_ASK, &header, sizeof header, NULL, 0);
+    struct cts_header header = {arrival->rts.send, arrival_id(arrival), arrival->next, arrival->end,
+                                wants_key};
+    outbox_send(arrival->from, HANDLER_CTS, &header, sizeof header, NULL, 0);
 }
 
 void arrival_end_if_whole(struct arrival *arrival)
 {
     struct receive *receive = arrival->receive;
-    if (!receive || arrival->eager_arrived < arrival->start.eager || arrival->next < arrival->end ||
+    if (!receive || arrival->eager_arrived < arrival->rts.eager || arrival->next < arrival->end ||
         arrival->gets_in_flight)
         return;
-    if (arrival->start.offer) {
+    if (arrival->rts.offer) {
         fetch_forget(arrival);
-        tell_finished(arrival, false);
+        send_fin(arrival, false);
     }
-    engine.caller_is_served |= receive->is_blocking;
+    endpoint.caller_is_served |= receive->is_blocking;
     pooled_request_complete(&receive->request);
     free_arrival(arrival);
 }
@@ -66,14 +64,14 @@ static void match(struct arrival *arrival, struct receive *receive)
 {
     arrival->receive = receive;
     arrival->message = NULL;
-    arrival->next = arrival->start.eager;
-    arrival->end = smaller(arrival->start.total, receive->data.bytes);
-    if (arrival->next < arrival->end && arrival->start.offer)
+    arrival->next = arrival->rts.eager;
+    arrival->end = smaller(arrival->rts.total, buffer_bytes(receive->buffer));
+    if (arrival->next < arrival->end && arrival->rts.offer)
         fetch_begin(arrival);
     else if (arrival->next < arrival->end)
-        arrival_ask(arrival, false);
-    else if (arrival->start.send && !arrival->start.offer)
-        tell_finished(arrival, false);
+        arrival_send_cts(arrival, false);
+    else if (arrival->rts.send && !arrival->rts.offer)
+        send_fin(arrival, false);
 }
 
 void arrival_adopt(struct message *message, struct receive *receive)
@@ -81,7 +79,7 @@ void arrival_adopt(struct message *message, struct receive *receive)
     struct arrival *arrival = message->arrival;
     progress_hold();
     match(arrival, receive);
-    data_write(&receive->data, 0, message->held, arrival->eager_arrived);
+    receive_write(receive, 0, message->held, arrival->eager_arrived, COPY_PLAIN);
     arrival_end_if_whole(arrival);
     progress_release();
 }
@@ -89,7 +87,7 @@ void arrival_adopt(struct message *message, struct receive *receive)
 /* For a message that has left its queue. */
 static void drop_as_cancelled(struct message *message)
 {
-    tell_finished(message->arrival, true);
+    send_fin(message->arrival, true);
     free_arrival(message->arrival);
     unexpected_free(message);
 }
@@ -97,7 +95,7 @@ static void drop_as_cancelled(struct message *message)
 static void refuse_if_allowed(struct matcher *matcher, struct message *message)
 {
     const struct arrival *arrival = message->arrival;
-    if (!arrival || !arrival->start.refusable || arrival->eager_arrived < arrival->start.eager)
+    if (!arrival || !arrival->rts.refusable || arrival->eager_arrived < arrival->rts.eager)
         return;
     lock_acquire(&matcher->lock);
     queue_remove(&matcher->messages, &message->entry);
@@ -122,76 +120,72 @@ void messages_refuse(bool refuses)
     progress_release();
 }
 
-static void take_eager_bytes(struct arrival *arrival, const void *payload, size_t length)
+static void take_eager_bytes(struct arrival *arrival, struct payload payload)
 {
     if (arrival->receive)
-        data_write(&arrival->receive->data, arrival->eager_arrived, payload, (int64_t)length);
-    else if (length)
-        copy_bytes(arrival->message->held + arrival->eager_arrived, payload, length);
-    arrival->eager_arrived += (int64_t)length;
+        receive_write(arrival->receive, arrival->eager_arrived, payload.bytes, payload.length,
+                      COPY_ACROSS);
+    else
+        copy_bytes(arrival->message->held + arrival->eager_arrived, payload.bytes, payload.length,
+                   COPY_PLAIN);
+    arrival->eager_arrived += payload.length;
     if (UNLIKELY(is_refusing) && !arrival->receive &&
         arrival->message->object.kind != OBJECT_MESSAGE) /* which a probe has claimed */
-        refuse_if_allowed(matcher_of(arrival->start.envelope.context), arrival->message);
+        refuse_if_allowed(matcher_of(arrival->rts.envelope.context), arrival->message);
     else
         arrival_end_if_whole(arrival);
 }
 
-void handle_start(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_rts(struct peer *from, const void *header, struct payload payload)
 {
-    const struct start_header *start = header;
-    if (!start->send && (int64_t)length == start->total) {
-        handle_eager(from, &start->envelope, payload, length);
+    const struct rts_header *rts = header;
+    if (!rts->send && payload.length == rts->total) {
+        handle_eager(from, &rts->envelope, payload);
         return;
     }
     struct arrival *arrival = pool_take(&arrival_pool, sizeof *arrival);
     *arrival = (struct arrival){.generation = arrival->generation, .from = from};
-    memcpy(&arrival->start, start,
-           start->offer ? sizeof *start : offsetof(struct start_header, key_length));
+    memcpy(&arrival->rts, rts, rts->offer ? sizeof *rts : offsetof(struct rts_header, key_length));
     from->arriving = arrival;
 
-    struct matcher *matcher = matcher_of(start->envelope.context);
+    struct matcher *matcher = matcher_of(rts->envelope.context);
     lock_acquire(&matcher->lock);
-    struct receive *receive = receive_take(matcher, &start->envelope);
+    struct receive *receive = receive_take(matcher, &rts->envelope);
     if (!receive) {
-        arrival->message =
-            unexpected_add(matcher, from, &start->envelope, start->total, start->eager);
+        arrival->message = unexpected_add(matcher, from, &rts->envelope, rts->total, rts->eager);
         arrival->message->arrival = arrival;
     }
     lock_release(&matcher->lock);
     if (receive) {
-        receive_note_match(receive, start->envelope.source, start->envelope.tag, start->total);
+        receive_note_match(receive, rts->envelope.source, rts->envelope.tag, rts->total);
         match(arrival, receive);
     }
-    take_eager_bytes(arrival, payload, length);
+    take_eager_bytes(arrival, payload);
 }
 
-void handle_data(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_data(struct peer *from, const void *header, struct payload payload)
 {
     const struct data_header *data = header;
-    from->data_parcels++;
+    from->data_ams++;
     if (!data->arrival) {
-        take_eager_bytes(from->arriving, payload, length);
+        take_eager_bytes(from->arriving, payload);
         return;
     }
     /* The last bytes, or all, may have been got while the sender was away. */
     struct arrival *arrival = arrival_from_id(data->arrival);
     if (!arrival || arrival->from != from || data->offset != arrival->next)
         return;
-    int64_t wanted = smaller((int64_t)length, arrival->end - arrival->next);
-    const struct data *to = &arrival->receive->data;
-    if (!to->type)
-        copy_into_buffer(to->base + arrival->next, payload, (size_t)wanted, (size_t)arrival->end);
-    else
-        data_write(to, arrival->next, payload, wanted);
+    int64_t wanted = smaller(payload.length, arrival->end - arrival->next);
+    receive_write(arrival->receive, arrival->next, payload.bytes, wanted,
+                  copy_hint_across(arrival->end));
     arrival->next += wanted;
     arrival_end_if_whole(arrival);
 }
 
 /* If the message has been matched, its sender hears of that instead. */
-void handle_cancel(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_cancel(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
-    (void)length;
     const struct cancel_header *cancel = header;
     struct matcher *matcher = matcher_of(cancel->context);
     struct message *found = NULL;
@@ -199,8 +193,7 @@ void handle_cancel(struct peer *from, const void *header, const void *payload, s
     for (struct link *link = matcher->messages.entries.last; link && !found;
          link = link->previous) {
         struct message *message = CONTAINER_OF(link, struct message, entry.order);
-        if (message->from == from && message->arrival &&
-            message->arrival->start.send == cancel->send)
+        if (message->from == from && message->arrival && message->arrival->rts.send == cancel->send)
             found = message;
     }
     if (found)

@@ -4,10 +4,11 @@
 #include "message/receive.h"
 
 struct arrival {
-    /* An id is the address plus this count of reuses, which tells a late parcel from a new one. */
+    /* An id is the address plus this count of reuses, which tells a late active message from a new
+     * one. */
     uint64_t generation;
     struct peer *from;
-    struct start_header start;
+    struct rts_header rts;
     struct message *message; /* until it is matched */
     struct receive *receive; /* from then on */
     int64_t eager_arrived;
@@ -19,7 +20,7 @@ struct arrival {
     /* While it waits for a sender that may be away. */
     struct link watched;
     bool is_watched;
-    unsigned parcels_seen;
+    unsigned ams_seen;
     int64_t silent_since;
 };
 
@@ -29,7 +30,7 @@ wire_id arrival_id(const struct arrival *arrival);
 struct arrival *arrival_from_id(wire_id id);
 
 /* Asks the sender for what is still wanted, or for the key to the next piece of it. */
-void arrival_ask(struct arrival *arrival, bool wants_key);
+void arrival_send_cts(struct arrival *arrival, bool wants_key);
 
 /* Completes the receive if nothing more is to come. */
 void arrival_end_if_whole(struct arrival *arrival);

@@ -52,8 +52,8 @@ ALWAYS_INLINE int note_error(int so_far, int error, struct status *statuses, int
 /* For calls that may find nothing to wait for. */
 ALWAYS_INLINE void keep_others_going(void)
 {
-    if (UNLIKELY(atomic_load_explicit(&parcels_held_back, memory_order_relaxed))) {
-        atomic_store_explicit(&parcels_held_back, false, memory_order_relaxed);
+    if (UNLIKELY(atomic_load_explicit(&endpoint.holds_back, memory_order_relaxed))) {
+        atomic_store_explicit(&endpoint.holds_back, false, memory_order_relaxed);
         progress_poll();
     }
     progress_breathe();
@@ -65,9 +65,8 @@ int request_wait(struct request **request, struct status *status)
     if (*request && (*request)->kind == &receive_kind &&
         receives_finish_directly(1, request, status))
         return MPI_SUCCESS;
-    if (is_active(*request))
-        request_await(*request);
-    return report(request, status, FINISH);
+    int error = is_active(*request) ? request_await(*request) : MPI_SUCCESS;
+    return error ? error : report(request, status, FINISH);
 }
 
 int request_wait_all(int count, struct request **requests, struct status *statuses)
@@ -84,8 +83,9 @@ int request_wait_all(int count, struct request **requests, struct status *status
             if (i == count)
                 break;
         }
-        if (is_active(requests[i]))
-            request_await(requests[i]);
+        int error = is_active(requests[i]) ? request_await(requests[i]) : MPI_SUCCESS;
+        if (UNLIKELY(error))
+            return error;
         result =
             note_error(result, report(&requests[i], status_at(statuses, i), FINISH), statuses, i);
     }
@@ -171,14 +171,11 @@ static int first_complete_after_poll(int count, struct request **requests)
     return first_complete(count, requests);
 }
 
-static int await_first(int count, struct request **requests)
+static int await_first(int count, struct request **requests, int *first)
 {
     struct need need = {.kind = NEED_ANY_REQUEST, .requests = requests, .request_count = count};
-    struct wait wait = {.need = &need};
-    int first = ALL_PENDING;
-    while ((first = first_complete(count, requests)) == ALL_PENDING)
-        progress_wait(&wait);
-    return first;
+    return PROGRESS_UNTIL((*first = first_complete(count, requests)) != ALL_PENDING,
+                          &(struct wait){.need = &need});
 }
 
 static int report_any(int first, struct request **requests, int *index, struct status *status,
@@ -237,7 +234,8 @@ int request_get_status_all(int count, struct request **requests, int *flag, stru
 int request_wait_any(int count, struct request **requests, int *index, struct status *status)
 {
     keep_others_going();
-    return report_any(await_first(count, requests), requests, index, status, FINISH);
+    int first = 0, error = await_first(count, requests, &first);
+    return error ? error : report_any(first, requests, index, status, FINISH);
 }
 
 int request_test_any(int count, struct request **requests, int *index, int *flag,
@@ -258,8 +256,8 @@ int request_wait_some(int count, struct request **requests, int *finished, int *
                       struct status *statuses)
 {
     poll_for_many(count);
-    return report_some(await_first(count, requests), count, requests, finished, indices, statuses,
-                       FINISH);
+    int first = 0, error = await_first(count, requests, &first);
+    return error ? error : report_some(first, count, requests, finished, indices, statuses, FINISH);
 }
 
 int request_test_some(int count, struct request **requests, int *finished, int *indices,

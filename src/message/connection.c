@@ -3,7 +3,7 @@
 #include "base/allocate.h"
 #include "message/matcher.h"
 #include "message/team.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 #include <stdlib.h>
 

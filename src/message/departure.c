@@ -1,41 +1,36 @@
-/* The sender's side of the protocol in wire.h. */
-#include "message/send.h"
-
+/* The sender's side of the eager and rendezvous protocols. */
 #include "base/allocate.h"
-#include "base/counters.h"
 #include "base/settings.h"
+#include "message/protocol.h"
 
 #include <stdlib.h>
 
-/* Parcels of one stream in one poll, so that a transport with much room does not hog the poll. */
+/* Active messages of one stream in one poll, so that a transport with much room does not hog the
+ * poll. */
 enum { PUSH_BUDGET = 16 };
-
-/* Programs count on shorter messages being buffered, so these wait in the backlog if they must. */
-enum { UNATTENDED_BACKLOG_LIMIT = 8 << 10 };
 
 struct later_region {
     struct later_region *next;
     struct region region;
 };
 
-void piece_pack(const struct parcel *parcel, void *destination)
+void fragment_pack(const struct active_message *am, void *destination)
 {
-    const struct piece *piece = (const struct piece *)parcel;
-    datatype_pack(piece->data->type, piece->data->base, piece->offset, destination,
-                  (int64_t)parcel->length);
+    const struct fragment *fragment = (const struct fragment *)am;
+    buffer_read(*fragment->buffer, fragment->offset, destination, (int64_t)am->length, COPY_PLAIN);
 }
 
-/* Sends one parcel with as much of the bytes up to `end` as the transport takes. */
-static bool send_piece(struct send *send, struct outgoing *outgoing, int64_t end,
-                       enum handler_number handler, const void *header, size_t header_length)
+/* Sends one active message with as much of the bytes up to `end` as the transport takes. */
+static bool send_fragment(struct send *send, struct outgoing *outgoing, int64_t end,
+                          enum handler_number handler, const void *header, size_t header_length)
 {
     const struct transport *transport = peer_transport_locked(send->peer);
-    struct piece piece = piece_of(&send->data, outgoing->position, end - outgoing->position,
-                                  handler, header, header_length);
-    piece.parcel.more_may_follow = !(send->flags & SEND_ATTENDED);
-    if (transport->send(send->peer, &piece.parcel) != OUTCOME_DONE)
+    struct fragment fragment =
+        fragment_of(&send->buffer, outgoing->position, end - outgoing->position, handler, header,
+                    header_length, send->flags);
+    if (transport->send(send->peer, &fragment.am) != OUTCOME_DONE)
         return false;
-    outgoing->position += (int64_t)piece.parcel.length;
+    outgoing->position += (int64_t)fragment.am.length;
     return true;
 }
 
@@ -44,43 +39,38 @@ static bool send_data(struct send *send, struct outgoing *outgoing, int64_t end,
 {
     while (outgoing->position < end) {
         struct data_header header = {arrival, outgoing->position};
-        if (budget-- == 0 || !send_piece(send, outgoing, end, HANDLER_DATA, &header, sizeof header))
+        if (budget-- == 0 ||
+            !send_fragment(send, outgoing, end, HANDLER_DATA, &header, sizeof header))
             return false;
     }
     return true;
 }
 
-static int64_t offered_length(const struct send *send, const struct transport *transport)
+static bool send_first_fragment(struct send *send, const struct transport *transport)
 {
-    size_t step = transport->registration_step;
-    return step < (size_t)send->data.bytes ? (int64_t)step : send->data.bytes;
-}
-
-static bool send_first_parcel(struct send *send, const struct transport *transport)
-{
-    if (!send->awaits_answer && send->data.bytes <= PARCEL_SURE_PAYLOAD)
-        return send_piece(send, &send->head, send->eager, HANDLER_EAGER, &send->envelope,
-                          sizeof send->envelope);
-    struct start_header header = {.envelope = send->envelope,
-                                  .total = send->data.bytes,
-                                  .eager = send->eager,
-                                  .send = send->awaits_answer ? (uintptr_t)send : 0,
-                                  .offer = send->offer,
-                                  .transport = transport->number,
-                                  .refusable = send->flags & SEND_REFUSABLE};
+    if (!send->awaits_answer && buffer_bytes(send->buffer) <= AM_SURE_PAYLOAD)
+        return send_fragment(send, &send->head, send->eager, HANDLER_EAGER, &send->envelope,
+                             sizeof send->envelope);
+    struct rts_header header = {.envelope = send->envelope,
+                                .total = buffer_bytes(send->buffer),
+                                .eager = send->eager,
+                                .send = send->awaits_answer ? (uintptr_t)send : 0,
+                                .offer = send->offer,
+                                .transport = transport->number,
+                                .refusable = send->flags & SEND_REFUSABLE};
     if (send->offer) {
         header.key_length = offered_length(send, transport);
         header.key = send->region.key;
     }
-    return send_piece(send, &send->head, send->eager, HANDLER_START, &header,
-                      send->offer ? sizeof header : offsetof(struct start_header, key_length));
+    return send_fragment(send, &send->head, send->eager, HANDLER_RTS, &header,
+                         send->offer ? sizeof header : offsetof(struct rts_header, key_length));
 }
 
 static bool push_head(struct outgoing *outgoing, struct peer *peer, struct transport *transport)
 {
     (void)peer;
     struct send *send = CONTAINER_OF(outgoing, struct send, head);
-    send->started = send->started || send_first_parcel(send, transport);
+    send->started = send->started || send_first_fragment(send, transport);
     return send->started && send_data(send, outgoing, send->eager, 0, INT32_MAX);
 }
 
@@ -132,61 +122,10 @@ static void take_answer(struct send *send)
     finish_part(send);
 }
 
-/* How many bytes may go before the match. A caller that may leave gets only what can go now. */
-static int64_t eager_allowance(const struct send *send, struct transport *transport)
-{
-    struct peer *peer = send->peer;
-    int64_t bytes = send->data.bytes;
-    int64_t allowance = smaller(bytes, settings.eager_limit);
-    if (!(send->flags & SEND_ATTENDED) && bytes > UNATTENDED_BACKLOG_LIMIT && transport->room)
-        allowance = peer->backlog[LANE_ORDERED].first
-                        ? 0
-                        : smaller(allowance, (int64_t)transport->room(peer));
-    return peer->credit >= allowance + CREDIT_PER_MESSAGE ? allowance : 0;
-}
-
-static enum offer choose_offer(struct send *send, struct transport *transport)
-{
-    bool may_be_faster = (size_t)send->data.bytes >= transport->get_threshold;
-    bool may_be_needed =
-        !(send->flags & SEND_ATTENDED) && send->eager < send->data.bytes && transport->gets_at_once;
-    if (send->data.type || !transport->get || !(may_be_faster || may_be_needed) ||
-        !transport->register_memory(send->data.base, offered_length(send, transport),
-                                    ACCESS_REMOTE_READ, &send->region))
-        return OFFER_NONE;
-    if (may_be_faster && send->region.beats_parcels)
-        return OFFER_FIRST_CHOICE;
-    if (may_be_needed && send->region.reachable_unattended)
-        return OFFER_IF_AWAY;
-    transport->deregister_memory(&send->region);
-    return OFFER_NONE;
-}
-
-static void plan(struct send *send, struct transport *transport)
-{
-    struct peer *peer = send->peer;
-    send->eager = eager_allowance(send, transport);
-    send->offer =
-        send->data.bytes > PARCEL_SURE_PAYLOAD ? choose_offer(send, transport) : OFFER_NONE;
-    if (send->offer == OFFER_FIRST_CHOICE)
-        send->eager = 0;
-    send->awaits_answer = send->eager < send->data.bytes || send->flags & SEND_SYNCHRONOUS ||
-                          peer->credit < CREDIT_PER_MESSAGE;
-    if (spends_credit(send->eager, send->awaits_answer))
-        peer->credit -= send->eager + CREDIT_PER_MESSAGE;
-    counter_add(&counters.messages_rendezvous, send->awaits_answer);
-
-    send->started = false;
-    send->unfinished = 1 + send->awaits_answer;
-    send->later_regions = NULL;
-    send->rest_end = 0;
-    send->head = (struct outgoing){.push = push_head, .sent = head_sent};
-}
-
 static bool receiver_can_finish_alone(const struct send *send, const struct transport *transport)
 {
     return send->offer && send->region.reachable_unattended &&
-           offered_length(send, transport) == send->data.bytes;
+           offered_length(send, transport) == buffer_bytes(send->buffer);
 }
 
 void send_launch(struct send *send)
@@ -194,8 +133,14 @@ void send_launch(struct send *send)
     struct peer *peer = send->peer;
     lock_acquire(&peer->lock);
     struct transport *transport = peer_transport_locked(peer);
-    plan(send, transport);
-    bool may_be_left = !(send->flags & SEND_ATTENDED) && send->data.bytes > settings.eager_limit;
+    protocol_choose(send, transport);
+    send->started = false;
+    send->unfinished = 1 + send->awaits_answer;
+    send->later_regions = NULL;
+    send->rest_end = 0;
+    send->head = (struct outgoing){.push = push_head, .sent = head_sent};
+    bool may_be_left =
+        !(send->flags & SEND_ATTENDED) && buffer_bytes(send->buffer) > settings.eager_limit;
     bool needs_nobody = may_be_left && receiver_can_finish_alone(send, transport);
     outbox_submit_locked(peer, LANE_ORDERED, &send->head);
     bool needs_thread = may_be_left && (!needs_nobody || peer->backlog[LANE_ORDERED].first);
@@ -204,35 +149,34 @@ void send_launch(struct send *send)
         progress_thread_start();
 }
 
-static bool offer_next_piece(struct send *send, const struct ask_header *ask)
+static bool offer_next_piece(struct send *send, const struct cts_header *cts)
 {
     struct transport *transport = peer_transport(send->peer);
-    int64_t length = smaller(ask->end - ask->offset, offered_length(send, transport));
+    int64_t length = smaller(cts->end - cts->offset, offered_length(send, transport));
     struct later_region *later = allocate_bytes(sizeof *later);
-    if (!transport->register_memory(send->data.base + ask->offset, length, ACCESS_REMOTE_READ,
-                                    &later->region)) {
+    if (!transport->register_memory(displace(send->buffer.address, cts->offset), length,
+                                    ACCESS_REMOTE_READ, &later->region)) {
         free(later);
         return false;
     }
     later->next = send->later_regions; /* the send cannot end before the key is used */
     send->later_regions = later;
-    struct key_header header = {ask->arrival, ask->offset, length, later->region.key};
+    struct key_header header = {cts->arrival, cts->offset, length, later->region.key};
     outbox_send(send->peer, HANDLER_KEY, &header, sizeof header, NULL, 0);
     return true;
 }
 
-void handle_ask(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_cts(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
-    (void)length;
-    const struct ask_header *ask = header;
-    struct send *send = (struct send *)(uintptr_t)ask->send;
-    if (ask->wants_key && offer_next_piece(send, ask))
+    const struct cts_header *cts = header;
+    struct send *send = (struct send *)(uintptr_t)cts->send;
+    if (cts->wants_key && offer_next_piece(send, cts))
         return;
     lock_acquire(&from->lock);
-    send->arrival = ask->arrival;
-    send->rest = (struct outgoing){.push = push_rest, .sent = rest_sent, .position = ask->offset};
-    send->rest_end = ask->end;
+    send->arrival = cts->arrival;
+    send->rest = (struct outgoing){.push = push_rest, .sent = rest_sent, .position = cts->offset};
+    send->rest_end = cts->end;
     send->unfinished++;
     if (send->offer) { /* this very poll may bring word that the receiver has got it all */
         outbox_enqueue_locked(from, LANE_BULK, &send->rest);
@@ -243,11 +187,10 @@ void handle_ask(struct peer *from, const void *header, const void *payload, size
     lock_release(&from->lock);
 }
 
-void handle_finished(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_fin(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
-    (void)length;
-    const struct finished_header *finished = header;
+    const struct fin_header *finished = header;
     struct send *send = (struct send *)(uintptr_t)finished->send;
     lock_acquire(&from->lock);
     send->request.status.cancelled = finished->cancelled != 0;

@@ -1,7 +1,6 @@
 /* A send and a receive in one call. */
 #include "base/report.h"
-#include "message/receive.h"
-#include "message/send.h"
+#include "message/protocol.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,9 +14,8 @@ int message_exchange(const void *send_buffer, int64_t send_count, struct datatyp
                                                        destination, send_tag, team);
     int error = message_receive(receive_buffer, receive_count, receive_type, source, receive_tag,
                                 team, status);
-    if (send != &request_born_complete)
-        request_wait(&send, NULL);
-    return error;
+    int send_error = send == &request_born_complete ? MPI_SUCCESS : request_wait(&send, NULL);
+    return error ? error : send_error;
 }
 
 /* Sets aside what is to be sent from a buffer that the receive will overwrite. */
@@ -37,15 +35,17 @@ int message_exchange_in_place(void *buffer, int64_t count, struct datatype *type
                               int send_tag, int source, int receive_tag, struct team *team,
                               struct status *status)
 {
-    struct data data = data_of(buffer, count, type);
-    if (send_at_once(&data, destination, send_tag, team))
+    struct buffer flat = buffer_flat(buffer, count, type);
+    struct envelope envelope = {team->context, team->rank, send_tag};
+    if (destination == MPI_PROC_NULL ||
+        protocol_send_immediate(team_peer(team, destination), &envelope, &flat, SEND_ATTENDED))
         return message_receive(buffer, count, type, source, receive_tag, team, status);
     void *copy = NULL;
-    int error = copy_out(buffer, data.bytes, type, &copy);
+    int error = copy_out(buffer, buffer_bytes(flat), type, &copy);
     if (!error)
-        error =
-            message_exchange(copy, data.bytes, datatype_predefined(NUMBER_MPI_BYTE), destination,
-                             send_tag, buffer, count, type, source, receive_tag, team, status);
+        error = message_exchange(copy, buffer_bytes(flat), datatype_predefined(NUMBER_MPI_BYTE),
+                                 destination, send_tag, buffer, count, type, source, receive_tag,
+                                 team, status);
     free(copy);
     return error;
 }

@@ -3,9 +3,6 @@
 #include "message/arrival.h"
 
 #include "base/allocate.h"
-#include "base/clock.h"
-#include "base/report.h"
-#include "transport/engine.h"
 
 #include <stdlib.h>
 
@@ -29,7 +26,7 @@ static bool do_chores(void);
 
 static void update_chore(void)
 {
-    engine.chore = watched.first || postponed.first ? do_chores : NULL;
+    endpoint.chore = watched.first || postponed.first ? do_chores : NULL;
 }
 
 static void end_get(struct get *get)
@@ -45,16 +42,16 @@ static void get_finished(struct transfer *transfer, bool succeeded)
     if (!succeeded) {
         char who[160];
         peer_describe(transfer->peer, who, sizeof who);
-        report_lost_peer(
-            "reading a message from %s failed part-way. That rank has ended or freed its "
-            "buffer, or the network has failed",
-            who);
+        peer_lost("reading a message from %s failed part-way. That rank has ended or freed its "
+                  "buffer, or the network has failed",
+                  who);
     }
     end_get((struct get *)transfer);
     arrival_end_if_whole(arrival);
 }
 
-/* Moves on to the next piece, or to parcels for this one and the rest. False to try again. */
+/* Moves on to the next piece, or to active messages for this one and the rest. False to try again.
+ */
 static bool try_get(struct get *get)
 {
     struct arrival *arrival = get->arrival;
@@ -67,7 +64,7 @@ static bool try_get(struct get *get)
     if (outcome != OUTCOME_FAILED)
         arrival->next += length;
     if (arrival->next < arrival->end)
-        arrival_ask(arrival, outcome != OUTCOME_FAILED);
+        arrival_send_cts(arrival, outcome != OUTCOME_FAILED);
     return true;
 }
 
@@ -76,17 +73,18 @@ static void get_piece(struct arrival *arrival, const struct remote_key *key, int
 {
     struct get *get = allocate_bytes(sizeof *get);
     *get = (struct get){.arrival = arrival, .key = *key};
-    get->transfer = (struct transfer){.peer = arrival->from,
-                                      .local = arrival->receive->data.base + arrival->next,
-                                      .local_region = &get->region,
-                                      .key = &get->key,
-                                      .length = smaller(length, arrival->end - arrival->next),
-                                      .finished = get_finished};
+    get->transfer =
+        (struct transfer){.peer = arrival->from,
+                          .local = displace(arrival->receive->buffer.address, arrival->next),
+                          .local_region = &get->region,
+                          .key = &get->key,
+                          .length = smaller(length, arrival->end - arrival->next),
+                          .finished = get_finished};
     if (!peer_transport(arrival->from)
              ->register_memory(get->transfer.local, get->transfer.length, ACCESS_LOCAL,
                                &get->region)) {
         free(get);
-        arrival_ask(arrival, false);
+        arrival_send_cts(arrival, false);
         return;
     }
     arrival->gets_in_flight++;
@@ -96,11 +94,10 @@ static void get_piece(struct arrival *arrival, const struct remote_key *key, int
     }
 }
 
-void handle_key(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_key(struct peer *from, const void *header, struct payload payload)
 {
     (void)from;
     (void)payload;
-    (void)length;
     const struct key_header *key = header;
     struct arrival *arrival = arrival_from_id(key->arrival);
     get_piece(arrival, &key->key, key->length);
@@ -110,15 +107,14 @@ void handle_key(struct peer *from, const void *header, const void *payload, size
 void fetch_begin(struct arrival *arrival)
 {
     const struct transport *transport = peer_transport(arrival->from);
-    bool key_fits = transport->get && transport->number == arrival->start.transport;
-    if (key_fits && arrival->start.offer == OFFER_FIRST_CHOICE && !arrival->receive->data.type &&
-        (!transport->get_pays ||
-         transport->get_pays(&arrival->start.key, arrival->start.key_length))) {
-        get_piece(arrival, &arrival->start.key, arrival->start.key_length);
+    bool key_fits = transport->get && transport->number == arrival->rts.transport;
+    if (key_fits && arrival->rts.offer == OFFER_FIRST_CHOICE &&
+        arrival->receive->buffer.type->contiguous) {
+        get_piece(arrival, &arrival->rts.key, arrival->rts.key_length);
         return;
     }
-    arrival_ask(arrival, false);
-    if (key_fits && transport->gets_at_once && arrival->start.key_length >= arrival->end) {
+    arrival_send_cts(arrival, false);
+    if (key_fits && transport->gets_at_once && arrival->rts.key_length >= arrival->end) {
         arrival->is_watched = true;
         list_append(&watched, &arrival->watched);
         update_chore();
@@ -137,18 +133,18 @@ void fetch_forget(struct arrival *arrival)
 /* Works back from the end, so that it and a sender who returns never copy much of the same. */
 static void rescue(struct arrival *arrival)
 {
-    const struct data *data = &arrival->receive->data;
+    struct buffer buffer = arrival->receive->buffer;
     int64_t offset = larger(arrival->next, arrival->end - RESCUE_BYTES);
     int64_t length = arrival->end - offset;
-    void *packed = data->type ? allocate_bytes(length) : NULL;
+    void *packed = buffer.type->contiguous ? NULL : allocate_bytes(length);
     struct transfer transfer = {.peer = arrival->from,
-                                .local = packed ? packed : data->base + offset,
-                                .key = &arrival->start.key,
+                                .local = packed ? packed : displace(buffer.address, offset),
+                                .key = &arrival->rts.key,
                                 .offset = offset,
                                 .length = length};
     if (peer_transport(arrival->from)->get(&transfer) == OUTCOME_DONE) {
         if (packed)
-            data_write(data, offset, packed, length);
+            buffer_write(buffer, offset, packed, length, COPY_PLAIN);
         arrival->end = offset;
         arrival_end_if_whole(arrival);
     } else {
@@ -162,8 +158,8 @@ static bool rescue_if_deserted(void)
 {
     struct arrival *arrival = CONTAINER_OF(watched.first, struct arrival, watched);
     int64_t now = clock_nanoseconds();
-    if (!arrival->silent_since || arrival->parcels_seen != arrival->from->data_parcels) {
-        arrival->parcels_seen = arrival->from->data_parcels;
+    if (!arrival->silent_since || arrival->ams_seen != arrival->from->data_ams) {
+        arrival->ams_seen = arrival->from->data_ams;
         arrival->silent_since = now;
     }
     if (now - arrival->silent_since >= ABSENCE && arrival->next < arrival->end) {

@@ -29,10 +29,9 @@ void credit_send(struct peer *peer)
     outbox_send(peer, HANDLER_CREDIT, &credit, sizeof credit, NULL, 0);
 }
 
-static void handle_credit(struct peer *from, const void *header, const void *payload, size_t length)
+static void handle_credit(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
-    (void)length;
     lock_acquire(&from->lock);
     from->credit += *(const int64_t *)header;
     lock_release(&from->lock);
@@ -40,14 +39,14 @@ static void handle_credit(struct peer *from, const void *header, const void *pay
 
 void messages_open(void)
 {
-    parcel_handlers[HANDLER_EAGER] = handle_eager;
-    parcel_handlers[HANDLER_START] = handle_start;
-    parcel_handlers[HANDLER_DATA] = handle_data;
-    parcel_handlers[HANDLER_ASK] = handle_ask;
-    parcel_handlers[HANDLER_KEY] = handle_key;
-    parcel_handlers[HANDLER_FINISHED] = handle_finished;
-    parcel_handlers[HANDLER_CANCEL] = handle_cancel;
-    parcel_handlers[HANDLER_CREDIT] = handle_credit;
+    am_handlers[HANDLER_EAGER] = handle_eager;
+    am_handlers[HANDLER_RTS] = handle_rts;
+    am_handlers[HANDLER_DATA] = handle_data;
+    am_handlers[HANDLER_CTS] = handle_cts;
+    am_handlers[HANDLER_KEY] = handle_key;
+    am_handlers[HANDLER_FIN] = handle_fin;
+    am_handlers[HANDLER_CANCEL] = handle_cancel;
+    am_handlers[HANDLER_CREDIT] = handle_credit;
     object_predefine(&message_from_nobody.object, OBJECT_MESSAGE, NUMBER_MPI_MESSAGE_NO_PROC);
     /* A sender in a larger job has less credit, so the batch suits the least that any has. */
     credit_batch = (int)larger(1, smaller(settings.unexpected_limit, PEER_LEAST_CREDIT) / 2);

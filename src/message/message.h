@@ -11,7 +11,7 @@
 void messages_open(void);
 
 /* Waits until every send that was freed while pending has left. Such receives get what has come. */
-void messages_flush(void);
+int messages_flush(void);
 
 /* Frees the pools, after transports_close(). */
 void messages_close(void);

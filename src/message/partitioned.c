@@ -6,7 +6,7 @@
 #include "base/allocate.h"
 #include "base/report.h"
 #include "message/context.h"
-#include "transport/breath.h"
+#include "progress/breath.h"
 
 #include <inttypes.h>
 #include <limits.h>

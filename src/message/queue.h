@@ -30,6 +30,7 @@ struct entry *queue_search_messages(struct queue *messages, int source, int tag)
 void queue_unhash(struct queue *queue, struct entry *entry);
 void queue_free(struct queue *queue);
 
+/* The one test of whether a receive takes a message of its context. */
 ALWAYS_INLINE bool receive_accepts(int wanted_source, int wanted_tag, int source, int tag)
 {
     return (wanted_source == source || wanted_source == MPI_ANY_SOURCE) &&

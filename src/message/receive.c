@@ -2,38 +2,34 @@
 #include "message/receive.h"
 
 #include "base/report.h"
-#include "transport/engine.h"
-#include "transport/shm/shm.h"
 
 #include <inttypes.h>
 
 struct pool receive_pool;
 
-void handle_eager(struct peer *from, const void *header, const void *payload, size_t length)
+void handle_eager(struct peer *from, const void *header, struct payload payload)
 {
     const struct envelope *envelope = header;
     struct matcher *matcher = matcher_of(envelope->context);
-    int64_t bytes = (int64_t)length;
+    int64_t bytes = payload.length;
     lock_acquire(&matcher->lock);
     struct receive *receive = receive_take(matcher, envelope);
     if (!receive)
-        copy_bytes(unexpected_add(matcher, from, envelope, bytes, bytes)->held, payload, length);
+        copy_bytes(unexpected_add(matcher, from, envelope, bytes, bytes)->held, payload.bytes,
+                   bytes, COPY_PLAIN);
     lock_release(&matcher->lock);
     if (!receive)
         return;
-    if (bytes > SHM_INLINE_PAYLOAD && bytes <= receive->data.bytes && !receive->data.type)
-        shm_copy_whole(from, receive->data.base, payload, length);
-    else
-        data_write(&receive->data, 0, payload, bytes);
+    receive_write(receive, 0, payload.bytes, bytes, payload.hint);
     receive_note_match(receive, envelope->source, envelope->tag, bytes);
-    engine.caller_is_served |= receive->is_blocking;
+    endpoint.caller_is_served |= receive->is_blocking;
     pooled_request_complete(&receive->request);
     credit_return(from, bytes);
 }
 
 static int free_receive(struct request *request)
 {
-    pooled_request_free(request, sizeof(struct receive), ((struct receive *)request)->data.type);
+    pooled_request_free(request, sizeof(struct receive), ((struct receive *)request)->buffer.type);
     return MPI_SUCCESS;
 }
 
@@ -62,7 +58,7 @@ static void explain_truncation(struct request *request)
         "the message from rank %d with tag %d has %" PRId64 " bytes, but the buffer has "
         "room for %" PRId64 "; receive with a larger count, or learn the size first "
         "with MPI_Probe",
-        request->status.source, request->status.tag, receive->sent_bytes, receive->data.bytes);
+        request->status.source, request->status.tag, receive->sent_bytes, request->status.bytes);
 }
 
 static struct need need_message(const struct request *request)
@@ -78,13 +74,13 @@ const struct request_kind receive_kind = {.free = free_receive,
                                           .explain = explain_truncation,
                                           .need = need_message};
 
-ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, const struct data *data,
+ALWAYS_INLINE struct receive *new_receive(const struct request_kind *kind, struct buffer buffer,
                                           int rank, int tag, const struct team *team,
                                           bool is_blocking)
 {
     struct receive *receive = pool_take(&receive_pool, sizeof *receive);
-    pooled_request_init(&receive->request, kind, team, data);
-    receive->data = *data;
+    pooled_request_init(&receive->request, kind, team, buffer.type);
+    receive->buffer = buffer;
     receive->team = team;
     receive->is_blocking = is_blocking;
     receive->entry.source = rank;
@@ -117,39 +113,33 @@ ALWAYS_INLINE void post(struct receive *receive, struct matcher *matcher, int ra
         unexpected_deliver(CONTAINER_OF(message, struct message, entry), receive);
 }
 
-struct receive *receive_start(const struct data *data, int rank, int tag, struct team *team,
-                              bool is_blocking)
+ALWAYS_INLINE struct request *start(struct buffer buffer, int rank, int tag, struct team *team,
+                                    bool is_blocking)
 {
-    struct receive *receive = new_receive(&receive_kind, data, rank, tag, team, is_blocking);
+    struct receive *receive = new_receive(&receive_kind, buffer, rank, tag, team, is_blocking);
     post(receive, team->matcher, rank, tag);
-    return receive;
-}
-
-int receive_await(struct receive *receive, struct status *status)
-{
-    struct request *request = &receive->request;
-    progress_breathe();
-    request_await(request);
-    int error = request->status.error;
-    if (UNLIKELY(error))
-        explain_truncation(request);
-    status_set(status, request->status.source, request->status.tag, request->status.bytes);
-    free_receive(request);
-    return error;
+    return &receive->request;
 }
 
 struct request *receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
                                      int tag, struct team *team)
 {
-    struct data data = data_of(buffer, count, type);
-    return &receive_start(&data, rank, tag, team, false)->request;
+    return start(buffer_flat(buffer, count, type), rank, tag, team, false);
 }
 
 int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                    struct team *team, struct status *status)
 {
-    struct data data = data_of(buffer, count, type);
-    return receive_await(receive_start(&data, rank, tag, team, true), status);
+    struct request *request = start(buffer_flat(buffer, count, type), rank, tag, team, true);
+    progress_breathe();
+    int error = request_await(request);
+    if (UNLIKELY(error))
+        return error;
+    if (UNLIKELY(error = request->status.error))
+        explain_truncation(request);
+    status_set(status, request->status.source, request->status.tag, request->status.bytes);
+    free_receive(request);
+    return error;
 }
 
 static int restart_receive(struct request *request)
@@ -168,8 +158,8 @@ int message_prepare_receive(void *buffer, int64_t count, struct datatype *type, 
                                                    .cancel = cancel_receive,
                                                    .explain = explain_truncation,
                                                    .need = need_message};
-    struct data data = data_of(buffer, count, type);
-    *request = &new_receive(&persistent, &data, rank, tag, team, false)->request;
+    *request = &new_receive(&persistent, buffer_flat(buffer, count, type), rank, tag, team, false)
+                    ->request;
     atomic_store_explicit(&(*request)->state, REQUEST_INACTIVE, memory_order_relaxed);
     return MPI_SUCCESS;
 }
@@ -178,9 +168,9 @@ int message_start_receive_claimed(void *buffer, int64_t count, struct datatype *
                                   struct message **message, struct request **request)
 {
     struct message *claimed = *message;
-    struct data data = data_of(buffer, count, type);
     const struct team *team = claimed->team;
-    struct receive *receive = new_receive(&receive_kind, &data, 0, 0, team, false);
+    struct receive *receive =
+        new_receive(&receive_kind, buffer_flat(buffer, count, type), 0, 0, team, false);
     receive->is_queued = false;
     *request = &receive->request;
     *message = NULL;

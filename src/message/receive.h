@@ -7,7 +7,7 @@
 
 struct receive {
     struct request request;
-    struct data data;
+    struct buffer buffer; /* from buffer_flat() */
     const struct team *team;
     int64_t sent_bytes;
     bool is_queued;   /* under the matcher's lock */
@@ -35,11 +35,21 @@ INTERNAL const struct request_kind receive_kind;
 /* Notes whose message the receive has matched. */
 ALWAYS_INLINE void receive_note_match(struct receive *receive, int source, int tag, int64_t bytes)
 {
-    status_set(&receive->request.status, source, tag, smaller(bytes, receive->data.bytes));
-    if (UNLIKELY(bytes > receive->data.bytes)) {
+    int64_t capacity = buffer_bytes(receive->buffer);
+    status_set(&receive->request.status, source, tag, smaller(bytes, capacity));
+    if (UNLIKELY(bytes > capacity)) {
         receive->request.status.error = MPI_ERR_TRUNCATE;
         receive->sent_bytes = bytes;
     }
+}
+
+/* Bytes past the end of the buffer are dropped. */
+ALWAYS_INLINE void receive_write(const struct receive *receive, int64_t offset, const void *packed,
+                                 int64_t bytes, enum copy_hint hint)
+{
+    bytes = smaller(bytes, buffer_bytes(receive->buffer) - offset);
+    if (bytes > 0)
+        buffer_write(receive->buffer, offset, packed, bytes, hint);
 }
 
 /* Takes the receive that a message matches out of the queue, under the matcher's lock. */
@@ -53,11 +63,6 @@ ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct
     receive->is_queued = false;
     return receive;
 }
-
-/* A receive that is posted, or already complete, and the end of one that a blocking call made. */
-struct receive *receive_start(const struct data *data, int rank, int tag, struct team *team,
-                              bool is_blocking);
-int receive_await(struct receive *receive, struct status *status);
 
 /* message_start_receive() and message_receive() for any arguments. */
 struct request *receive_start_slowly(void *buffer, int64_t count, struct datatype *type, int rank,

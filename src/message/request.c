@@ -181,7 +181,7 @@ int request_free(struct request **slot)
     if (!request)
         return FAIL(MPI_ERR_REQUEST, "the request is MPI_REQUEST_NULL");
     bool is_active = state_of(request) != REQUEST_INACTIVE;
-    if (is_active && request->kind->must_finish)
+    if (is_active && request->kind->must_finish && !request_is_complete(request))
         return refuse_to_drop(request, "freed");
     *slot = NULL;
     int error = is_active && request_abandon(request) ? MPI_SUCCESS : request->kind->free(request);

@@ -5,7 +5,7 @@
 #include "message/need.h"
 #include "message/status.h"
 #include "object/object.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 struct request;
 
@@ -69,6 +69,13 @@ void request_complete(struct request *request);
 static inline bool request_is_complete(const struct request *request)
 {
     return atomic_load_explicit(&request->state, memory_order_acquire) == REQUEST_COMPLETE;
+}
+
+ALWAYS_INLINE int request_await(const struct request *request)
+{
+    if (request_is_complete(request))
+        return MPI_SUCCESS;
+    return PROGRESS_UNTIL(request_is_complete(request), &(struct wait){.request = request});
 }
 
 /* Hands the request over to `watcher`, which is called as deferred work once it is complete, and

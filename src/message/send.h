@@ -12,13 +12,13 @@ enum send_flag {
 
 struct send {
     struct request request;
-    struct data data;
+    struct buffer buffer; /* from buffer_flat() */
     struct envelope envelope;
     struct peer *peer; /* NULL for MPI_PROC_NULL */
     unsigned flags;
 
     /* The rest is under the peer's lock once the send is launched. */
-    struct outgoing head; /* the first parcel and the eager bytes */
+    struct outgoing head; /* the first active message and the eager bytes */
     struct outgoing rest; /* what the receiver asked for */
     int64_t eager, rest_end;
     wire_id arrival;
@@ -29,29 +29,31 @@ struct send {
     struct later_region *later_regions;
 };
 
-/* A parcel whose payload is part of a message. */
-struct piece {
-    struct parcel parcel;
-    const struct data *data;
+/* An active message whose payload is part of a message. */
+struct fragment {
+    struct active_message am;
+    const struct buffer *buffer;
     int64_t offset;
 };
 
-void piece_pack(const struct parcel *parcel, void *destination);
+void fragment_pack(const struct active_message *am, void *destination);
 
-static inline struct piece piece_of(const struct data *data, int64_t offset, int64_t length,
-                                    enum handler_number handler, const void *header,
-                                    size_t header_length)
+static inline struct fragment fragment_of(const struct buffer *buffer, int64_t offset,
+                                          int64_t length, enum handler_number handler,
+                                          const void *header, size_t header_length, unsigned flags)
 {
-    return (struct piece){{.handler = handler,
-                           .header = header,
-                           .header_length = header_length,
-                           .length = length,
-                           .least = smaller(length, PARCEL_SURE_PAYLOAD),
-                           .payload = length && !data->type ? data->base + offset : NULL,
-                           .fill = length && data->type ? piece_pack : NULL,
-                           .total = data->bytes},
-                          data,
-                          offset};
+    bool is_flat = buffer->type->contiguous;
+    return (struct fragment){{.handler = handler,
+                              .header = header,
+                              .header_length = header_length,
+                              .length = length,
+                              .least = smaller(length, AM_SURE_PAYLOAD),
+                              .payload = is_flat ? displace(buffer->address, offset) : NULL,
+                              .fill = length && !is_flat ? fragment_pack : NULL,
+                              .total = buffer_bytes(*buffer),
+                              .more_may_follow = !(flags & SEND_ATTENDED)},
+                             buffer,
+                             offset};
 }
 
 INTERNAL struct pool send_pool;
@@ -65,6 +67,3 @@ int send_slowly(const void *buffer, int64_t count, struct datatype *type, int ra
                 struct team *team);
 struct request *send_start_slowly(const void *buffer, int64_t count, struct datatype *type,
                                   int rank, int tag, struct team *team);
-
-/* Sends a short message through shared memory if that can be done on the spot. */
-bool send_at_once(const struct data *data, int rank, int tag, const struct team *team);

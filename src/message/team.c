@@ -3,7 +3,7 @@
 #include "base/report.h"
 #include "message/context.h"
 #include "message/matcher.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 #include <inttypes.h>
 

@@ -79,7 +79,7 @@ void unexpected_deliver(struct message *message, struct receive *receive)
     if (message->arrival) {
         arrival_adopt(message, receive);
     } else {
-        data_write(&receive->data, 0, message->held, message->bytes);
+        receive_write(receive, 0, message->held, message->bytes, COPY_PLAIN);
         pooled_request_complete(&receive->request);
         credit_return(message->from, message->bytes);
     }
@@ -119,11 +119,8 @@ int message_claim(int rank, int tag, struct team *team, struct message **message
                   struct status *status)
 {
     struct need need = need_of(NEED_MESSAGE, team, rank, tag);
-    struct wait wait = {.need = &need};
     progress_breathe();
-    while (!look(rank, tag, team, message, status))
-        progress_wait(&wait);
-    return MPI_SUCCESS;
+    return PROGRESS_UNTIL(look(rank, tag, team, message, status), &(struct wait){.need = &need});
 }
 
 int message_try_claim(int rank, int tag, struct team *team, int *flag, struct message **message,

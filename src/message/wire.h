@@ -1,12 +1,11 @@
-/* The parcels that carry messages.
+/* The headers of the active messages that carry MPI's messages. protocol.h names the protocols.
  *
- * A message that fits one parcel, and the sender's credit, is an EAGER parcel and nothing more.
- * Any other opens with START, and its first `eager` bytes follow at once, in that parcel and in
- * DATA parcels. If that is not all, or the send is synchronous, the sender awaits an answer, which
- * the receiver gives once the message is matched:
- *
- *   ASK       for the rest as DATA, or for the KEY to the next piece, which the receiver then gets;
- *   FINISHED  it needs nothing more. A sender that has offered a key always awaits this.
+ *   EAGER   A whole message.
+ *   RTS     Opens any other. Its first `eager` bytes follow at once, here and in DATA. If that is
+ * not all, or the send is synchronous, the sender awaits an answer, which the receiver gives once
+ * the message is matched: CTS     for the rest as DATA, or for the KEY to the next piece, which the
+ * receiver then gets; FIN     it needs nothing more. A sender that has offered a key always awaits
+ * this.
  *
  * Credit bounds what a receiver holds for messages that nobody has asked for. Eager bytes spend it,
  * and CREDIT returns it once they are received. Without credit only envelopes are sent. */
@@ -28,7 +27,7 @@ enum offer {
     OFFER_IF_AWAY,      /* get only what the sender is not there to push */
 };
 
-struct start_header {
+struct rts_header {
     struct envelope envelope;
     int64_t total, eager;
     wire_id send; /* 0 if no answer is awaited */
@@ -38,13 +37,13 @@ struct start_header {
     struct remote_key key; /* to the first bytes of the message */
 };
 
-/* With no arrival, it continues the sender's latest START. */
+/* With no arrival, it continues the sender's latest RTS. */
 struct data_header {
     wire_id arrival;
     int64_t offset;
 };
 
-struct ask_header {
+struct cts_header {
     wire_id send, arrival;
     int64_t offset, end;
     uint64_t wants_key;
@@ -56,7 +55,7 @@ struct key_header {
     struct remote_key key;
 };
 
-struct finished_header {
+struct fin_header {
     wire_id send;
     uint64_t cancelled;
 };
@@ -76,7 +75,7 @@ static inline bool spends_credit(int64_t eager_bytes, bool awaits_answer)
     return eager_bytes > 0 || !awaits_answer;
 }
 
-/* Enough owed credit to be worth a parcel. */
+/* Enough owed credit to be worth an active message. */
 INTERNAL int credit_batch;
 
 void credit_send(struct peer *peer);
@@ -89,5 +88,4 @@ ALWAYS_INLINE void credit_return(struct peer *peer, int64_t eager_bytes)
         credit_send(peer);
 }
 
-parcel_handler handle_eager, handle_start, handle_data, handle_ask, handle_key, handle_finished,
-    handle_cancel;
+am_handler handle_eager, handle_rts, handle_data, handle_cts, handle_key, handle_fin, handle_cancel;

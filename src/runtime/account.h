@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/stall.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 /* For the calling thread's wait; or with NULL, for its loop of tests. `doubt` is left NULL unless
  * the wait itself is a cause for it. */

@@ -4,14 +4,14 @@
 #include "check/check.h"
 #include "comm/comm.h"
 #include "file/representation.h"
+#include "hardware/processor.h"
 #include "memory/shareable.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "profile/profile.h"
+#include "progress/endpoint.h"
 #include "runtime/environment.h"
 #include "runtime/stall.h"
-#include "transport/engine.h"
-#include "transport/outbox.h"
 #include "transport/selection.h"
 
 #include <limits.h>
@@ -91,9 +91,10 @@ static int open_layers(void)
     int error = job_join();
     if (error)
         return error;
+    processor_open();
     lifetime_open_datatypes();
     messages_open();
-    engine.see_stall = stall_see;
+    endpoint.see_stall = stall_see;
     error = transports_open();
     if (error)
         return error;
@@ -119,7 +120,7 @@ int lifetime_acquire(int thread_level)
     int error = opener ? MPI_SUCCESS : open_layers();
     if (!error && settings.check)
         check_allow_threads(thread_level);
-    transports_resting = false;
+    endpoint.is_resting = false;
     if (!error && users++ == 0 && settings.progress_thread == SETTING_ON)
         progress_thread_start();
     profile_set_in_use(users > 0);
@@ -127,12 +128,10 @@ int lifetime_acquire(int thread_level)
     return error;
 }
 
-void lifetime_flush(void)
+int lifetime_flush(void)
 {
-    messages_flush();
-    struct wait wait = {0};
-    while (!outbox_is_empty())
-        progress_wait(&wait);
+    int error = messages_flush();
+    return error ? error : PROGRESS_UNTIL(!endpoint_has_backlog(), &(struct wait){0});
 }
 
 bool lifetime_release(void)

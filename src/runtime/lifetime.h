@@ -14,7 +14,7 @@ bool lifetime_release(void);
 bool lifetime_has_several_users(void);
 
 /* Waits until everything that was sent has left this process. */
-void lifetime_flush(void);
+int lifetime_flush(void);
 
 /* For calls that name datatypes and may come before MPI_Init. Thread-safe. */
 void lifetime_open_datatypes(void);

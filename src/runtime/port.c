@@ -8,7 +8,7 @@
 #include "job/local_socket.h"
 #include "job/wire.h"
 #include "runtime/call.h"
-#include "transport/tcp/ports.h"
+#include "transport/network/ports.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -9,9 +9,9 @@
 #include "base/settings.h"
 #include "base/stack.h"
 #include "base/thread.h"
+#include "progress/endpoint.h"
 #include "runtime/account.h"
 #include "runtime/lifetime.h"
-#include "transport/engine.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,7 +55,7 @@ static struct surroundings look_around(const struct wait *wait)
     if (!lifetime_allows_threads())
         now.threads = 1;
     progress_hold();
-    now.fruitful_polls = engine.fruitful_polls;
+    now.fruitful_polls = endpoint.fruitful_polls;
     now.has_delivered = transports_have_delivered();
     progress_release();
     return now;
@@ -189,8 +189,15 @@ static void see(const struct wait *wait, int64_t now)
     }
 }
 
-void stall_see(const struct wait *wait)
+unsigned stall_see(const struct wait *wait)
 {
-    own.tests += wait ? 0 : MOST_TESTS_UNSEEN;
-    see(wait, clock_nanoseconds());
+    int64_t now = clock_nanoseconds();
+    if (!wait) {
+        own.tests += own.stride;
+        bool is_slow = now - own.looked_at > 10 * (int64_t)MILLISECOND || !own.stride;
+        own.stride = is_slow ? 1 : (unsigned)smaller(2 * (int64_t)own.stride, MOST_TESTS_UNSEEN);
+        own.looked_at = now;
+    }
+    see(wait, now);
+    return own.stride;
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "message/need.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
-/* For engine.see_stall. */
-void stall_see(const struct wait *wait);
+/* For endpoint.see_stall. `wait` is NULL for a test that found nothing. Returns after how many more
+ * of those to call it: many if they come fast, since it reads the clock. */
+unsigned stall_see(const struct wait *wait);

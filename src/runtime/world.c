@@ -78,9 +78,9 @@ int runtime_finalize(void)
         check_finalize(lifetime_has_several_users());
 
     /* No rank may vanish while another still reads its memory or awaits its answer. */
-    lifetime_flush();
-    error = collective_barrier(&comm_world.collective);
-    lifetime_flush();
+    error = lifetime_flush();
+    error = error ? error : collective_barrier(&comm_world.collective);
+    error = error ? error : lifetime_flush();
 
     comms_close_world();
     bool sessions_remain = lifetime_release();

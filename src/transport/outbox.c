@@ -2,28 +2,21 @@
 
 #include "base/allocate.h"
 #include "base/counters.h"
-#include "transport/progress.h"
 
 #include <stdlib.h>
-
-atomic_int outbox_backlogged_peers;
-
-/* The peers that have a backlog. Its lock comes after a peer's. */
-static struct list backlogged;
-static struct lock backlogged_lock;
 
 static void set_backlogged(struct peer *peer, bool is_backlogged)
 {
     if (peer->is_backlogged == is_backlogged)
         return;
     peer->is_backlogged = is_backlogged;
-    lock_acquire(&backlogged_lock);
+    lock_acquire(&endpoint.backlogged_lock);
     if (is_backlogged)
-        list_append(&backlogged, &peer->backlogged);
+        list_append(&endpoint.backlogged, &peer->backlogged);
     else
-        list_remove(&backlogged, &peer->backlogged);
-    shared_count_add(&outbox_backlogged_peers, is_backlogged ? 1 : -1);
-    lock_release(&backlogged_lock);
+        list_remove(&endpoint.backlogged, &peer->backlogged);
+    shared_count_add(&endpoint.backlogged_count, is_backlogged ? 1 : -1);
+    lock_release(&endpoint.backlogged_lock);
 }
 
 void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing)
@@ -52,15 +45,15 @@ void outbox_submit(struct peer *peer, enum lane lane, struct outgoing *outgoing)
     lock_release(&peer->lock);
 }
 
-struct copied_parcel {
+struct copied_am {
     struct outgoing outgoing;
-    struct parcel parcel;
+    struct active_message am;
     uint64_t bytes[];
 };
 
 static bool push_copy(struct outgoing *outgoing, struct peer *peer, struct transport *transport)
 {
-    return transport->send(peer, &((struct copied_parcel *)outgoing)->parcel) == OUTCOME_DONE;
+    return transport->send(peer, &((struct copied_am *)outgoing)->am) == OUTCOME_DONE;
 }
 
 static void free_copy(struct outgoing *outgoing)
@@ -68,33 +61,32 @@ static void free_copy(struct outgoing *outgoing)
     free(outgoing);
 }
 
-static struct outgoing *copy_of(const struct parcel *parcel)
+static struct outgoing *copy_of(const struct active_message *am)
 {
-    struct copied_parcel *copy =
-        allocate_bytes(sizeof *copy + parcel->header_length + parcel->length);
-    char *payload = (char *)copy->bytes + parcel->header_length;
-    memcpy(copy->bytes, parcel->header, parcel->header_length);
-    parcel_copy_payload(parcel, payload);
+    struct copied_am *copy = allocate_bytes(sizeof *copy + am->header_length + am->length);
+    char *payload = (char *)copy->bytes + am->header_length;
+    memcpy(copy->bytes, am->header, am->header_length);
+    am_copy_payload(am, payload, COPY_PLAIN);
     copy->outgoing = (struct outgoing){.push = push_copy, .sent = free_copy};
-    copy->parcel = *parcel;
-    copy->parcel.header = copy->bytes;
-    copy->parcel.payload = payload;
+    copy->am = *am;
+    copy->am.header = copy->bytes;
+    copy->am.payload = payload;
     return &copy->outgoing;
 }
 
 void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
                  size_t header_length, const void *payload, size_t length)
 {
-    struct parcel parcel = {.handler = handler,
-                            .header = header,
-                            .header_length = header_length,
-                            .length = length,
-                            .least = length,
-                            .payload = payload};
+    struct active_message am = {.handler = handler,
+                                .header = header,
+                                .header_length = header_length,
+                                .length = length,
+                                .least = length,
+                                .payload = payload};
     lock_acquire(&peer->lock);
     if (peer->backlog[LANE_ORDERED].first ||
-        peer_transport_locked(peer)->send(peer, &parcel) != OUTCOME_DONE)
-        outbox_enqueue_locked(peer, LANE_ORDERED, copy_of(&parcel));
+        peer_transport_locked(peer)->send(peer, &am) != OUTCOME_DONE)
+        outbox_enqueue_locked(peer, LANE_ORDERED, copy_of(&am));
     lock_release(&peer->lock);
 }
 
@@ -119,9 +111,9 @@ static bool drain_lane(struct peer *peer, struct list *lane, bool *advanced)
 /* Only this thread, which holds the polling lock, takes peers off the list. */
 static struct link *backlogged_after(struct link *link)
 {
-    lock_acquire(&backlogged_lock);
-    struct link *next = link ? link->next : backlogged.first;
-    lock_release(&backlogged_lock);
+    lock_acquire(&endpoint.backlogged_lock);
+    struct link *next = link ? link->next : endpoint.backlogged.first;
+    lock_release(&endpoint.backlogged_lock);
     return next;
 }
 

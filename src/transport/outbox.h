@@ -9,7 +9,8 @@ enum lane {
     LANE_BULK,    /* long streams, which yield to the ordered lane */
 };
 
-/* One or more parcels. Both functions run under the peer's lock, so they must not submit. */
+/* One or more active messages. Both functions run under the peer's lock, so they must not submit.
+ */
 struct outgoing {
     struct link link;
     /* Sends what it can with transport->send, and says whether that was all. */
@@ -27,16 +28,10 @@ void outbox_submit_locked(struct peer *peer, enum lane lane, struct outgoing *ou
 /* The same, but nothing is pushed until the transports have been polled. */
 void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *outgoing);
 
-/* Sends one parcel in the ordered lane, copying it if it must wait. The payload is at most
- * PARCEL_SURE_PAYLOAD bytes. */
+/* Sends one active message in the ordered lane, copying it if it must wait. The payload is at most
+ * AM_SURE_PAYLOAD bytes. */
 void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
                  size_t header_length, const void *payload, size_t length);
 
-/* For the progress engine. */
+/* For endpoint.drain_backlogs. */
 bool outbox_drain(void);
-INTERNAL atomic_int outbox_backlogged_peers;
-
-static inline bool outbox_is_empty(void)
-{
-    return !atomic_load_explicit(&outbox_backlogged_peers, memory_order_relaxed);
-}

@@ -12,6 +12,8 @@
 
 struct peer *_Atomic *_Atomic peer_table;
 int64_t peer_full_credit;
+struct fastbox_writer fastbox_absent;
+am_handler *am_handlers[HANDLER_COUNT];
 
 /* The table's growth, publication and foreign addresses. It comes after every other lock. */
 static struct lock table_lock;
@@ -49,8 +51,7 @@ static struct peer *new_peer(int index, struct peer_name name)
     struct peer *peer = allocate_aligned(sizeof *peer);
     peer->index = index;
     peer->name = name;
-    peer->turns.is_senior = name.job == job.id ? name.rank > job.rank : name.job > job.id;
-    peer->turns.promised = UINT64_MAX;
+    peer->fastbox_out = &fastbox_absent;
     peer->credit = peer_full_credit;
     return peer;
 }
@@ -219,6 +220,15 @@ void peer_describe(struct peer *peer, char *text, size_t capacity)
     host_name_of(peer->index, host);
     snprintf(text, capacity, "rank %d%s on %s", peer->name.rank,
              peer->index < job.size ? "" : " of another job", *host ? host : "an unknown host");
+}
+
+void peer_lost(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = text_format_list(format, arguments);
+    va_end(arguments);
+    report_lost_peer("%s", text);
 }
 
 struct transport *peer_transport(struct peer *peer)

@@ -3,43 +3,29 @@
  * and lasts until the transports close. */
 #pragma once
 
-#include "base/list.h"
-#include "base/lock.h"
-#include "base/polling.h"
 #include "job/job.h"
+#include "transport/fastbox.h"
 #include "transport/selection.h"
-#include "transport/shm/ring.h"
 
 struct peer_name {
     uint64_t job;
     int32_t rank;
 };
 
-/* What a process knows of the turns that it takes with a peer. See shm/hotline.h. */
-struct turns {
-    uint8_t in_turn; /* a bit for each of its latest records, and the lowest for the next */
-    uint8_t number;  /* of its next record */
-    bool is_senior;  /* its name comes before the peer's */
-    struct holdoff holdoff;
-    uint64_t sent_subject, heard_subject; /* of the latest promise each way */
-    uint64_t promised; /* the position of the record that the peer last promised */
-};
-
 struct peer {
     /* Sending, under `lock`. */
-    struct ring_writer ring; /* kept here so that the fast path follows no further pointer */
-    int64_t credit;          /* bytes that the peer will still hold unreceived */
-    struct list backlog[2];  /* by enum lane */
+    struct fastbox_writer *fastbox_out; /* never NULL, but has no room unless a transport set it */
+    int64_t credit;                     /* bytes that the peer will still hold unreceived */
+    struct list backlog[2];             /* by enum lane */
     struct lock lock;
     struct transport *_Atomic transport; /* NULL until connected */
     void *link;                          /* that transport's own */
-    struct turns turns;                  /* receives touch it only when solo */
 
     /* Receiving, under the polling lock. */
-    struct ring_reader *incoming; /* its ring in this process's segment, if it has one */
-    struct shm_link *_Atomic shm; /* its segment, once mapped */
-    struct arrival *arriving;     /* the message whose first bytes are still coming */
-    unsigned data_parcels;        /* how many have come, to tell a busy sender from an absent one */
+    struct fastbox_reader *fastbox_in; /* or NULL */
+    void *_Atomic local_link; /* the own state of the transport that shares memory with it */
+    struct arrival *arriving; /* the message whose first bytes are still coming */
+    unsigned data_ams;        /* how many have come, to tell a busy sender from an absent one */
     atomic_int credit_owed;
 
     struct link backlogged; /* among the peers that have a backlog */
@@ -50,7 +36,7 @@ struct peer {
     size_t address_length;
 };
 
-_Static_assert(sizeof(struct peer) <= 4 * CACHE_LINE, "a rank may have thousands of peers");
+_Static_assert(sizeof(struct peer) <= 3 * CACHE_LINE, "a rank may have thousands of peers");
 
 INTERNAL struct peer *_Atomic *_Atomic peer_table;
 
@@ -108,6 +94,12 @@ void peer_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES]);
 
 /* Writes "rank 3 on node17", for messages. */
 void peer_describe(struct peer *peer, char *text, size_t capacity);
+
+/* Where every loss of a peer or of a link goes, from any thread. It ends the job. */
+COLD PRINTF_LIKE(1, 2) _Noreturn void peer_lost(const char *format, ...);
+
+/* Wakes a process of this host, after a store to memory shared with it. No fence if it is awake. */
+void peer_wake(struct peer *peer);
 
 void peers_open(void);
 void peers_close(void);

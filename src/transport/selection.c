@@ -3,12 +3,11 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "progress/sleeper.h"
 #include "transport/ofi/ofi.h"
 #include "transport/outbox.h"
-#include "transport/progress.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
-#include "transport/sleeper.h"
 #include "transport/tcp/tcp.h"
 
 #include <limits.h>
@@ -19,8 +18,7 @@ enum { REASONS_BYTES = 1024 };
 
 static struct transport *const known[] = {&shm_transport, &ofi_transport, &tcp_transport};
 
-struct transport *open_transports[TRANSPORT_LIMIT + 1];
-atomic_bool transports_resting;
+struct transport *open_transports[POLLER_LIMIT + 1];
 
 static enum { UNOPENED, OPEN, CLOSED } state;
 static unsigned asked_for; /* by position in `known`; none means that Weft picks */
@@ -73,6 +71,8 @@ static void enlist(struct transport *transport)
         }
     }
     lock_release(&selection_lock);
+    for (size_t at = 0; open_transports[at]; at++)
+        endpoint.pollers[at] = &open_transports[at]->poller;
 }
 
 static int open_wanted(bool networks)
@@ -93,9 +93,9 @@ static int open_wanted(bool networks)
 }
 
 /* The transport that brought it has taken note. */
-static void handle_leave(struct peer *from, const void *header, const void *payload, size_t length)
+static void handle_leave(struct peer *from, const void *header, struct payload payload)
 {
-    (void)from, (void)header, (void)payload, (void)length;
+    (void)from, (void)header, (void)payload;
 }
 
 int transports_open(void)
@@ -113,7 +113,9 @@ int transports_open(void)
     address_start(&own_address);
     address_append(&own_address, ADDRESS_HOST_NAME, host, strlen(host));
     peers_open();
-    parcel_handlers[HANDLER_LEAVE] = handle_leave;
+    am_handlers[HANDLER_LEAVE] = handle_leave;
+    endpoint.drain_backlogs = outbox_drain;
+    endpoint.tidy = transports_tidy;
     state = OPEN;
     error = open_wanted(job.host_count > 1);
     if (error) {
@@ -147,9 +149,8 @@ void transports_rest(void)
 {
     struct wait wait = {.longest_sleep = MILLISECOND};
     for (struct transport **open = open_transports; *open; open++)
-        while (!(*open)->take_leave())
-            progress_wait(&wait);
-    transports_resting = true;
+        PROGRESS_UNTIL((*open)->take_leave(), &wait);
+    endpoint.is_resting = true;
 }
 
 void transports_depend_on(struct peer *peer, bool depends)
@@ -181,6 +182,7 @@ void transports_close(void)
     for (struct transport **open = open_transports; *open; open++)
         (*open)->close();
     memset(open_transports, 0, sizeof open_transports);
+    endpoint.pollers[0] = NULL;
     sleeper_close();
     peers_close();
     state = CLOSED;
@@ -231,10 +233,9 @@ static struct transport *connect_by_address(struct peer *peer)
 
     char who[2 * HOST_NAME_MAX];
     peer_describe(peer, who, sizeof who);
-    report_lost_peer(
-        "no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
-        "unset; weft-info shows what each host can use",
-        who, reasons);
+    peer_lost("no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
+              "unset; weft-info shows what each host can use",
+              who, reasons);
 }
 
 struct transport *transports_connect(struct peer *peer)

@@ -4,16 +4,14 @@
 #include "transport/address.h"
 #include "transport/transport.h"
 
-enum { TRANSPORT_LIMIT = 4 };
-
 /* The open transports, most exclusive first; NULL after the last. */
-INTERNAL struct transport *open_transports[TRANSPORT_LIMIT + 1];
+INTERNAL struct transport *open_transports[POLLER_LIMIT + 1];
 
 /* Opens the transports that WEFT_TRANSPORTS and the job's shape call for, and publishes this
  * process's address. Needs job_join(). Later calls do nothing. */
 int transports_open(void);
 
-/* Takes leave of the peers and sets transports_resting, for a process that may now end without
+/* Takes leave of the peers and sets endpoint.is_resting, for a process that may now end without
  * closing the transports. */
 void transports_rest(void);
 
@@ -21,7 +19,7 @@ void transports_rest(void);
 void transports_depend_on(struct peer *peer, bool depends);
 void transports_tidy(bool thoroughly);
 
-/* False if a parcel that a transport has accepted may still be on its way. */
+/* False if an active message that a transport has accepted may still be on its way. */
 bool transports_have_delivered(void);
 
 /* Sends what is queued, then closes them for good. */

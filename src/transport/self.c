@@ -2,13 +2,13 @@
 
 #include "base/allocate.h"
 #include "base/lock.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 
 #include <stdlib.h>
 
 enum { PAYLOAD_LIMIT = 64 << 10, BYTES_IN_FLIGHT_LIMIT = 4 * PAYLOAD_LIMIT };
 
-struct own_parcel {
+struct own_am {
     struct deferred deferred;
     struct peer *self;
     enum handler_number handler;
@@ -20,24 +20,24 @@ static atomic_int bytes_in_flight;
 
 static void deliver(struct deferred *deferred)
 {
-    struct own_parcel *parcel = (struct own_parcel *)deferred;
-    shared_count_add(&bytes_in_flight, -(int)parcel->length);
-    parcel_handlers[parcel->handler](parcel->self, parcel->bytes,
-                                     (char *)parcel->bytes + parcel->header_length, parcel->length);
-    free(parcel);
+    struct own_am *am = (struct own_am *)deferred;
+    shared_count_add(&bytes_in_flight, -(int)am->length);
+    am_handlers[am->handler](
+        am->self, am->bytes,
+        (struct payload){.bytes = (char *)am->bytes + am->header_length, .length = am->length});
+    free(am);
 }
 
-static enum outcome self_send(struct peer *peer, struct parcel *parcel)
+static enum outcome self_send(struct peer *peer, struct active_message *am)
 {
     if (atomic_load_explicit(&bytes_in_flight, memory_order_relaxed) > BYTES_IN_FLIGHT_LIMIT)
         return OUTCOME_RETRY;
-    parcel->length = smaller((int64_t)parcel->length, PAYLOAD_LIMIT);
-    shared_count_add(&bytes_in_flight, (int)parcel->length);
-    struct own_parcel *own = allocate_bytes(sizeof *own + parcel->header_length + parcel->length);
-    *own = (struct own_parcel){
-        {.run = deliver}, peer, parcel->handler, parcel->header_length, parcel->length};
-    memcpy(own->bytes, parcel->header, parcel->header_length);
-    parcel_copy_payload(parcel, (char *)own->bytes + parcel->header_length);
+    am->length = smaller((int64_t)am->length, PAYLOAD_LIMIT);
+    shared_count_add(&bytes_in_flight, (int)am->length);
+    struct own_am *own = allocate_bytes(sizeof *own + am->header_length + am->length);
+    *own = (struct own_am){{.run = deliver}, peer, am->handler, am->header_length, am->length};
+    memcpy(own->bytes, am->header, am->header_length);
+    am_copy_payload(am, (char *)own->bytes + am->header_length, COPY_PLAIN);
     progress_defer(&own->deferred);
     return OUTCOME_DONE;
 }
@@ -47,7 +47,7 @@ static bool self_register(void *base, size_t length, unsigned access, struct reg
     (void)length;
     (void)access;
     *region = (struct region){
-        .key.address = (uintptr_t)base, .beats_parcels = true, .reachable_unattended = true};
+        .key.address = (uintptr_t)base, .beats_copying = true, .reachable_unattended = true};
     return true;
 }
 

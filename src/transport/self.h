@@ -1,4 +1,5 @@
-/* A process's way to itself. It needs no opening or polling: parcels travel as deferred work. */
+/* A process's way to itself. It needs no opening or polling: active messages travel as deferred
+ * work. */
 #pragma once
 
 #include "transport/transport.h"

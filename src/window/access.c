@@ -33,9 +33,9 @@ static int measure(const char *name, int64_t count, const struct datatype *type,
     return MPI_SUCCESS;
 }
 
-static int check_buffer(const char *name, const struct elements *elements, int64_t bytes)
+static int check_buffer(const char *name, const struct buffer *elements, int64_t bytes)
 {
-    if (bytes && !datatype_first_byte(elements->type, elements->buffer))
+    if (bytes && !datatype_first_byte(elements->type, elements->address))
         return FAIL(MPI_ERR_BUFFER, "%s is NULL, but %" PRId64 " bytes are to be moved", name,
                     bytes);
     return MPI_SUCCESS;
@@ -203,7 +203,7 @@ int window_start_get_accumulate(const void *origin, int64_t origin_count,
         if (!origin_type || !origin_type->committed)
             return FAIL(MPI_ERR_TYPE, "origin_datatype is %s, which only MPI_NO_OP allows",
                         origin_type ? "not committed" : "MPI_DATATYPE_NULL");
-        action.source = (struct elements){(void *)origin, origin_count, origin_type};
+        action.source = (struct buffer){(void *)origin, origin_count, origin_type};
     }
     return perform(window, rank, displacement, &action, request);
 }

@@ -150,8 +150,7 @@ static void await_post(struct window *window, int rank)
     }
     struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
     struct wait wait = {.word = &seat->posts, .seen = seat->completions, .need = &need};
-    while (seat->posts <= wait.seen)
-        progress_wait(&wait);
+    PROGRESS_UNTIL(seat->posts > wait.seen, &wait);
 }
 
 int window_start(struct group *group, int assertions, struct window *window)
@@ -174,7 +173,7 @@ int window_start(struct group *group, int assertions, struct window *window)
             await_post(window, ranks[i]);
         set_hold(&window->targets[ranks[i]], HOLD_STARTED);
     }
-    return MPI_SUCCESS;
+    return endpoint_failure();
 }
 
 static void close_epoch(struct window *window, bool *open)
@@ -209,8 +208,7 @@ static bool has_completed(struct window *window, int rank, bool waits)
     if (guest) {
         struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
         struct wait wait = {.word = &guest->completions, .seen = guest->posts - 1, .need = &need};
-        while (waits && guest->completions <= wait.seen)
-            progress_wait(&wait);
+        PROGRESS_UNTIL(!waits || guest->completions > wait.seen, &wait);
         return guest->completions > wait.seen;
     }
     int has_come = waits;
@@ -236,7 +234,7 @@ static int end_exposure(struct window *window, bool waits, int *ended)
     } else {
         progress_poll_politely();
     }
-    return MPI_SUCCESS;
+    return endpoint_failure();
 }
 
 int window_wait(struct window *window)

@@ -34,14 +34,14 @@ static void end_bulk(struct control *control)
     atomic_store_explicit(&control->bulk_running, false, memory_order_release);
 }
 
-static bool is_scattered(const struct elements *elements)
+static bool is_scattered(const struct buffer *elements)
 {
     return elements->type && !elements->type->contiguous;
 }
 
-static char *packed_at(const struct elements *elements, int64_t offset)
+static char *packed_at(const struct buffer *elements, int64_t offset)
 {
-    return datatype_first_byte(elements->type, elements->buffer) + offset;
+    return datatype_first_byte(elements->type, elements->address) + offset;
 }
 
 /* Packed bytes [offset, offset + bytes) of the target. */
@@ -50,11 +50,11 @@ static void accumulate_piece(struct control *control, void *memory, const struct
 {
     _Alignas(CACHE_LINE) char staged_source[STAGED_BYTES];
     _Alignas(CACHE_LINE) char staged_result[STAGED_BYTES];
-    const struct elements *source = &action->source;
-    const struct elements *result = &action->result;
+    const struct buffer *source = &action->source;
+    const struct buffer *result = &action->result;
     int64_t updated = smaller(bytes, action->source_bytes - offset);
     if (updated > 0 && is_scattered(source))
-        datatype_pack(source->type, source->buffer, offset, staged_source, updated);
+        datatype_pack(source->type, source->address, offset, staged_source, updated);
 
     begin_bulk(control);
     if (result->type)
@@ -66,7 +66,7 @@ static void accumulate_piece(struct control *control, void *memory, const struct
     end_bulk(control);
 
     if (is_scattered(result))
-        datatype_unpack(result->type, result->buffer, offset, staged_result, bytes);
+        datatype_unpack(result->type, result->address, offset, staged_result, bytes);
 }
 
 static void accumulate(struct control *control, void *memory, const struct action *action)
@@ -82,20 +82,20 @@ static void accumulate(struct control *control, void *memory, const struct actio
 static void compare_and_swap(struct control *control, void *memory, const struct action *action)
 {
     size_t size = (size_t)action->result_bytes;
-    const char *values = action->source.buffer;
+    const char *values = action->source.address;
     char before[LARGEST_COMPARED];
     begin_bulk(control);
     memcpy(before, memory, size);
     if (memcmp(before, values + size, size) == 0)
         memcpy(memory, values, size);
     end_bulk(control);
-    memcpy(action->result.buffer, before, size);
+    memcpy(action->result.address, before, size);
 }
 
 static bool applied_as_word(struct target *target, void *memory, const struct action *action)
 {
-    const struct elements *source = &action->source;
-    const struct elements *result = &action->result;
+    const struct buffer *source = &action->source;
+    const struct buffer *result = &action->result;
     if (action->count != 1 || !is_word(action->type, (uintptr_t)memory) || is_scattered(source) ||
         is_scattered(result))
         return false;
@@ -112,10 +112,10 @@ void apply(struct target *target, const struct action *action)
 {
     void *memory = (void *)((uintptr_t)target->memory + (uintptr_t)action->offset);
     if (action->verb == VERB_PUT)
-        datatype_copy(action->type, memory, action->source.type, action->source.buffer,
+        datatype_copy(action->type, memory, action->source.type, action->source.address,
                       action->source_bytes);
     else if (action->verb == VERB_GET)
-        datatype_copy(action->result.type, action->result.buffer, action->type, memory,
+        datatype_copy(action->result.type, action->result.address, action->type, memory,
                       action->result_bytes);
     else if (applied_as_word(target, memory, action))
         return;

@@ -7,22 +7,17 @@
  */
 #pragma once
 
+#include "datatype/buffer.h"
 #include "window/state.h"
 
 enum verb { VERB_PUT, VERB_GET, VERB_ACCUMULATE, VERB_COMPARE_AND_SWAP };
-
-struct elements {
-    void *buffer;
-    int64_t count;
-    struct datatype *type;
-};
 
 struct action {
     enum verb verb;
     struct op *op; /* of an accumulate */
     /* What goes to the target and what comes back; the type is NULL where nothing does. The source
      * of a compare-and-swap is the new value and then the expected one. */
-    struct elements source, result;
+    struct buffer source, result;
     int64_t source_bytes, result_bytes;
     int64_t offset, count; /* the elements in the window */
     struct datatype *type;

@@ -2,8 +2,8 @@
  * their work. Whatever they do not recognise, or is wrong, goes on to access.c or passive.c. */
 #pragma once
 
-#include "base/copy.h"
 #include "base/counters.h"
+#include "hardware/copy.h"
 #include "window/apply.h"
 
 #include <stdlib.h>
@@ -60,7 +60,7 @@ ALWAYS_INLINE int copy_directly(void *to, const void *from, int64_t bytes)
     else if (llabs((intptr_t)to - (intptr_t)from) < bytes)
         memmove(to, from, (size_t)bytes);
     else
-        copy_bytes(to, from, (size_t)bytes);
+        copy_bytes(to, from, (size_t)bytes, COPY_PLAIN);
     return MPI_SUCCESS;
 }
 

@@ -88,7 +88,7 @@ static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t
     own_target(window)->size = size;
     own_target(window)->unit = unit;
     progress_hold();
-    parcel_handlers[HANDLER_WINDOW] = window_handle_parcel;
+    am_handlers[HANDLER_WINDOW] = window_handle_am;
     progress_release();
     return window;
 }
@@ -335,10 +335,9 @@ int window_free(struct window **handle)
     error = error ? error : attributes_delete_all(window);
     if (error)
         return error;
-    collective_barrier(&window->collective);
-    struct wait wait = {0};
-    while (window->answers_leaving)
-        progress_wait(&wait);
+    if ((error = collective_barrier(&window->collective)) ||
+        (error = PROGRESS_UNTIL(!window->answers_leaving, &(struct wait){0})))
+        return error;
     dismantle(window);
     *handle = NULL;
     return MPI_SUCCESS;

@@ -85,9 +85,7 @@ static bool await_answer(struct window *window, int rank)
 {
     struct remote *remote = remote_of(window, rank);
     struct need need = need_of(NEED_LOCK, &window->team, rank, 0);
-    struct wait wait = {.need = &need};
-    while (remote->lock_answer == LOCK_ASKED)
-        progress_wait(&wait);
+    PROGRESS_UNTIL(remote->lock_answer != LOCK_ASKED, &(struct wait){.need = &need});
     return remote->lock_answer == LOCK_AGREED;
 }
 
@@ -101,8 +99,8 @@ static void await_turn(struct window *window, int rank, struct ticket ticket)
     control->seated_waiters++;
     struct need need = need_of(NEED_LOCK, &window->team, rank, 0);
     struct wait wait = {.word = &control->lock.returned, .need = &need};
-    while (wait.seen = control->lock.returned, !ticket_is_admitted(&control->lock, ticket))
-        progress_wait(&wait);
+    PROGRESS_UNTIL((wait.seen = control->lock.returned, ticket_is_admitted(&control->lock, ticket)),
+                   &wait);
     control->seated_waiters--;
     target->seat->waiting = false;
 }

@@ -46,7 +46,7 @@ int window_lock(int type, int rank, int assertions, struct window *window)
     else
         target_lock(window, rank, hold == HOLD_EXCLUSIVE);
     set_hold(&window->targets[rank], hold);
-    return MPI_SUCCESS;
+    return endpoint_failure();
 }
 
 int window_refuse_unlocked(const struct window *window, int rank)
@@ -98,7 +98,7 @@ int window_unlock(int rank, struct window *window)
     window->locked_targets--;
     lock_release(&window->lock);
     breathe(window);
-    return error;
+    return error ? error : endpoint_failure();
 }
 
 static void set_all_holds(struct window *window, enum hold hold)
@@ -119,7 +119,7 @@ int window_lock_all(int assertions, struct window *window)
     if (!(assertions & MPI_MODE_NOCHECK))
         targets_lock_all(window);
     set_all_holds(window, assertions & MPI_MODE_NOCHECK ? HOLD_UNCHECKED : HOLD_SHARED);
-    return MPI_SUCCESS;
+    return endpoint_failure();
 }
 
 int window_unlock_all(struct window *window)
@@ -135,7 +135,7 @@ int window_unlock_all(struct window *window)
     window->locked_all = false;
     lock_release(&window->lock);
     breathe(window);
-    return error;
+    return error ? error : endpoint_failure();
 }
 
 static int flush_all(struct window *window, bool at_targets)

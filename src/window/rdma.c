@@ -99,7 +99,7 @@ static void describe_atomic(struct transfer *transfer, const struct action *acti
     transfer->local_region = NULL;
     if (!action->source_bytes)
         return;
-    const char *source = datatype_first_byte(action->source.type, action->source.buffer);
+    const char *source = datatype_first_byte(action->source.type, action->source.address);
     transfer->operand = word_at(source, transfer->length);
     if (action->verb == VERB_COMPARE_AND_SWAP)
         transfer->expected = word_at(source + transfer->length, transfer->length);
@@ -110,11 +110,11 @@ bool rdma_issue(struct operation *operation, const struct action *action)
     struct remote *remote = operation->remote;
     struct transport *network = peer_transport(remote->peer);
     bool is_put = action->verb == VERB_PUT;
-    const struct elements *local = is_put ? &action->source : &action->result;
+    const struct buffer *local = is_put ? &action->source : &action->result;
     struct transfer *transfer = &operation->transfer;
     *transfer =
         (struct transfer){.peer = remote->peer,
-                          .local = datatype_first_byte(local->type, local->buffer),
+                          .local = datatype_first_byte(local->type, local->address),
                           .local_region = &operation->region,
                           .key = &remote->window->keys[remote->rank].key,
                           .offset = (uint64_t)action->offset,
@@ -131,9 +131,8 @@ bool rdma_issue(struct operation *operation, const struct action *action)
     }
     operation_add_piece(operation);
     enum outcome outcome = OUTCOME_RETRY;
-    for (struct wait wait = {0}; (outcome = start(transfer)) == OUTCOME_RETRY;)
-        progress_wait(&wait);
-    if (outcome != OUTCOME_POSTED)
+    PROGRESS_UNTIL((outcome = start(transfer)) != OUTCOME_RETRY, &(struct wait){0});
+    if (outcome != OUTCOME_POSTED && outcome != OUTCOME_RETRY)
         transfer->finished(transfer, true);
     counter_add(&counters.window_rdma, outcome != OUTCOME_FAILED);
     return outcome != OUTCOME_FAILED;

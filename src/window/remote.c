@@ -129,18 +129,18 @@ static void follow(struct operation *operation, struct request *request)
         end_message(request, operation);
 }
 
-static void send_piece(struct operation *operation, struct elements data, uint32_t tag)
+static void send_piece(struct operation *operation, struct buffer data, uint32_t tag)
 {
     struct request *request = NULL;
     struct remote *remote = operation->remote;
-    message_start_send(data.buffer, data.count, data.type, remote->rank, (int)tag,
+    message_start_send(data.address, data.count, data.type, remote->rank, (int)tag,
                        &remote->window->team, &request);
     follow(operation, request);
 }
 
 /* A result that is a message has an answer too, which says whether the order was refused. */
 static void expect_result(struct operation *operation, const struct order *order,
-                          struct elements result)
+                          struct buffer result)
 {
     operation_add_piece(operation);
     if (result_is_inline(order)) {
@@ -150,7 +150,7 @@ static void expect_result(struct operation *operation, const struct order *order
     }
     struct request *request = NULL;
     struct remote *remote = operation->remote;
-    message_start_receive(result.buffer, result.count, result.type, remote->rank,
+    message_start_receive(result.address, result.count, result.type, remote->rank,
                           (int)order->tag + TAG_OF_RESULT, &remote->window->team, &request);
     follow(operation, request);
 }
@@ -160,7 +160,7 @@ static void simplify(struct action *action)
 {
     struct datatype *type = action->type;
     struct datatype *plain = action->verb == VERB_PUT || action->verb == VERB_GET
-                                 ? plain_bytes(NULL, 0).type
+                                 ? buffer_of_bytes(NULL, 0).type
                                  : type->basic;
     if (!type->contiguous || !plain->contiguous)
         return;
@@ -185,14 +185,14 @@ static struct order order_for(const struct action *action)
 
 static void send_order(struct remote *remote, struct order *order, const struct action *action)
 {
-    char payload[PARCEL_SURE_PAYLOAD];
+    char payload[AM_SURE_PAYLOAD];
     size_t length = 0;
     if (type_is_inline(order)) {
         datatype_serialize(action->type, payload);
         length = (size_t)order->type_bytes;
     }
     if (order->source_bytes && source_is_inline(order)) {
-        datatype_pack(action->source.type, action->source.buffer, 0, payload + length,
+        datatype_pack(action->source.type, action->source.address, 0, payload + length,
                       order->source_bytes);
         length += (size_t)order->source_bytes;
     }
@@ -215,20 +215,19 @@ static void send_in_pieces(struct operation *operation, struct order *order,
     if (!type_is_inline(order)) {
         operation->serial_type = allocate_bytes((size_t)order->type_bytes);
         datatype_serialize(action->type, operation->serial_type);
-        send_piece(operation, plain_bytes(operation->serial_type, order->type_bytes),
+        send_piece(operation, buffer_of_bytes(operation->serial_type, order->type_bytes),
                    order->tag + TAG_OF_TYPE);
     }
     if (!source_is_inline(order))
         send_piece(operation, action->source, order->tag + TAG_OF_SOURCE);
 }
 
-static void settle(struct remote *remote, bool at_target)
+static int settle(struct remote *remote, bool at_target)
 {
     uint64_t asked = at_target ? remote->asked : 0;
     struct need need = need_of(NEED_MEMBER, &remote->window->team, remote->rank, 0);
-    struct wait wait = {.need = &need};
-    while (remote->unfinished || remote->confirmed < asked)
-        progress_wait(&wait);
+    return PROGRESS_UNTIL(!remote->unfinished && remote->confirmed >= asked,
+                          &(struct wait){.need = &need});
 }
 
 static void issue(struct remote *remote, struct action *action, struct request **request)
@@ -252,7 +251,7 @@ void remote_issue(struct remote *remote, struct action *action, struct request *
         remote->unfinished > UNFINISHED_LIMIT) {
         remote_ask_to_confirm(remote);
         settle(remote, true);
-    } else if (!outbox_is_empty()) {
+    } else if (endpoint_has_backlog()) {
         progress_poll();
     }
     simplify(action);
@@ -262,9 +261,9 @@ void remote_issue(struct remote *remote, struct action *action, struct request *
     }
     /* The network's atomics have no order, and are not atomic against the target's processor. So
      * accumulates are issued one at a time, and none while such an atomic is under way. */
-    struct wait wait = {0};
-    for (int none = 0; !atomic_compare_exchange_strong(&remote->accumulating, &none, 1); none = 0)
-        progress_wait(&wait);
+    if (PROGRESS_UNTIL(atomic_compare_exchange_strong(&remote->accumulating, &(int){0}, 1),
+                       &(struct wait){0}))
+        return; /* the flush will tell */
     issue(remote, action, request);
     remote->accumulating--;
     progress_wake();
@@ -283,7 +282,9 @@ void remote_ask_to_confirm(struct remote *remote)
 
 int remote_await(struct remote *remote, bool at_target)
 {
-    settle(remote, at_target);
+    int error = settle(remote, at_target);
+    if (error)
+        return error;
     return remote->error ? explain(atomic_exchange(&remote->error, 0), remote->rank) : MPI_SUCCESS;
 }
 
@@ -313,7 +314,7 @@ void remote_hear(struct remote *remote, const struct order *answer, const void *
         (void)atomic_load(&remote->published); /* pairs with send_in_pieces() */
         struct operation *operation = (struct operation *)(uintptr_t)answer->token;
         if (length)
-            datatype_unpack(operation->result.type, operation->result.buffer, 0, payload,
+            datatype_unpack(operation->result.type, operation->result.address, 0, payload,
                             (int64_t)length);
         operation_end_piece(operation, answer->error);
     }

@@ -1,8 +1,8 @@
-/* The path to a target that is not mapped, and the parcels that pass along it.
+/* The path to a target that is not mapped, and the active messages that pass along it.
  *
  * A target carries out one origin's orders in the order sent, each to its end. That gives
  * accumulates their order, and makes the answer to a flush a proof that all before it is done. What
- * does not fit in an order's parcel travels as messages on the window's team. */
+ * does not fit in an order's active message travels as messages on the window's team. */
 #pragma once
 
 #include "base/float_modes.h"
@@ -45,7 +45,7 @@ enum order_kind {
     ANSWER_LOCK,
 };
 
-/* The header of every parcel. */
+/* The header of every active message. */
 struct order {
     uint8_t kind, verb;
     bool exclusive;
@@ -65,22 +65,17 @@ enum { TAG_OF_TYPE, TAG_OF_SOURCE, TAG_OF_RESULT, TAGS_PER_ORDER = 4 };
 
 static inline bool type_is_inline(const struct order *order)
 {
-    return order->type_bytes <= PARCEL_SURE_PAYLOAD;
+    return order->type_bytes <= AM_SURE_PAYLOAD;
 }
 
 static inline bool source_is_inline(const struct order *order)
 {
-    return !order->source_bytes || order->type_bytes + order->source_bytes <= PARCEL_SURE_PAYLOAD;
+    return !order->source_bytes || order->type_bytes + order->source_bytes <= AM_SURE_PAYLOAD;
 }
 
 static inline bool result_is_inline(const struct order *order)
 {
-    return order->result_bytes <= PARCEL_SURE_PAYLOAD;
-}
-
-static inline struct elements plain_bytes(const void *buffer, int64_t bytes)
-{
-    return (struct elements){(void *)buffer, bytes, datatype_predefined(NUMBER_MPI_BYTE)};
+    return order->result_bytes <= AM_SURE_PAYLOAD;
 }
 
 struct remote *remote_of(struct window *window, int rank);
@@ -104,8 +99,8 @@ int remotes_flush(struct window *window, bool at_targets);
 void remote_hear(struct remote *remote, const struct order *answer, const void *payload,
                  size_t length);
 
-/* Receives every parcel of every window. */
-parcel_handler window_handle_parcel;
+/* Receives every active message of every window. */
+am_handler window_handle_am;
 
 /* An operation that outlasts its call. It has a piece for each message, answer or transfer that it
  * waits for, and one for its issuer, so that it cannot end while pieces are still being added. */
@@ -114,8 +109,8 @@ struct operation {
     struct remote *remote; /* only while it is pending */
     int rank;
     atomic_int pieces, error;
-    bool visible;           /* the program has the request */
-    struct elements result; /* where an answer's payload goes; the type is retained */
+    bool visible;         /* the program has the request */
+    struct buffer result; /* where an answer's payload goes; the type is retained */
     void *serial_type;
     struct transfer transfer;
     struct region region;

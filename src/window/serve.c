@@ -37,10 +37,10 @@ static void resume(struct request *request, void *remote)
 }
 
 /* Says whether the message is here already; if not, the queue advances when it is. */
-static bool receive(struct remote *remote, struct elements into, uint32_t tag)
+static bool receive(struct remote *remote, struct buffer into, uint32_t tag)
 {
     struct request *request = NULL;
-    message_start_receive(into.buffer, into.count, into.type, remote->rank, (int)tag,
+    message_start_receive(into.address, into.count, into.type, remote->rank, (int)tag,
                           &remote->window->team, &request);
     if (request_watch(request, resume, remote))
         return false;
@@ -54,7 +54,7 @@ static bool receive_type(struct remote *remote, struct errand *errand)
     if (type_is_inline(order))
         return true;
     errand->received = allocate_bytes((size_t)order->type_bytes);
-    return receive(remote, plain_bytes(errand->received, order->type_bytes),
+    return receive(remote, buffer_of_bytes(errand->received, order->type_bytes),
                    order->tag + TAG_OF_TYPE);
 }
 
@@ -74,13 +74,14 @@ static bool receive_source(struct remote *remote, struct errand *errand)
     const struct order *order = &errand->order;
     if (source_is_inline(order))
         return true;
-    struct elements into = {target_address(remote, order), order->count, errand->type};
+    struct buffer into = {target_address(remote, order), order->count, errand->type};
     if (!errand->error && order->verb != VERB_PUT) {
         errand->received = malloc((size_t)order->source_bytes);
         errand->error = errand->received ? MPI_SUCCESS : MPI_ERR_NO_MEM;
-        into = plain_bytes(errand->received, order->source_bytes);
+        into = buffer_of_bytes(errand->received, order->source_bytes);
     }
-    return receive(remote, errand->error ? plain_bytes(NULL, 0) : into, order->tag + TAG_OF_SOURCE);
+    return receive(remote, errand->error ? buffer_of_bytes(NULL, 0) : into,
+                   order->tag + TAG_OF_SOURCE);
 }
 
 static void act(struct remote *remote, const struct errand *errand, void *result)
@@ -96,11 +97,11 @@ static void act(struct remote *remote, const struct errand *errand, void *result
                             .count = order->count,
                             .type = errand->type};
     if (order->source_bytes)
-        action.source =
-            plain_bytes(errand->received ? errand->received : errand->payload + order->type_bytes,
-                        order->source_bytes);
+        action.source = buffer_of_bytes(errand->received ? errand->received
+                                                         : errand->payload + order->type_bytes,
+                                        order->source_bytes);
     if (order->result_bytes)
-        action.result = plain_bytes(result, order->result_bytes);
+        action.result = buffer_of_bytes(result, order->result_bytes);
     float_modes before = float_modes_exchange(float_modes_without_traps(order->modes));
     apply(own_target(remote->window), &action);
     float_modes_exchange(before);
@@ -127,7 +128,7 @@ static void end_leaving(struct request *request, void *context)
 static void act_with_large_result(struct remote *remote, struct errand *errand)
 {
     const struct order *order = &errand->order;
-    struct elements result = {target_address(remote, order), order->count, errand->type};
+    struct buffer result = {target_address(remote, order), order->count, errand->type};
     struct leaving *leaving = NULL;
     if (order->verb != VERB_GET && !errand->error) {
         leaving = malloc(sizeof *leaving + (size_t)order->result_bytes);
@@ -135,7 +136,7 @@ static void act_with_large_result(struct remote *remote, struct errand *errand)
     }
     if (leaving) {
         act(remote, errand, leaving->bytes);
-        result = plain_bytes(leaving->bytes, order->result_bytes);
+        result = buffer_of_bytes(leaving->bytes, order->result_bytes);
     } else {
         leaving = allocate_bytes(sizeof *leaving);
     }
@@ -143,7 +144,7 @@ static void act_with_large_result(struct remote *remote, struct errand *errand)
     remote->window->answers_leaving++;
     answer(remote, errand, NULL, 0);
     struct request *request = NULL;
-    message_start_send(result.buffer, errand->error ? 0 : result.count, result.type, remote->rank,
+    message_start_send(result.address, errand->error ? 0 : result.count, result.type, remote->rank,
                        (int)order->tag + TAG_OF_RESULT, &remote->window->team, &request);
     if (!request_watch(request, end_leaving, leaving))
         end_leaving(request, leaving);
@@ -153,7 +154,7 @@ static void finish_action(struct remote *remote, struct errand *errand)
 {
     const struct order *order = &errand->order;
     if (result_is_inline(order)) {
-        _Alignas(CACHE_LINE) char result[PARCEL_SURE_PAYLOAD];
+        _Alignas(CACHE_LINE) char result[AM_SURE_PAYLOAD];
         act(remote, errand, result);
         if (order->result_bytes)
             answer(remote, errand, result, order->result_bytes);
@@ -230,10 +231,10 @@ static void enqueue(struct remote *remote, const struct errand *arrived, size_t 
     list_append(&remote->orders, &errand->link);
 }
 
-void window_handle_parcel(struct peer *from, const void *header, const void *payload, size_t length)
+void window_handle_am(struct peer *from, const void *header, struct payload payload)
 {
     (void)from;
-    struct errand errand = {.payload = payload};
+    struct errand errand = {.payload = payload.bytes};
     struct order *order = &errand.order;
     memcpy(order, header, offsetof(struct order, offset));
     if (order->kind == ORDER_ACT)
@@ -245,10 +246,10 @@ void window_handle_parcel(struct peer *from, const void *header, const void *pay
     struct window *window = (struct window *)object_from_number((unsigned)order->window);
     struct remote *remote = remote_of(window, order->rank);
     if (order->kind >= ANSWER_RESULT)
-        remote_hear(remote, order, payload, length);
+        remote_hear(remote, order, payload.bytes, payload.length);
     else if (!remote->orders.first && type_is_inline(order) && source_is_inline(order) &&
              result_is_inline(order))
         carry_out(remote, &errand);
     else /* a handler may not start messages */
-        enqueue(remote, &errand, length);
+        enqueue(remote, &errand, payload.length);
 }

@@ -46,7 +46,7 @@ static bool advance(struct player *players, int rank, int root)
         return false;
     for (; end->kind != STEP_FENCE; end++) {
         if (end->kind == STEP_SEND)
-            assert_true(rank == root || holds(player, end->data.buffer));
+            assert_true(rank == root || holds(player, end->data.address));
         else if (!offer_of(&players[end->rank], rank))
             return false;
     }
@@ -54,11 +54,11 @@ static bool advance(struct player *players, int rank, int root)
         if (step->kind != STEP_RECEIVE)
             continue;
         struct step *offer = offer_of(&players[step->rank], rank);
-        assert_ptr_equal(offer->data.buffer, step->data.buffer);
+        assert_ptr_equal(offer->data.address, step->data.address);
         assert_int_equal(offer->data.count, step->data.count);
-        assert_false(holds(player, step->data.buffer));
+        assert_false(holds(player, step->data.address));
         offer->data.count = 0;
-        player->held[player->held_count++] = step->data.buffer;
+        player->held[player->held_count++] = step->data.address;
         player->held_bytes += step->data.count;
     }
     player->next += (int)(end - first) + 1;
@@ -70,9 +70,9 @@ static void play(int size, int root, int64_t bytes)
     struct player *players = allocate((size_t)size, sizeof *players);
     struct team team = {.map = {.size = size, .stride = 1}};
     for (team.rank = 0; team.rank < size; team.rank++) {
-        struct party party = party_of(&team);
+        struct subgroup group = subgroup_of(&team);
         schedule_open(&players[team.rank].schedule, 0, false);
-        plan_bcast(&players[team.rank].schedule, &party, data_of_bytes(&team, bytes), root);
+        plan_bcast(&players[team.rank].schedule, &group, buffer_of_bytes(&team, bytes), root);
     }
     for (bool advanced = true; advanced;) {
         advanced = false;

@@ -100,8 +100,8 @@ static struct operation describe(const struct collective_case *chosen, int size,
 {
     /* Planning touches no data, so any distinct addresses will do. */
     struct datatype *type = datatype_predefined(NUMBER_MPI_DOUBLE);
-    struct data send = {(void *)(1ULL << 44), chosen->bytes / type->size, type}, receive = send;
-    receive.buffer = (void *)(1ULL << 45);
+    struct buffer send = {(void *)(1ULL << 44), chosen->bytes / type->size, type}, receive = send;
+    receive.address = (void *)(1ULL << 45);
     if (chosen->kind == OPERATION_REDUCE_SCATTER)
         send.count *= size;
     bool scatters = chosen->kind == OPERATION_SCATTER;
@@ -117,7 +117,7 @@ static void plan_any_sequel(struct schedule *schedule, int64_t bytes)
     if (last->kind != STEP_SEQUEL)
         return;
     for (struct step *step = schedule->steps; step < last; step++) {
-        struct pocket *pockets = step->data.buffer;
+        struct pocket *pockets = step->data.address;
         for (size_t i = 0; step->kind == STEP_RECEIVE && i < step->data.count / sizeof *pockets;
              i++)
             pockets[i].length = bytes;
@@ -132,7 +132,7 @@ static void record(struct player *player, struct team *team, const struct hosts 
     schedule_open(&schedule, 0, false);
     schedule.op = op_predefined(NUMBER_MPI_SUM);
     plan_by_host(&schedule, team, hosts, operation);
-    plan_any_sequel(&schedule, data_bytes(operation->send.data));
+    plan_any_sequel(&schedule, buffer_bytes(operation->send.data));
     schedule_fence(&schedule);
     assert_int_equal(schedule.error, MPI_SUCCESS);
     cost->longest_schedule = larger(cost->longest_schedule, schedule.count);
@@ -143,7 +143,7 @@ static void record(struct player *player, struct team *team, const struct hosts 
             player->events[player->count++] = (struct event){.kind = STEP_FENCE};
         else if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
             player->events[player->count++] =
-                (struct event){step->kind, step->rank, data_bytes(step->data)};
+                (struct event){step->kind, step->rank, buffer_bytes(step->data)};
     }
     schedule_close(&schedule);
 }

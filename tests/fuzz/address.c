@@ -1,8 +1,8 @@
 /* Addresses and their parts, ofi's envelopes, and the names of ports. The first byte picks one. */
 #include "fuzz.h"
 #include "runtime/port.h"
+#include "transport/network/ports.h"
 #include "transport/ofi/wire.h"
-#include "transport/tcp/ports.h"
 
 #include <regex.h>
 
@@ -81,7 +81,7 @@ static void try_envelope(const uint8_t *bytes, size_t length)
         return;
     envelope_encode(&envelope, again);
     REQUIRE(length >= sizeof again && memcmp(again, bytes, sizeof again) == 0);
-    if (envelope.kind == ENVELOPE_PARCEL)
+    if (envelope.kind == ENVELOPE_AM)
         REQUIRE(envelope.handler < HANDLER_COUNT &&
                 ENVELOPE_BYTES + envelope.header_length <= length);
     if (envelope.kind == ENVELOPE_GREETING)

@@ -1,5 +1,6 @@
-/* What a peer sends on a tcp rail, cut into reads of a size that the first byte gives. The parcels
- * that arrive, the bytes that a get stores and the verdict must be those of a naive reader. */
+/* What a peer sends on a tcp rail, cut into reads of a size that the first byte gives. The active
+ * messages that arrive, the bytes that a get stores and the verdict must be those of a naive
+ * reader. */
 #include "base/hash.h"
 #include "fuzz.h"
 #include "transport/tcp/lend.h"
@@ -8,7 +9,7 @@
 enum { GET_BYTES = 100, REGION_BYTES = 300 };
 
 struct result {
-    uint64_t parcels; /* a digest */
+    uint64_t messages; /* a digest */
     uint8_t *got;
     int successes, refusals;
     bool rejected;
@@ -24,10 +25,10 @@ static uint64_t digest(uint64_t sum, const uint8_t *header, const uint8_t *paylo
     return hash_mix(sum, length);
 }
 
-static void note_parcel(struct peer *from, const void *header, const void *payload, size_t length)
+static void note_am(struct peer *from, const void *header, struct payload payload)
 {
     REQUIRE(from->index == 1 && (uintptr_t)header % 8 == 0);
-    actual.parcels = digest(actual.parcels, header, payload, length);
+    actual.messages = digest(actual.messages, header, payload.bytes, payload.length);
 }
 
 static void note_get(struct transfer *transfer, bool succeeded)
@@ -44,11 +45,11 @@ static void read_naively(struct reader input, struct result *result)
             input.left < frame_size(&frame) - FRAME_BYTES)
             return;
         struct reader body = take(&input, frame_size(&frame) - FRAME_BYTES);
-        if (frame.kind == FRAME_PARCEL) {
+        if (frame.kind == FRAME_AM) {
             if ((result->rejected = frame.handler != HANDLER_EAGER))
                 return;
-            result->parcels =
-                digest(result->parcels, body.next, body.next + frame.header_length, frame.length);
+            result->messages =
+                digest(result->messages, body.next, body.next + frame.header_length, frame.length);
         }
         if (frame.kind != FRAME_CHUNK && frame.kind != FRAME_REFUSAL)
             continue;
@@ -107,7 +108,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (!tcp.epoll) {
         tcp.epoll = bells_create();
         tcp.bell = tcp.caretaker.bell = bell_create();
-        parcel_handlers[HANDLER_EAGER] = note_parcel;
+        am_handlers[HANDLER_EAGER] = note_am;
     }
     struct reader input = {bytes, length, false};
     size_t root = read_number(&input, 1);
@@ -115,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     actual = (struct result){.got = allocate(GET_BYTES, 1)};
     read_naively(input, &expected);
     read_by_tcp(input, 1 + root * root + length / 64);
-    REQUIRE(actual.rejected == expected.rejected && actual.parcels == expected.parcels);
+    REQUIRE(actual.rejected == expected.rejected && actual.messages == expected.messages);
     REQUIRE(actual.successes == expected.successes && actual.refusals == expected.refusals);
     REQUIRE(memcmp(actual.got, expected.got, GET_BYTES) == 0);
     free(actual.got);

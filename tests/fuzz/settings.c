@@ -1,7 +1,7 @@
 /* The text as the value of every setting, as a list of interfaces, and as a misspelt name. */
 #include "base/settings.h"
 #include "fuzz.h"
-#include "transport/tcp/ports.h"
+#include "transport/network/ports.h"
 
 static void try_value(const struct setting *setting, const char *text)
 {

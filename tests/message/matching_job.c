@@ -48,7 +48,8 @@ static void send_one(int source, int tag)
         OK(MPI_Isend(&numbers[number], 1, MPI_INT, 0, tag, WORLD, &sends[number]));
 }
 
-/* Parcels keep their order, so the burst has arrived once a later message from its source has. */
+/* Active messages keep their order, so the burst has arrived once a later message from its source
+ * has. */
 static void send_burst(uint64_t *state, int count, int tags)
 {
     int source = (int)random_below(state, size);

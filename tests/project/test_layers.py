@@ -1,4 +1,4 @@
-"""A folder includes only itself and the folders below it."""
+"""A folder includes only itself and the folders below it, and no transport's own headers."""
 
 import re
 import unittest
@@ -9,9 +9,11 @@ ROOT = Path(__file__).resolve().parents[2]
 # From the bottom up. Folders on one level do not know each other.
 LEVELS = [
     ["base"],
+    ["hardware"],
     ["object"],
     ["job"],
     ["memory"],
+    ["progress"],
     ["transport"],
     ["datatype"],
     ["message"],
@@ -38,7 +40,9 @@ def wrong_includes(path, text):
     for header in re.findall(r'(?m)^\s*#\s*include\s*["<](.*?)[">]', text):
         used = folder_of(path.parent / header) if ".." in header else header.partition("/")[0]
         upward = used != folder and LEVEL_OF.get(used, -1) >= LEVEL_OF[folder]
-        if upward or (header == "mpi.h" and LEVEL_OF[folder] < LEVEL_OF["bindings"]):
+        is_private = re.search(r"(?:^|/)transport/(\w+)/", header)
+        intrudes = is_private and folder != "transport" and is_private[1] != "network"
+        if upward or intrudes or (header == "mpi.h" and LEVEL_OF[folder] < LEVEL_OF["bindings"]):
             yield header
 
 
@@ -62,11 +66,13 @@ class Layers(unittest.TestCase):
                   #include "window/window.h"
                   #include "file/file.h"
                   #include "../runtime/session.h"
+                  #include "transport/peer.h"
+                  #include "transport/shm/shm.h"
                   #include <mpi.h>
                   #include <sys/mman.h>"""
         self.assertEqual(
             list(wrong_includes(ROOT / "src/window/any.c", text)),
-            ["file/file.h", "../runtime/session.h", "mpi.h"],
+            ["file/file.h", "../runtime/session.h", "transport/shm/shm.h", "mpi.h"],
         )
 
 

@@ -183,7 +183,7 @@ static void spin_until_input(void)
             MPI_Iprobe(1, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     if (rank == 0)
         MPI_Ssend(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
-    for (; rank == 1 && !found; usleep(500))
+    for (; rank == 1 && !found; usleep(50000))
         MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     if (rank == 1)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -5,11 +5,12 @@
  * Ranks signal each other through files in FOLDER where they must not call the library. */
 #include "base/settings.h"
 #include "datatype/constructors.h"
+#include "hardware/processor.h"
 #include "memory/shareable.h"
 #include "message/message.h"
+#include "progress/progress.h"
 #include "strangers.h"
 #include "transport/outbox.h"
-#include "transport/progress.h"
 #include "unruly.h"
 
 #include <fcntl.h>
@@ -20,16 +21,14 @@
 #include <unistd.h>
 
 #define REQUIRE(condition) require(condition, #condition, __LINE__)
-#define WAIT_UNTIL(condition)                   \
-    for (struct wait wait = {0}; !(condition);) \
-    progress_wait(&wait)
+#define WAIT_UNTIL(condition) REQUIRE(!PROGRESS_UNTIL(condition, &(struct wait){0}))
 
 enum { RANK_LIMIT = 8, LONGEST = 3 << 20, THREADS = 4 };
 enum purpose { PATTERN, ECHO, MEETING, KEY };
 
 struct header {
     uint32_t purpose, number;
-    uint8_t filler[PARCEL_HEADER_LIMIT - 8];
+    uint8_t filler[AM_HEADER_LIMIT - 8];
 };
 
 static const char *folder;
@@ -69,7 +68,7 @@ static bool is_painted(const uint8_t *bytes, uint32_t seed, size_t length)
 
 static size_t filler_length(uint32_t number)
 {
-    return (size_t)number % (PARCEL_HEADER_LIMIT / 8) * 8;
+    return (size_t)number % (AM_HEADER_LIMIT / 8) * 8;
 }
 
 static void tell(int rank, enum purpose purpose, uint32_t number, const void *payload,
@@ -79,9 +78,11 @@ static void tell(int rank, enum purpose purpose, uint32_t number, const void *pa
                 8, payload, length);
 }
 
-static void handle(struct peer *from, const void *bytes, const void *payload, size_t length)
+static void handle(struct peer *from, const void *bytes, struct payload arrived)
 {
     const struct header *header = bytes;
+    const void *payload = arrived.bytes;
+    size_t length = arrived.length;
     REQUIRE((uintptr_t)header % 8 == 0);
     if (header->purpose == PATTERN) {
         REQUIRE(header->number == received[from->index]);
@@ -112,14 +113,14 @@ static void meet(void)
             tell(rank, MEETING, sent[rank], NULL, 0);
     for (int rank = 0; rank < job.size; rank++)
         WAIT_UNTIL(rank == job.rank || meetings[rank] >= count);
-    WAIT_UNTIL(outbox_is_empty());
+    WAIT_UNTIL(!endpoint_has_backlog());
 }
 
-/* The pattern depends on the length taken, so a parcel that is cut or padded shows. */
-static void fill(const struct parcel *parcel, void *destination)
+/* The pattern depends on the length taken, so an active message that is cut or padded shows. */
+static void fill(const struct active_message *am, void *destination)
 {
-    const struct header *header = parcel->header;
-    paint(destination, header->number + (uint32_t)parcel->length, parcel->length);
+    const struct header *header = am->header;
+    paint(destination, header->number + (uint32_t)am->length, am->length);
 }
 
 /* Returns the length that was taken, or -1 to retry. Only a payload that is filled may be cut. */
@@ -129,21 +130,21 @@ static int64_t try_pattern(int rank, size_t length, const uint8_t *scratch, bool
     lock_acquire(&peer->lock);
     struct header header = {.purpose = PATTERN, .number = sent[rank]};
     paint(header.filler, header.number, filler_length(header.number));
-    struct parcel parcel = {.handler = HANDLER_TEST,
-                            .header = &header,
-                            .header_length = 8 + filler_length(header.number),
-                            .length = length,
-                            .least = smaller(length, PARCEL_SURE_PAYLOAD),
-                            .payload = scratch,
-                            .fill = scratch ? NULL : fill,
-                            .more_may_follow = more_may_follow};
-    enum outcome outcome = peer_transport_locked(peer)->send(peer, &parcel);
+    struct active_message am = {.handler = HANDLER_TEST,
+                                .header = &header,
+                                .header_length = 8 + filler_length(header.number),
+                                .length = length,
+                                .least = smaller(length, AM_SURE_PAYLOAD),
+                                .payload = scratch,
+                                .fill = scratch ? NULL : fill,
+                                .more_may_follow = more_may_follow};
+    enum outcome outcome = peer_transport_locked(peer)->send(peer, &am);
     sent[rank] += outcome == OUTCOME_DONE;
     lock_release(&peer->lock);
     if (outcome == OUTCOME_RETRY)
         return -1;
-    REQUIRE(outcome == OUTCOME_DONE && parcel.length >= parcel.least && parcel.length <= length);
-    return (int64_t)parcel.length;
+    REQUIRE(outcome == OUTCOME_DONE && am.length >= am.least && am.length <= length);
+    return (int64_t)am.length;
 }
 
 static int64_t send_pattern(int rank, size_t length, const uint8_t *scratch, bool more_may_follow)
@@ -171,7 +172,7 @@ static void compute_until_flag(const char *name, int rank)
 }
 
 /* Both when it is the first contact and later: the burst ends while neither side polls. */
-static void test_parcels_arrive_unattended(const char *round)
+static void test_active_messages_arrive_unattended(const char *round)
 {
     enum { BURST = 10 };
     char sent_flag[32];
@@ -193,15 +194,15 @@ static void test_parcels_arrive_unattended(const char *round)
 
 static void test_sizes_around_each_limit(void)
 {
-    static uint8_t scratch[PARCEL_SURE_PAYLOAD];
+    static uint8_t scratch[AM_SURE_PAYLOAD];
     for (int step = 1; step < job.size; step++) {
         int rank = (job.rank + step) % job.size;
         int64_t most = send_pattern(rank, LONGEST, NULL, false);
-        int64_t limits[] = {1, 8, 480, PARCEL_SURE_PAYLOAD, 2048, 4096, 16384, most};
+        int64_t limits[] = {1, 8, 480, AM_SURE_PAYLOAD, 2048, 4096, 16384, most};
         for (size_t i = 0; i < COUNT_OF(limits); i++)
             for (int64_t length = limits[i] - 1; length <= limits[i] + 1; length++) {
                 send_pattern(rank, (size_t)length, NULL, length % 2);
-                if (length > PARCEL_SURE_PAYLOAD)
+                if (length > AM_SURE_PAYLOAD)
                     continue;
                 paint(scratch, sent[rank] + (uint32_t)length, (size_t)length);
                 send_pattern(rank, (size_t)length, scratch, length % 3);
@@ -418,7 +419,7 @@ static void exchange(int64_t length, int stride, uint32_t seed, uint8_t *out, ui
 static void test_messages(void)
 {
     uint8_t *out = map_at(NULL), *in = map_at(NULL);
-    int64_t limits[] = {1, PARCEL_SURE_PAYLOAD, 1 + settings.eager_limit,
+    int64_t limits[] = {1, AM_SURE_PAYLOAD, 1 + settings.eager_limit,
                         (int64_t)transport->get_threshold, 300000};
     uint64_t state = 9;
     for (size_t i = 0; i < COUNT_OF(limits); i++)
@@ -433,6 +434,7 @@ static void test_messages(void)
 static void open_layers(void)
 {
     static struct object owner;
+    processor_open();
     datatypes_open();
     messages_open();
     REQUIRE(!transports_open());
@@ -469,7 +471,8 @@ static void test_threads_make_first_contact_together(void)
     REQUIRE(received[previous] >= THREADS * 100);
 }
 
-/* Rank 0 closes with parcels still under way. The others outlive it by more than the timeout. */
+/* Rank 0 closes with active messages still under way. The others outlive it by more than the
+ * timeout. */
 static void test_a_peer_that_closes_in_good_order(void)
 {
     enum { PARTING = 200 };
@@ -503,7 +506,7 @@ static void let_strangers_call(void)
         REQUIRE(stranger_call(next) >= 0);
 }
 
-/* The job must end with a message, and with no parcel delivered. */
+/* The job must end with a message, and with no active message delivered. */
 static void send_without_the_secret(void)
 {
     if (job.rank == 0)
@@ -518,7 +521,7 @@ int main(int argc, char **argv)
     REQUIRE(argc == 3);
     const char *mode = argv[1];
     folder = argv[2];
-    parcel_handlers[HANDLER_TEST] = handle;
+    am_handlers[HANDLER_TEST] = handle;
     REQUIRE(!job_join());
     job.secret[0] ^= job.rank == 0 && !strcmp(mode, "impostor");
     open_layers();
@@ -539,9 +542,9 @@ int main(int argc, char **argv)
     else if (!strcmp(mode, "impostor"))
         send_without_the_secret();
 
-    test_parcels_arrive_unattended("first");
+    test_active_messages_arrive_unattended("first");
     test_sizes_around_each_limit();
-    test_parcels_arrive_unattended("later");
+    test_active_messages_arrive_unattended("later");
     test_sending_from_a_handler();
     test_all_flood_one_that_is_away();
     if (!is_unruly)

@@ -1,10 +1,10 @@
 /* The parts of the network transports that need no peer. */
 #include "base/settings.h"
 #include "random.h"
+#include "transport/network/ports.h"
 #include "transport/network/proof.h"
 #include "transport/ofi/wire.h"
 #include "transport/tcp/frame.h"
-#include "transport/tcp/ports.h"
 #include "transport/tcp/tcp.h"
 #include "unit.h"
 
@@ -218,13 +218,13 @@ static void random_frames_and_envelopes_stay_in_bounds(void **state)
         struct frame frame;
         if (frame_decode(bytes, &frame)) {
             frames++;
-            assert_true(frame_size(&frame) <= FRAME_BYTES + PARCEL_HEADER_LIMIT + PAYLOAD_LIMIT);
+            assert_true(frame_size(&frame) <= FRAME_BYTES + AM_HEADER_LIMIT + PAYLOAD_LIMIT);
             assert_true(frame_size(&frame) % 8 == 0 &&
-                        (frame.kind != FRAME_PARCEL || frame.handler < HANDLER_COUNT));
+                        (frame.kind != FRAME_AM || frame.handler < HANDLER_COUNT));
         }
         struct envelope envelope;
         size_t length = (size_t)random_below(&random, 200);
-        if (envelope_decode(bytes, length, &envelope) && envelope.kind == ENVELOPE_PARCEL) {
+        if (envelope_decode(bytes, length, &envelope) && envelope.kind == ENVELOPE_AM) {
             envelopes++;
             assert_true(ENVELOPE_BYTES + envelope.header_length <= length &&
                         envelope.handler < HANDLER_COUNT);
@@ -269,7 +269,7 @@ static void tcp_opens_on_loopback_alone_and_closes_without_a_trace(void **state)
         assert_null(ways_decode(address, tcp_transport.address(address, sizeof address), &ways));
         assert_int_equal(ways.count, 1);
         assert_int_equal(ways_listed("127.0.0.0/8,::1", "", &ways.way[0].ip), LISTED);
-        assert_false(tcp_transport.poll());
+        assert_false(tcp_transport.poller.poll());
         tcp_transport.close();
     }
     assert_int_equal(count_files("/proc/self/fd/*"), descriptors);

@@ -17,15 +17,16 @@ struct writer {
     bool shares_queue;
 };
 
-static struct ring *ring_in(char *memory)
+static struct fastbox *box_in(char *memory)
 {
-    return (struct ring *)(memory + RING_AT);
+    return (struct fastbox *)(memory + RING_AT);
 }
 
 /* Each word would pass for a record if it were still there on the next lap. */
 static uint64_t forged_word(uint64_t position, size_t word)
 {
-    return (union record_word){{.stowage = IN_RECORD, .handler = 99, .length = position + word}}
+    return (union record_word){
+        {.storage = PAYLOAD_INLINE, .handler = 99, .length = position + word}}
         .bits;
 }
 
@@ -37,48 +38,50 @@ static size_t next_length(uint64_t *seed)
 static void *write_records(void *argument)
 {
     const struct writer *self = argument;
-    struct ring_writer writer = ring_writer_of(ring_in(self->memory), QUEUE_BYTES, NULL);
+    struct fastbox_writer writer =
+        fastbox_writer_of(box_in(self->memory), QUEUE_BYTES, &(struct sleeper){0});
     uint64_t seed = self->number;
     for (int i = 0; i < RECORDS; i++) {
         size_t length = next_length(&seed);
         size_t bytes = record_bytes(length);
         while (self->shares_queue ? !inbox_claim(&writer, (void *)self->memory, bytes)
-                                  : !ring_reserve(&writer, bytes))
+                                  : !fastbox_reserve(&writer, bytes))
             sched_yield();
-        uint64_t *words = (uint64_t *)ring_content(&writer);
+        uint64_t *words = (uint64_t *)fastbox_content(&writer);
         for (size_t word = 0; word < length / 8; word++)
             words[word] = forged_word(writer.position, word);
         struct record record = {
-            .stowage = IN_RECORD, .handler = self->number, .header_length = i, .length = length};
-        record_publish((char *)words, record);
-        if (!self->shares_queue)
-            ring_move_on(&writer, bytes);
+            .storage = PAYLOAD_INLINE, .handler = self->number, .place = i, .length = length};
+        if (self->shares_queue)
+            record_publish((char *)words, record);
+        else
+            fastbox_commit(&writer, (char *)words, record);
     }
     return NULL;
 }
 
 static void read_records(char *memory, int writers, bool shared)
 {
-    struct ring_reader reader = {.ring = ring_in(memory), .mask = QUEUE_BYTES - 1};
+    struct fastbox_reader reader = {.box = box_in(memory), .mask = QUEUE_BYTES - 1};
     uint64_t seeds[WRITERS] = {0, 1, 2};
     int counts[WRITERS] = {0};
     struct record record;
     for (int i = 0; i < writers * RECORDS; i++) {
         const uint64_t *words = NULL;
-        while (!(words = (const uint64_t *)ring_peek(&reader, &record)))
+        while (!(words = fastbox_peek(&reader, &record)))
             sched_yield();
         assert_in_range(record.handler, 0, writers - 1);
-        assert_int_equal(record.header_length, counts[record.handler]++ % 256);
+        assert_int_equal(record.place, counts[record.handler]++);
         assert_int_equal(record.length, next_length(&seeds[record.handler]));
         for (size_t word = 0; word < record.length / 8U; word++)
             if (words[word] != forged_word(reader.position, word))
                 fail_msg("record %d is damaged", i);
         if (shared)
             inbox_advance(&reader, record_bytes(record.length));
-        else if (ring_advance(&reader, record_bytes(record.length)))
-            ring_report(&reader);
+        else
+            fastbox_consume(&reader, record_bytes(record.length));
     }
-    assert_null(ring_peek(&reader, &record));
+    assert_null(fastbox_peek(&reader, &record));
 }
 
 static void hammer(int writers, bool shared, bool as_processes)
@@ -111,7 +114,7 @@ static void hammer(int writers, bool shared, bool as_processes)
     segment_destroy(&segment);
 }
 
-static void a_ring_never_takes_old_payload_for_a_record(void **state)
+static void a_fast_box_never_takes_old_payload_for_a_record(void **state)
 {
     (void)state;
     hammer(1, false, false);
@@ -128,7 +131,7 @@ static void an_inbox_keeps_the_order_of_each_writer(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_ring_never_takes_old_payload_for_a_record),
+        cmocka_unit_test(a_fast_box_never_takes_old_payload_for_a_record),
         cmocka_unit_test(an_inbox_keeps_the_order_of_each_writer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

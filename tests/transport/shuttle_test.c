@@ -16,9 +16,9 @@ static int pass(struct shm_link *from, struct shm_link *to, size_t bytes, size_t
     int matched = 0;
     for (size_t length; (length = smaller((int64_t)bytes, SHM_WHOLE_PAYLOAD)); bytes -= length) {
         struct shuttle shuttle;
-        struct record record = {.stowage = IN_SPOOL, .length = length};
+        struct record record = {.storage = IN_SPOOL, .length = length};
         if (from->shuttles && shuttles_take(from, length, &shuttle)) {
-            record.stowage = shuttle.is_own ? IN_SENDERS_SHUTTLE : IN_READERS_SHUTTLE;
+            record.storage = shuttle.is_own ? IN_SENDERS_SHUTTLE : IN_READERS_SHUTTLE;
             record.place = shuttle.number;
             matched += lengths[shuttle.number] == length;
             lengths[shuttle.number] = length;
@@ -36,7 +36,7 @@ static void each_piece_settles_in_a_shuttle_of_its_own_length(void **state)
     for (int i = 0; i < 500; i++) {
         size_t whole_pieces = (size_t)random_below(&seed, MOST_PIECES);
         size_t bytes = whole_pieces * SHM_WHOLE_PAYLOAD + SHM_WHOLE_PAYLOAD -
-                       (size_t)random_below(&seed, SHM_WHOLE_PAYLOAD - SHM_INLINE_PAYLOAD);
+                       (size_t)random_below(&seed, SHM_WHOLE_PAYLOAD - AM_SURE_PAYLOAD);
         struct shm_link ends[2] = {0};
         size_t lengths[SHUTTLE_COUNT] = {0};
         shuttles_open();

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "transport/address.h"
+#include "transport/network/ports.h"
 #include "transport/tcp/frame.h"
-#include "transport/tcp/ports.h"
 #include "transport/tcp/tcp.h"
 
 #include <unistd.h>
@@ -37,12 +37,12 @@ static size_t stranger_say(int rank, const void *bytes, size_t length)
     return heard;
 }
 
-/* Knows the protocol and the names, but not the secret, and goes on to send a parcel. */
+/* Knows the protocol and the names, but not the secret, and goes on to send an active message. */
 static size_t stranger_pose_as(int poser, int rank)
 {
     uint8_t bytes[GREETING_BYTES + PROOF_BYTES + 1 + FRAME_BYTES + 8] = {0};
     greeting_encode(&(struct greeting){.from = {job.id, poser}, .to = {job.id, rank}}, bytes);
-    frame_encode(&(struct frame){FRAME_PARCEL, HANDLER_TEST, 8, 0},
+    frame_encode(&(struct frame){FRAME_AM, HANDLER_TEST, 8, 0},
                  bytes + GREETING_BYTES + PROOF_BYTES + 1);
     return stranger_say(rank, bytes, sizeof bytes);
 }

@@ -17,36 +17,36 @@ static bool one_time_in(int times)
     return now;
 }
 
-static enum outcome unruly_send(struct peer *peer, struct parcel *parcel)
+static enum outcome unruly_send(struct peer *peer, struct active_message *am)
 {
     if (one_time_in(4))
         return OUTCOME_RETRY;
-    size_t offered = parcel->length, least = smaller(larger(parcel->least, 1), offered);
+    size_t offered = am->length, least = smaller(larger(am->least, 1), offered);
     if (one_time_in(3))
-        parcel->length = least + random_below(&unruly_state, smaller(offered - least, 5000) + 1);
-    enum outcome outcome = wrapped.send(peer, parcel);
+        am->length = least + random_below(&unruly_state, smaller(offered - least, 5000) + 1);
+    enum outcome outcome = wrapped.send(peer, am);
     if (outcome != OUTCOME_DONE)
-        parcel->length = offered;
+        am->length = offered;
     return outcome;
 }
 
 static bool unruly_poll(void)
 {
-    return !one_time_in(2) && wrapped.poll();
+    return !one_time_in(2) && wrapped.poller.poll();
 }
 
 /* No event tells when a refusal is over. */
 static bool unruly_prepare_to_sleep(struct sleep_plan *plan)
 {
     plan->nanoseconds = smaller(plan->nanoseconds, 100 * MICROSECOND);
-    return wrapped.prepare_to_sleep(plan);
+    return !wrapped.poller.prepare_to_sleep || wrapped.poller.prepare_to_sleep(plan);
 }
 
 static bool unruly_register(void *base, size_t length, unsigned access, struct region *region)
 {
     if (one_time_in(16) || !wrapped.register_memory(base, length, access, region))
         return false;
-    region->beats_parcels |= one_time_in(2);
+    region->beats_copying |= one_time_in(2);
     return true;
 }
 
@@ -62,8 +62,7 @@ static void unruly_wrap(struct transport *transport, uint64_t seed)
     wrapped = *transport;
     unruly_state = seed;
     transport->send = unruly_send;
-    transport->poll = unruly_poll;
-    transport->prepare_to_sleep = unruly_prepare_to_sleep;
+    transport->poller = (struct poller){unruly_poll, unruly_prepare_to_sleep};
     transport->register_memory = unruly_register;
     transport->get = unruly_get;
     transport->get_threshold = 1;

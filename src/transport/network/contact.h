@@ -43,13 +43,13 @@ static inline struct peer *contact_peer(struct contact *contact)
 
 static inline void contact_note_arrival(struct contact *contact, enum handler_number handler)
 {
-    if (!parcel_is_expendable(handler) || handler == HANDLER_LEAVE)
+    if (!am_is_expendable(handler) || handler == HANDLER_LEAVE)
         atomic_store_explicit(&contact->may_end, handler == HANDLER_LEAVE, memory_order_relaxed);
 }
 
 static inline void contact_note_sending(struct contact *contact, enum handler_number handler)
 {
-    if (!parcel_is_expendable(handler) || handler == HANDLER_LEAVE)
+    if (!am_is_expendable(handler) || handler == HANDLER_LEAVE)
         contact->was_told = handler == HANDLER_LEAVE;
 }
 

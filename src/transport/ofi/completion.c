@@ -87,7 +87,7 @@ static void keep_early(struct dialogue *dialogue, struct slot *slot)
 static void accept_in_turn(struct dialogue *dialogue, struct slot *slot)
 {
     dialogue->next_in++;
-    if (slot->envelope.kind == ENVELOPE_PARCEL) {
+    if (slot->envelope.kind == ENVELOPE_AM) {
         contact_note_arrival(&dialogue->contact, slot->envelope.handler);
         list_append(&ofi.arrived, &slot->link);
         return;
@@ -202,11 +202,11 @@ static void run_handler(const struct slot *slot)
 {
     const struct envelope *envelope = &slot->envelope;
     const uint8_t *header = slot->bytes + ENVELOPE_BYTES;
-    if (UNLIKELY(!parcel_handlers[envelope->handler]))
+    struct payload payload = {.bytes = header + envelope->header_length,
+                              .length = slot->length - ENVELOPE_BYTES - envelope->header_length};
+    if (UNLIKELY(!am_handlers[envelope->handler]))
         report_fatal("%s sent damaged data by ofi", slot->dialogue->description);
-    parcel_handlers[envelope->handler](contact_peer(&slot->dialogue->contact), header,
-                                       header + envelope->header_length,
-                                       slot->length - ENVELOPE_BYTES - envelope->header_length);
+    am_handlers[envelope->handler](contact_peer(&slot->dialogue->contact), header, payload);
 }
 
 bool completions_announce(void)

@@ -180,24 +180,23 @@ void dialogues_pay_debts(void)
             ofi.has_debts = true;
 }
 
-enum outcome dialogue_send(struct dialogue *dialogue, struct parcel *parcel)
+enum outcome dialogue_send(struct dialogue *dialogue, struct active_message *am)
 {
-    size_t head = ENVELOPE_BYTES + parcel->header_length;
+    size_t head = ENVELOPE_BYTES + am->header_length;
     if (UNLIKELY(dialogue->departed))
         return OUTCOME_DONE;
     struct slot *slot = slot_for(dialogue);
     if (UNLIKELY(!slot || dialogue->backlog_count == BACKLOG_LIMIT))
         return OUTCOME_RETRY;
-    parcel->length = smaller(parcel->length, LARGE_MESSAGE - head);
-    if (parcel->header_length)
-        memcpy(slot->bytes + ENVELOPE_BYTES, parcel->header, parcel->header_length);
-    parcel_copy_payload(parcel, slot->bytes + head);
-    struct envelope envelope = {.kind = ENVELOPE_PARCEL,
-                                .handler = parcel->handler,
-                                .header_length = parcel->header_length};
-    seal(dialogue, slot, envelope, parcel->header_length + parcel->length);
+    am->length = smaller(am->length, LARGE_MESSAGE - head);
+    if (am->header_length)
+        memcpy(slot->bytes + ENVELOPE_BYTES, am->header, am->header_length);
+    am_copy_payload(am, slot->bytes + head, COPY_PLAIN);
+    struct envelope envelope = {
+        .kind = ENVELOPE_AM, .handler = am->handler, .header_length = am->header_length};
+    seal(dialogue, slot, envelope, am->header_length + am->length);
     dialogue->next_out++;
-    contact_note_sending(&dialogue->contact, parcel->handler);
+    contact_note_sending(&dialogue->contact, am->handler);
 
     /* A provider refuses while it connects, by when the payload has been taken for good. */
     if (UNLIKELY(dialogue->backlog.first || !post(dialogue, slot))) {
@@ -228,8 +227,8 @@ static _Noreturn void report_lost(const struct dialogue *dialogue)
         why = "this rank cannot pin the provider's buffers; raise ulimit -l";
     else if (dialogue->error)
         why = libfabric.strerror(dialogue->error);
-    report_lost_peer("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
-                     dialogue->description, tried, why);
+    peer_lost("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
+              dialogue->description, tried, why);
 }
 
 /* Silence is counted in checks, not by the clock, so that a whole job may be suspended. */
@@ -248,7 +247,7 @@ void dialogues_check(void)
             continue;
         if (dialogue->contact.may_end)
             dialogue->departed = true;
-        else if (!transports_resting)
+        else if (!endpoint.is_resting)
             report_lost(dialogue);
     }
 }

@@ -1,8 +1,9 @@
 /* The parts of the ofi transport, and what they share.
  *
  * A rail is one NIC's reliable endpoint. Every operation on it needs a slot, and its completion
- * queue has room for all its slots, so neither that queue nor the NIC's can overrun. Parcels to a
- * peer take one rail; the pieces of a put or get take whichever has the least under way.
+ * queue has room for all its slots, so neither that queue nor the NIC's can overrun. Active
+ * messages to a peer take one rail; the pieces of a put or get take whichever has the least under
+ * way.
  *
  * Everything here, and every call of libfabric, is under ofi.mutex. Handlers run outside it. */
 #pragma once
@@ -70,7 +71,7 @@ struct dialogue {
 
     uint32_t next_out, next_in;
     struct list early;   /* slots that overtook an earlier message, by number */
-    struct list backlog; /* copies of parcels that the provider refused, in order */
+    struct list backlog; /* copies of active messages that the provider refused, in order */
     int backlog_count, sends_under_way;
     bool has_greeted;
     bool owed_greeting, owed_goodbye, owed_farewell;
@@ -161,7 +162,7 @@ const char *dialogue_set_address(struct dialogue *dialogue, const uint8_t *bytes
                                  bool same_host);
 void dialogue_hear_greeting(struct dialogue *dialogue, const uint8_t *bytes, size_t length);
 void dialogue_note_error(struct dialogue *dialogue, int error);
-enum outcome dialogue_send(struct dialogue *dialogue, struct parcel *parcel);
+enum outcome dialogue_send(struct dialogue *dialogue, struct active_message *am);
 void dialogues_pay_debts(void);
 /* Sends heartbeats and ends the job if a peer is lost. */
 enum { OFI_CHECKS_PER_TIMEOUT = 16 };

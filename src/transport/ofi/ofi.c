@@ -117,10 +117,10 @@ static const char *ofi_connect(struct peer *peer, const uint8_t *address, size_t
     return reason;
 }
 
-static enum outcome ofi_send(struct peer *peer, struct parcel *parcel)
+static enum outcome ofi_send(struct peer *peer, struct active_message *am)
 {
     pthread_mutex_lock(&ofi.mutex);
-    enum outcome outcome = dialogue_send(peer->link, parcel);
+    enum outcome outcome = dialogue_send(peer->link, am);
     pthread_mutex_unlock(&ofi.mutex);
     return outcome;
 }
@@ -169,7 +169,7 @@ static bool ofi_take_leave(void)
         if (!dialogue->is_addressed || dialogue->departed || dialogue->dismissed)
             continue;
         if (!dialogue->contact.was_told)
-            dialogue_send(dialogue, &(struct parcel){.handler = HANDLER_LEAVE});
+            dialogue_send(dialogue, &(struct active_message){.handler = HANDLER_LEAVE});
         /* A send to a peer that has ended may never complete. */
         is_free &=
             dialogue->contact.may_end ||
@@ -228,7 +228,7 @@ static void say_goodbyes(void)
         dialogue->owed_goodbye = true;
     /* At rest, all has been sent already, and a peer may have ended without a word. */
     drive_until(peers_have_everything,
-                transports_resting ? clock_nanoseconds() + 2 * (int64_t)LINGER : INT64_MAX);
+                endpoint.is_resting ? clock_nanoseconds() + 2 * (int64_t)LINGER : INT64_MAX);
     /* What is left is for peers that are closing too, and may have gone. */
     drive_until(sends_are_over, clock_nanoseconds() + LINGER);
     pthread_mutex_unlock(&ofi.mutex);
@@ -265,8 +265,6 @@ struct transport ofi_transport = {
     .name = "ofi",
     .number = OFI_NUMBER,
     .exclusivity = 20,
-    .latency_nanoseconds = 2 * MICROSECOND,
-    .megabytes_per_second = 12500,
     .get_threshold = 64 << 10,
     .registration_step = 8 << 20,
     .open = ofi_open,
@@ -274,8 +272,7 @@ struct transport ofi_transport = {
     .address = ofi_address,
     .connect = ofi_connect,
     .send = ofi_send,
-    .poll = ofi_poll,
-    .prepare_to_sleep = ofi_prepare_to_sleep,
+    .poller = {ofi_poll, ofi_prepare_to_sleep},
     .take_leave = ofi_take_leave,
     .depend_on = ofi_depend_on,
     .is_delivered = ofi_is_delivered,

@@ -58,7 +58,7 @@ bool ofi_register(void *base, size_t length, unsigned access, struct region *reg
     const struct fi_info *info = ofi.nics[0].info;
     if (!(info->caps & FI_RMA))
         return false;
-    *region = (struct region){.key.address = (uintptr_t)base, .beats_parcels = true};
+    *region = (struct region){.key.address = (uintptr_t)base, .beats_copying = true};
     if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
         access &= ~(unsigned)ACCESS_LOCAL;
     if (!length || !access)

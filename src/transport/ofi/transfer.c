@@ -90,16 +90,16 @@ static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_
 {
     const struct transfer *transfer = slot->transfer;
     struct operands *operands = (struct operands *)slot->bytes;
-    struct fid_ep *endpoint = slot->nic->endpoint;
+    struct fid_ep *port = slot->nic->endpoint;
     void *descriptor = slot->nic->buffers_descriptor;
     store_word(&operands->operand, transfer->operand, transfer->length);
     store_word(&operands->expected, transfer->expected, transfer->length);
     if (transfer->operation == ATOMIC_COMPARE_SWAP)
-        return fi_compare_atomic(endpoint, &operands->operand, 1, descriptor, &operands->expected,
+        return fi_compare_atomic(port, &operands->operand, 1, descriptor, &operands->expected,
                                  descriptor, &operands->earlier, descriptor, target, place->addr,
                                  place->key, word_type(transfer), FI_CSWAP, slot);
-    return fi_fetch_atomic(endpoint, &operands->operand, 1, descriptor, &operands->earlier,
-                           descriptor, target, place->addr, place->key, word_type(transfer),
+    return fi_fetch_atomic(port, &operands->operand, 1, descriptor, &operands->earlier, descriptor,
+                           target, place->addr, place->key, word_type(transfer),
                            operation_of(transfer), slot);
 }
 
@@ -202,11 +202,10 @@ static bool is_possible(const struct transfer *transfer, enum verb verb)
     if (rail < 0 || !(ofi.nics[rail].info->caps & FI_ATOMIC))
         return false;
     size_t count;
-    struct fid_ep *endpoint = ofi.nics[rail].endpoint;
+    struct fid_ep *port = ofi.nics[rail].endpoint;
     return transfer->operation == ATOMIC_COMPARE_SWAP
-               ? !fi_compare_atomicvalid(endpoint, word_type(transfer), FI_CSWAP, &count)
-               : !fi_fetch_atomicvalid(endpoint, word_type(transfer), operation_of(transfer),
-                                       &count);
+               ? !fi_compare_atomicvalid(port, word_type(transfer), FI_CSWAP, &count)
+               : !fi_fetch_atomicvalid(port, word_type(transfer), operation_of(transfer), &count);
 }
 
 static enum outcome start(struct transfer *transfer, enum verb verb)

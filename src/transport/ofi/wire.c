@@ -81,9 +81,9 @@ bool envelope_decode(const uint8_t *bytes, size_t length, struct envelope *envel
     if (reader.overran)
         return false;
     switch (envelope->kind) {
-    case ENVELOPE_PARCEL:
+    case ENVELOPE_AM:
         return envelope->handler < HANDLER_COUNT && envelope->header_length % 8 == 0 &&
-               envelope->header_length <= (size_t)smaller(PARCEL_HEADER_LIMIT, reader.left);
+               envelope->header_length <= (size_t)smaller(AM_HEADER_LIMIT, reader.left);
     case ENVELOPE_GREETING:
         return reader.left > GREETING_FIXED_BYTES;
     case ENVELOPE_GOODBYE:

@@ -31,10 +31,10 @@ const char *ofi_address_decode(const uint8_t *bytes, size_t length, struct ofi_a
 void ofi_address_pair(const struct ofi_address *own, const struct ofi_address *theirs,
                       bool same_host, int partners[static OFI_RAIL_LIMIT]);
 
-/* Messages may overtake each other, so parcels and the goodbye are numbered, from 1. The first
- * greeting counts as number 0. */
+/* Messages may overtake each other, so active messages and the goodbye are numbered, from 1. The
+ * first greeting counts as number 0. */
 enum envelope_kind {
-    ENVELOPE_PARCEL = 1,
+    ENVELOPE_AM = 1,
     ENVELOPE_GREETING, /* a pass for answers, a host's name and an address; repeated as a heartbeat
                         */
     ENVELOPE_GOODBYE,  /* the sender ends in good order */
@@ -43,7 +43,7 @@ enum envelope_kind {
 
 enum { ENVELOPE_BYTES = 32, GREETING_FIXED_BYTES = 8 + CONTACT_HOST_BYTES };
 
-/* Starts every message. A parcel's header and payload follow. */
+/* Starts every message. An active message's header and payload follow. */
 struct envelope {
     struct peer_name from;
     uint32_t number;

@@ -4,7 +4,6 @@
 
 #include "memory/passing.h"
 #include "memory/shareable.h"
-#include "transport/outbox.h"
 
 #include <sys/mman.h>
 
@@ -31,8 +30,7 @@ static void let_go(struct shm_link *link, struct shm_header *header)
         return;
     lock_acquire(&peer->lock);
     link->fate = header->has_left ? PEER_HAS_LEFT : PEER_IS_LOST;
-    peer->ring = (struct ring_writer){0};
-    peer->turns.in_turn = 0;
+    peer->fastbox_out = &fastbox_absent;
     if (is_foreign) {
         shuttles_take_back(link);
         link->readable = false;
@@ -55,8 +53,8 @@ void shm_tidy(bool thoroughly)
         if (!header || link->fate != PEER_LIVES)
             continue;
         bool is_foreign = link->peer->index >= job.size;
-        bool is_worth_asking =
-            is_foreign ? thoroughly || header->has_left : header->has_left && !outbox_is_empty();
+        bool is_worth_asking = is_foreign ? thoroughly || header->has_left
+                                          : header->has_left && endpoint_has_backlog();
         if (is_worth_asking && segment_is_orphaned(&link->name))
             let_go(link, header);
     }

@@ -1,20 +1,21 @@
-/* The queue that all of a process's occasional senders share. It holds the same records as a ring,
- * but writers claim their place by compare-and-swap, and so the reader wipes what it has read. */
+/* The queue that all of a process's occasional senders share. It holds the same records as a fast
+ * box, but writers claim their place by compare-and-swap, and so the reader wipes what it has read.
+ */
 #pragma once
 
-#include "transport/shm/ring.h"
+#include "transport/fastbox.h"
 
 struct inbox_claims {
     _Alignas(APART) _Atomic uint64_t position;
 };
 
 /* Claims `bytes` for one record and sets the writer's position to it. False if there is no room. */
-static inline bool inbox_claim(struct ring_writer *writer, struct inbox_claims *claims,
+static inline bool inbox_claim(struct fastbox_writer *writer, struct inbox_claims *claims,
                                size_t bytes)
 {
     writer->position = atomic_load_explicit(&claims->position, memory_order_relaxed);
     do {
-        if (!ring_is_free_until(writer, writer->position + bytes))
+        if (!fastbox_is_free_until(writer, writer->position + bytes))
             return false;
     } while (!atomic_compare_exchange_weak_explicit(
         &claims->position, &writer->position, position_after(writer->position, bytes, writer->mask),
@@ -22,11 +23,10 @@ static inline bool inbox_claim(struct ring_writer *writer, struct inbox_claims *
     return true;
 }
 
-static inline void inbox_advance(struct ring_reader *reader, size_t bytes)
+static inline void inbox_advance(struct fastbox_reader *reader, size_t bytes)
 {
     uint64_t end = position_after(reader->position, bytes, reader->mask);
     for (uint64_t line = reader->position; line < end; line += CACHE_LINE)
-        atomic_store_explicit(record_at(reader->ring, line, reader->mask), 0, memory_order_relaxed);
-    if (ring_advance(reader, bytes))
-        ring_report(reader);
+        atomic_store_explicit(record_at(reader->box, line, reader->mask), 0, memory_order_relaxed);
+    fastbox_consume(reader, bytes);
 }

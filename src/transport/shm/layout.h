@@ -12,11 +12,16 @@
 
 enum {
     PAGE_BYTES = 4096,
+    SHM_WHOLE_PAYLOAD =
+        32 << 10, /* with such a `least`, send may answer RETRY while others compute */
     CHUNK_COUNT = 32,
     CHUNK_BYTES = 64 << 10,
     SHUTTLE_COUNT = 64,
     RING_LIMIT = 64
 };
+
+/* Where a record's payload is if it is longer than AM_SURE_PAYLOAD. */
+enum { IN_SPOOL = PAYLOAD_INLINE + 1, IN_SENDERS_SHUTTLE, IN_READERS_SHUTTLE };
 
 /* The handler of the inbox record that says where its sender's later records are. */
 enum { HANDLER_MOVED_TO_RING = HANDLER_COUNT };
@@ -53,10 +58,10 @@ struct shm_link {
     atomic_bool readable;              /* by process_vm_readv() */
     atomic_bool maps_us;               /* the peer has this process's segment */
 
-    atomic_int remoteness; /* see spool.c */
+    int remoteness; /* under the spool's lock */
 
     /* Under the peer's lock. */
-    struct ring_writer inbox;
+    struct fastbox_writer fastbox, inbox;
     unsigned inbox_records;
     struct shuttles *shuttles; /* NULL until the peer has sent a long payload */
     uint32_t borrowed_chunks;  /* a bit for each that it has ever borrowed from */
@@ -76,7 +81,7 @@ static inline struct shm_header *own_header(void)
 
 static inline size_t queue_stride(size_t queue_bytes)
 {
-    return round_up(sizeof(struct ring) + queue_bytes + queue_bytes / RECORDS_PER_QUEUE,
+    return round_up(sizeof(struct fastbox) + queue_bytes + queue_bytes / RECORDS_PER_QUEUE,
                     PAGE_BYTES);
 }
 
@@ -101,9 +106,9 @@ static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
     return shuttle_offset(SHUTTLE_COUNT) + queue * queue_stride(queue_bytes);
 }
 
-static inline struct ring *queue_at(struct shm_header *header, unsigned queue)
+static inline struct fastbox *queue_at(struct shm_header *header, unsigned queue)
 {
-    return (struct ring *)((char *)header + queue_offset(header->queue_bytes, queue));
+    return (struct fastbox *)((char *)header + queue_offset(header->queue_bytes, queue));
 }
 
 static inline size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
@@ -120,10 +125,10 @@ struct shm_header *shm_map(struct shm_link *link);
 /* Acquire: pairs with the release in shm_link_to(). */
 static inline struct shm_link *shm_link_of(struct peer *peer)
 {
-    return atomic_load_explicit(&peer->shm, memory_order_acquire);
+    return atomic_load_explicit(&peer->local_link, memory_order_acquire);
 }
 
-enum outcome shm_send(struct peer *peer, struct parcel *parcel);
+enum outcome shm_send(struct peer *peer, struct active_message *am);
 
 void shm_start_reading(void);
 bool shm_poll(void);
@@ -137,5 +142,4 @@ void shm_tidy(bool thoroughly);
 bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);
 void shm_deregister(struct region *region);
-bool shm_get_pays(const struct remote_key *remote, size_t length);
 enum outcome shm_get(struct transfer *transfer);

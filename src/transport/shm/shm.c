@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/settings.h"
-#include "transport/progress.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -15,6 +14,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* A shorter buffer would stay in the cache of a peer that got it. Its owner, who writes it again,
+ * would then pay more to take the lines back than for a second copy. */
+enum { LONGEST_KEPT_BY_READER = 512 << 10 };
 
 struct segment shm_segment;
 
@@ -37,6 +40,8 @@ static const char *shm_open_segment(bool asked)
     header->process = getpid();
     header->owner_address = (uintptr_t)header;
     header->token = hash_mix(job.id, shm_segment.name.inode);
+    shm_transport.get_threshold =
+        1 + (settings.single_copy == SETTING_ON ? SHM_WHOLE_PAYLOAD : LONGEST_KEPT_BY_READER);
     sleeper_move(&header->sleeper);
     shm_start_reading();
     spool_open();
@@ -85,7 +90,7 @@ struct shm_link *shm_link_to(struct peer *peer, const struct segment_name *name)
         link->peer = peer;
         link->next = shm_links;
         shm_links = link;
-        atomic_store_explicit(&peer->shm, link, memory_order_release);
+        atomic_store_explicit(&peer->local_link, link, memory_order_release);
     }
     lock_release(&links_lock);
     return link;
@@ -100,7 +105,7 @@ struct shm_header *shm_map(struct shm_link *link)
     lock_acquire(&links_lock);
     header = link->header;
     if (!header && (header = segment_attach_whole(&link->name, &(size_t){0}))) {
-        link->inbox = ring_writer_of(queue_at(header, 0), header->queue_bytes, &header->sleeper);
+        link->inbox = fastbox_writer_of(queue_at(header, 0), header->queue_bytes, &header->sleeper);
         link->readable = shm_probe_reading(header);
         atomic_store_explicit(&link->header, header, memory_order_release);
     }
@@ -159,20 +164,11 @@ void peer_wake(struct peer *peer)
         attach_and_wake(peer);
 }
 
-/* Senders wake this process through its sleeper, so there is nothing to watch. */
-static bool shm_prepare_to_sleep(struct sleep_plan *plan)
-{
-    (void)plan;
-    return true;
-}
-
 struct transport shm_transport = {
     .name = "shm",
     .number = 1,
     .exclusivity = 1000,
-    .latency_nanoseconds = 100,
-    .megabytes_per_second = 20000,
-    .get_threshold = SHM_WHOLE_PAYLOAD + 1,
+    .whole_payload = SHM_WHOLE_PAYLOAD,
     .gets_at_once = true,
     .registration_step = INT64_MAX,
     .open = shm_open_segment,
@@ -180,13 +176,11 @@ struct transport shm_transport = {
     .address = shm_address,
     .connect = shm_connect,
     .send = shm_send,
-    .poll = shm_poll,
-    .prepare_to_sleep = shm_prepare_to_sleep,
+    .poller.poll = shm_poll,
     .take_leave = shm_take_leave,
     .tidy = shm_tidy,
     .room = spool_room,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,
-    .get_pays = shm_get_pays,
     .get = shm_get,
 };

@@ -27,12 +27,12 @@ void shuttles_note_payload(struct shm_link *link, struct record record)
     if (!link->shuttles)
         link->shuttles = allocate(1, sizeof *link->shuttles);
     struct shuttles *shuttles = link->shuttles;
-    if (record.stowage == IN_SPOOL)
+    if (record.storage == IN_SPOOL)
         shuttles->unanswered = smaller((int64_t)shuttles->unanswered + record.length,
                                        (int64_t)share * SHM_WHOLE_PAYLOAD);
     else
         shuttles->held[shuttles->held_count++] =
-            (struct shuttle){record.place, record.stowage == IN_READERS_SHUTTLE, record.length};
+            (struct shuttle){record.place, record.storage == IN_READERS_SHUTTLE, record.length};
 }
 
 static bool launch(struct shuttles *shuttles, struct shuttle *shuttle)

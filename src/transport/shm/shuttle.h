@@ -1,7 +1,7 @@
 /* Shuttles: buffers that two processes hand back and forth while they exchange long payloads.
  *
  * A core owns the lines that it has just read from another, so it can write them without asking
- * (see copy_to_reuse()). So whoever reads a shuttle keeps it, for its own next payload to the same
+ * (see COPY_OWNING). So whoever reads a shuttle keeps it, for its own next payload to the same
  * peer. Shuttles enter a conversation only in answer to payloads that came by the spool, and are
  * not given back: traffic in one direction, and any beyond a peer's share, stays with the spool.
  *

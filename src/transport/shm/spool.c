@@ -1,11 +1,18 @@
 #include "transport/shm/spool.h"
 
-#include "transport/shm/distance.h"
+#include "hardware/processor.h"
 
 enum {
     CROWDED_CHUNK_COUNT = 8, /* ranks that share a core share its cache too */
     CHUNKS_PER_SAMPLE = 4,
 };
+
+/* Nanoseconds to load a line from this core, and from any cache that it shares with others. */
+enum { OWN_CACHE_LATENCY = 8, SHARED_CACHE_LATENCY = 75 };
+
+/* Each sample of a peer's distance moves its remoteness, at first 0, one step within these. Up to a
+ * third of the samples are wrong, so it takes several to cross over. */
+enum { SURELY_NEAR = -4, FAR_FROM = 2, SURELY_FAR = 7 };
 
 static struct {
     struct lock lock;
@@ -33,17 +40,28 @@ static unsigned chunk_after(unsigned steps)
     return (spool.current + steps) % spool.chunk_count;
 }
 
-/* The time to load a count that the peer wrote last says whether the two share a cache. */
+/* `neighbour` lies in the same page, and brings that page's translation in. */
+static int64_t load_latency(const volatile atomic_uint *line, const volatile atomic_uint *neighbour)
+{
+    (void)atomic_load_explicit(neighbour, memory_order_relaxed);
+    int64_t first = clock_nanoseconds();
+    int64_t start = clock_nanoseconds();
+    (void)atomic_load_explicit(line, memory_order_relaxed);
+    return clock_nanoseconds() - start - (start - first);
+}
+
+/* The time to load a count that the peer wrote last says whether the two share a cache. It is
+ * measured because a virtual machine hides the layout of the caches, and moves its cores about. */
 static void sample_distance(unsigned chunk)
 {
     struct shm_link *link = spool.sole_borrower[chunk];
-    int64_t latency = load_latency(&own_header()->chunks[chunk], &own_header()->chunks[chunk ^ 8]);
+    int64_t latency = load_latency(&own_header()->chunks[chunk].returned,
+                                   &own_header()->chunks[chunk ^ 8].returned);
     if (!is_free(chunk) || latency < OWN_CACHE_LATENCY)
         return;
-    int remoteness = atomic_load_explicit(&link->remoteness, memory_order_relaxed) +
-                     (latency > SHARED_CACHE_LATENCY ? 1 : -1);
+    int remoteness = link->remoteness + (latency > SHARED_CACHE_LATENCY ? 1 : -1);
     if (remoteness >= SURELY_NEAR && remoteness <= SURELY_FAR)
-        atomic_store_explicit(&link->remoteness, remoteness, memory_order_relaxed);
+        link->remoteness = remoteness;
 }
 
 /* A sender that has lapped its reader looks no further: each look takes a line from that reader. */
@@ -67,7 +85,8 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
     lock_acquire(&spool.lock);
     if (spool.used + length <= CHUNK_BYTES || move_to_free_chunk(link, &loan.soon)) {
         unsigned chunk = spool.current;
-        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && distance_matters() &&
+        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && !job.crowded &&
+            processor.distance == DISTANCE_MEASURED &&
             spool.sole_borrower[chunk_after(spool.chunk_count / 2)])
             sample_distance(chunk_after(spool.chunk_count / 2));
         spool.sole_borrower[chunk] =
@@ -75,6 +94,7 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
         spool.lent[chunk]++;
         loan.offset = (size_t)chunk * CHUNK_BYTES + spool.used;
         loan.length = length;
+        loan.is_far = link->remoteness >= FAR_FROM || processor.distance == DISTANCE_FAR;
         spool.used += round_up(length, CACHE_LINE);
         link->borrowed_chunks |= 1U << chunk;
     }

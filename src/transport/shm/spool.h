@@ -9,7 +9,8 @@
 
 struct loan {
     size_t offset, length;
-    bool soon; /* with no length: this very peer has room to give back */
+    bool is_far; /* the peer shares no cache with this core */
+    bool soon;   /* with no length: this very peer has room to give back */
 };
 
 void spool_open(void);
@@ -25,13 +26,4 @@ static inline void spool_give_back(struct shm_header *lender, size_t offset)
 {
     atomic_fetch_add_explicit(&lender->chunks[offset / CHUNK_BYTES].returned, 1,
                               memory_order_release);
-}
-
-/* Each sample of a peer's distance moves its remoteness, at first 0, one step within these. Up to a
- * third of the samples are wrong, so it takes several to cross over. */
-enum { SURELY_NEAR = -4, FAR_FROM = 2, SURELY_FAR = 7 };
-
-static inline bool link_is_far(const struct shm_link *link)
-{
-    return atomic_load_explicit(&link->remoteness, memory_order_relaxed) >= FAR_FROM;
 }

@@ -30,11 +30,11 @@ uint64_t greeting_proof(const uint8_t secret[static JOB_SECRET_BYTES], bool by_c
                         const uint8_t other[static GREETING_BYTES]);
 
 enum frame_kind {
-    FRAME_PARCEL = 1, /* its header, then its payload */
-    FRAME_GET,        /* GET_WORDS: the get's number, the region's two, an offset, a length */
-    FRAME_CHUNK,      /* CHUNK_WORDS: the get's number and an offset; then bytes, with no padding */
-    FRAME_REFUSAL,    /* one word: the number of a get that names no region */
-    FRAME_GOODBYE,    /* the sender ends in good order */
+    FRAME_AM = 1,  /* its header, then its payload */
+    FRAME_GET,     /* GET_WORDS: the get's number, the region's two, an offset, a length */
+    FRAME_CHUNK,   /* CHUNK_WORDS: the get's number and an offset; then bytes, with no padding */
+    FRAME_REFUSAL, /* one word: the number of a get that names no region */
+    FRAME_GOODBYE, /* the sender ends in good order */
 };
 
 enum {
@@ -73,8 +73,8 @@ static inline bool frame_decode(const uint8_t *bytes, struct frame *frame)
     if (frame->header_length % 8)
         return false;
     switch (frame->kind) {
-    case FRAME_PARCEL:
-        return frame->handler < HANDLER_COUNT && frame->header_length <= PARCEL_HEADER_LIMIT &&
+    case FRAME_AM:
+        return frame->handler < HANDLER_COUNT && frame->header_length <= AM_HEADER_LIMIT &&
                frame->length <= PAYLOAD_LIMIT;
     case FRAME_GET:
         return words == GET_WORDS && !frame->length;

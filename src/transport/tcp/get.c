@@ -44,7 +44,7 @@ static void grow_table(void)
 
 bool tcp_register(void *base, size_t length, unsigned access, struct region *region)
 {
-    *region = (struct region){.key.address = (uintptr_t)base, .beats_parcels = true};
+    *region = (struct region){.key.address = (uintptr_t)base, .beats_copying = true};
     if (!(access & ACCESS_REMOTE_READ))
         return true;
     pthread_mutex_lock(&tcp.mutex);

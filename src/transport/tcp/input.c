@@ -1,4 +1,4 @@
-/* Reading from rails. Only whole parcels reach their handlers. */
+/* Reading from rails. Only whole active messages reach their handlers. */
 #include "transport/tcp/route.h"
 
 #include "base/report.h"
@@ -37,12 +37,12 @@ static void begin_chunk(struct rail *rail, const uint64_t words[static CHUNK_WOR
     rail->target = (uint8_t *)transfer->local + words[1];
     rail->target_left = rail->chunk_length = length;
 
-    struct buffer *input = &rail->input;
-    size_t present = smaller(length, buffer_length(input));
+    struct byte_queue *input = &rail->input;
+    size_t present = smaller(length, byte_queue_length(input));
     memcpy(rail->target, input->bytes + input->start, present);
     input->start += present;
     if (input->start % 8) { /* headers must be aligned */
-        memmove(input->bytes, input->bytes + input->start, buffer_length(input));
+        memmove(input->bytes, input->bytes + input->start, byte_queue_length(input));
         input->end -= input->start;
         input->start = 0;
     }
@@ -78,25 +78,26 @@ static void deliver(struct contact *from, const struct frame *frame, const uint8
 {
     contact_note_arrival(from, frame->handler);
     if (LIKELY(!tcp.closing))
-        parcel_handlers[frame->handler](contact_peer(from), header, header + frame->header_length,
-                                        frame->length);
+        am_handlers[frame->handler](
+            contact_peer(from), header,
+            (struct payload){.bytes = header + frame->header_length, .length = frame->length});
 }
 
 /* Acts on each whole frame, and returns how many bytes the next one lacks, if that is known. */
 static size_t take_frames(struct rail *rail)
 {
-    struct buffer *input = &rail->input;
-    while (buffer_length(input) >= FRAME_BYTES) {
+    struct byte_queue *input = &rail->input;
+    while (byte_queue_length(input) >= FRAME_BYTES) {
         const uint8_t *bytes = input->bytes + input->start, *header = bytes + FRAME_BYTES;
         struct frame frame;
         if (UNLIKELY(!frame_decode(bytes, &frame)))
             reject(rail);
-        if (buffer_length(input) < frame_size(&frame))
-            return frame_size(&frame) - buffer_length(input);
+        if (byte_queue_length(input) < frame_size(&frame))
+            return frame_size(&frame) - byte_queue_length(input);
         input->start += frame_size(&frame);
-        if (UNLIKELY(frame.kind != FRAME_PARCEL))
+        if (UNLIKELY(frame.kind != FRAME_AM))
             obey(rail, &frame, header);
-        else if (UNLIKELY(!parcel_handlers[frame.handler]))
+        else if (UNLIKELY(!am_handlers[frame.handler]))
             reject(rail);
         else
             deliver(&rail->route->contact, &frame, header);
@@ -111,7 +112,7 @@ static void end_input(struct rail *rail, int error)
             "a buffer to receive from %s is not writable memory; check its address and count",
             rail->route->description);
     bool is_first = rail == rail->route->rails[0];
-    bool in_frame = rail->target_left || buffer_length(&rail->input);
+    bool in_frame = rail->target_left || byte_queue_length(&rail->input);
     route_lose_rail(rail, error                  ? strerror(error)
                           : is_first || in_frame ? "it ended without MPI_Finalize"
                                                  : NULL);
@@ -122,8 +123,8 @@ bool input_read(struct rail *rail)
 {
     if (UNLIKELY(rail->ended))
         return false;
-    struct buffer *input = &rail->input;
-    uint8_t *end = buffer_reserve(input, rail->lacking + SMALL_READ);
+    struct byte_queue *input = &rail->input;
+    uint8_t *end = byte_queue_reserve(input, rail->lacking + SMALL_READ);
     size_t room = input->capacity - input->end;
     if (atomic_load_explicit(&rail->route->gets_awaited, memory_order_relaxed))
         room = rail->lacking + SMALL_READ;
@@ -148,6 +149,6 @@ bool input_read(struct rail *rail)
     bool was_filled = input->end == input->capacity;
     rail->lacking = take_frames(rail);
     if (was_filled && input->capacity < LARGE_READ)
-        buffer_reserve(input, input->capacity + 1);
+        byte_queue_reserve(input, input->capacity + 1);
     return true;
 }

@@ -100,10 +100,10 @@ static bool can_write(const struct rail *rail)
 static bool write_frames(struct route *route)
 {
     struct rail *rail = route->rails[0];
-    struct buffer *output = &route->output;
-    if (!buffer_length(output) || !can_write(rail) || is_in_chunk(rail))
+    struct byte_queue *output = &route->output;
+    if (!byte_queue_length(output) || !can_write(rail) || is_in_chunk(rail))
         return false;
-    size_t written = write_some(rail, output->bytes + output->start, buffer_length(output), 0);
+    size_t written = write_some(rail, output->bytes + output->start, byte_queue_length(output), 0);
     output->start += written;
     return written;
 }
@@ -182,7 +182,7 @@ bool output_flush(struct route *route)
     }
     if (moved)
         route->written_at = clock_nanoseconds();
-    note_output(route, chunks_left || buffer_length(&route->output));
+    note_output(route, chunks_left || byte_queue_length(&route->output));
     return moved;
 }
 
@@ -212,72 +212,71 @@ bool output_resume(struct route *route)
 void output_words(struct route *route, enum frame_kind kind, const uint64_t *words, size_t count)
 {
     size_t size = FRAME_BYTES + 8 * count;
-    frame_encode_words(kind, words, count, 0, buffer_reserve(&route->output, size));
+    frame_encode_words(kind, words, count, 0, byte_queue_reserve(&route->output, size));
     route->output.end += size;
     output_flush(route);
 }
 
 /* Sends that come in a burst, with no poll between them, share a system call. The first does not
  * wait, since it may be the only one. */
-static bool should_gather(struct route *route, const struct parcel *parcel)
+static bool should_gather(struct route *route, const struct active_message *am)
 {
     unsigned poll = atomic_load_explicit(&tcp.polls, memory_order_relaxed);
     bool in_burst = route->written_in_poll == poll;
     route->written_in_poll = poll;
-    return parcel->more_may_follow && in_burst && buffer_length(&route->output) < GATHER_LIMIT &&
+    return am->more_may_follow && in_burst && byte_queue_length(&route->output) < GATHER_LIMIT &&
            clock_nanoseconds() - route->written_at < GATHER_NANOSECONDS;
 }
 
-/* Writes the buffer, which ends in a parcel's header, with the payload and padding after it. */
-static void write_in_place(struct route *route, const struct parcel *parcel, size_t padding)
+/* Writes the buffer, which ends in an active message's header, with the payload and padding after
+ * it. */
+static void write_in_place(struct route *route, const struct active_message *am, size_t padding)
 {
     static const uint8_t zeroes[8];
-    struct buffer *output = &route->output;
-    struct iovec parts[] = {{output->bytes + output->start, buffer_length(output)},
-                            {(void *)parcel->payload, parcel->length},
+    struct byte_queue *output = &route->output;
+    struct iovec parts[] = {{output->bytes + output->start, byte_queue_length(output)},
+                            {(void *)am->payload, am->length},
                             {(void *)zeroes, padding}};
     struct rail *rail = route->rails[0];
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     size_t written = account(rail, sendmsg(rail->socket, &message, SEND_FLAGS),
-                             buffer_length(output) + parcel->length + padding);
+                             byte_queue_length(output) + am->length + padding);
     output->start += smaller(written, parts[0].iov_len);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         size_t gone = smaller(written, parts[i].iov_len), left = parts[i].iov_len - gone;
         written -= gone;
-        if (i && left) {
-            memcpy(buffer_reserve(output, left), (uint8_t *)parts[i].iov_base + gone, left);
-            output->end += left;
-        }
+        if (i && left)
+            byte_queue_append(output, (uint8_t *)parts[i].iov_base + gone, left);
     }
 }
 
-static void accept_parcel(struct route *route, struct parcel *parcel)
+static void accept_am(struct route *route, struct active_message *am)
 {
-    contact_note_sending(&route->contact, parcel->handler);
-    parcel->length = smaller(parcel->length, PAYLOAD_LIMIT);
-    struct frame frame = {FRAME_PARCEL, parcel->handler, parcel->header_length, parcel->length};
+    contact_note_sending(&route->contact, am->handler);
+    am->length = smaller(am->length, PAYLOAD_LIMIT);
+    struct frame frame = {FRAME_AM, am->handler, am->header_length, am->length};
     struct rail *rail = route->rails[0];
-    bool in_place = parcel->length > COPY_LIMIT && !parcel->fill && can_write(rail) &&
-                    !is_in_chunk(rail) && !route->departed;
-    size_t head = FRAME_BYTES + parcel->header_length;
-    size_t padding = frame_size(&frame) - head - parcel->length;
+    bool in_place = am->length > COPY_LIMIT && !am->fill && can_write(rail) && !is_in_chunk(rail) &&
+                    !route->departed;
+    size_t head = FRAME_BYTES + am->header_length;
+    size_t padding = frame_size(&frame) - head - am->length;
     size_t copied = in_place ? head : frame_size(&frame);
 
-    uint8_t *bytes = buffer_reserve(&route->output, copied);
+    uint8_t *bytes = byte_queue_reserve(&route->output, copied);
     route->output.end += copied;
     frame_encode(&frame, bytes);
-    if (parcel->header_length)
-        memcpy(bytes + FRAME_BYTES, parcel->header, parcel->header_length);
+    if (am->header_length)
+        memcpy(bytes + FRAME_BYTES, am->header, am->header_length);
     if (in_place) {
-        write_in_place(route, parcel, padding);
+        write_in_place(route, am, padding);
     } else {
-        parcel_copy_payload(parcel, bytes + head);
-        memset(bytes + head + parcel->length, 0, padding);
+        am_copy_payload(am, bytes + head, COPY_PLAIN);
+        memset(bytes + head + am->length, 0, padding);
     }
 
-    if (!in_place && should_gather(route, parcel)) {
+    if (!in_place && should_gather(route, am)) {
         hold(route);
-        atomic_store_explicit(&parcels_held_back, true, memory_order_relaxed);
+        atomic_store_explicit(&endpoint.holds_back, true, memory_order_relaxed);
         note_output(route, true);
     } else {
         output_flush(route);
@@ -287,16 +286,16 @@ static void accept_parcel(struct route *route, struct parcel *parcel)
 void output_leave(struct route *route)
 {
     if (!route->contact.was_told && (route->rails[0] || route->has_output))
-        accept_parcel(route, &(struct parcel){.handler = HANDLER_LEAVE});
+        accept_am(route, &(struct active_message){.handler = HANDLER_LEAVE});
 }
 
-enum outcome tcp_send(struct peer *peer, struct parcel *parcel)
+enum outcome tcp_send(struct peer *peer, struct active_message *am)
 {
     struct route *route = peer->link;
     pthread_mutex_lock(&route->mutex);
-    bool has_room = buffer_length(&route->output) < OUTPUT_LIMIT;
+    bool has_room = byte_queue_length(&route->output) < OUTPUT_LIMIT;
     if (LIKELY(has_room))
-        accept_parcel(route, parcel);
+        accept_am(route, am);
     pthread_mutex_unlock(&route->mutex);
     return has_room ? OUTCOME_DONE : OUTCOME_RETRY;
 }
@@ -305,7 +304,7 @@ size_t tcp_room(struct peer *peer)
 {
     struct route *route = peer->link;
     pthread_mutex_lock(&route->mutex);
-    bool has_room = buffer_length(&route->output) < OUTPUT_LIMIT;
+    bool has_room = byte_queue_length(&route->output) < OUTPUT_LIMIT;
     pthread_mutex_unlock(&route->mutex);
     return has_room ? PAYLOAD_LIMIT : 0;
 }

@@ -18,30 +18,10 @@
 #endif
 
 enum {
-    SMALLEST_BUFFER = 4096,
     UNSENT_LIMIT = 256 << 10,
     PROBES_PER_TIMEOUT = 4,
     LONGEST_PROBE_SECONDS = 120,
 };
-
-uint8_t *buffer_reserve(struct buffer *buffer, size_t length)
-{
-    if (buffer->start == buffer->end)
-        buffer->start = buffer->end = 0;
-    if (LIKELY(buffer->capacity - buffer->end >= length))
-        return buffer->bytes + buffer->end;
-    if (buffer->start) {
-        memmove(buffer->bytes, buffer->bytes + buffer->start, buffer_length(buffer));
-        buffer->end -= buffer->start;
-        buffer->start = 0;
-    }
-    if (buffer->capacity - buffer->end < length) {
-        buffer->capacity =
-            round_up(larger(buffer->end + length, 2 * buffer->capacity), SMALLEST_BUFFER);
-        buffer->bytes = reallocate(buffer->bytes, buffer->capacity, 1);
-    }
-    return buffer->bytes + buffer->end;
-}
 
 struct route *route_to(struct peer_name name, const char *description)
 {
@@ -134,12 +114,9 @@ void route_close_rail(struct rail *rail)
     lending_forget(rail->socket);
     close(rail->socket);
     rail->socket = -1;
-    free(rail->input.bytes);
-    rail->input = (struct buffer){0};
-    if (rail == route->rails[0]) {
-        free(route->output.bytes);
-        route->output = (struct buffer){0};
-    }
+    byte_queue_clear(&rail->input);
+    if (rail == route->rails[0])
+        byte_queue_clear(&route->output);
     pthread_mutex_unlock(&route->mutex);
 }
 

@@ -1,24 +1,20 @@
 /* The parts of the tcp transport, and what they share.
  *
  * A route is everything between this process and one peer. Its rails are connections, one for each
- * interface. Parcels go in order on rail 0; the chunks that answer a get go on whichever has room.
+ * interface. Active messages go in order on rail 0; the chunks that answer a get go on whichever
+ * has room.
  *
  * The caretaker makes connections and is the only one to add rails. Only poll reads them. Anyone
  * may write to them, under the route's mutex, which is never held together with tcp.mutex. */
 #pragma once
 
+#include "base/byte_queue.h"
 #include "transport/network/caretaker.h"
+#include "transport/network/ports.h"
 #include "transport/tcp/frame.h"
-#include "transport/tcp/ports.h"
 #include "transport/tcp/tcp.h"
 
 enum { RAIL_LIMIT = 8, TROUBLE_BYTES = 96 };
-
-/* Holds the bytes from `start` to `end`. */
-struct buffer {
-    uint8_t *bytes;
-    size_t start, end, capacity;
-};
 
 /* A get that this process is answering. */
 struct stream {
@@ -42,7 +38,7 @@ struct rail {
     const uint8_t *body;
 
     /* Reading, under the polling lock. */
-    struct buffer input;
+    struct byte_queue input;
     size_t lacking;           /* of the frame that has begun there */
     struct transfer *filling; /* whose chunk is coming in */
     uint8_t *target;
@@ -76,7 +72,7 @@ struct route {
     atomic_bool has_output;
 
     pthread_mutex_t mutex;
-    struct buffer output; /* frames that rail 0 has not taken yet */
+    struct byte_queue output; /* frames that rail 0 has not taken yet */
     struct list streams;
     int next_rail; /* whose turn it is to take a chunk */
     int64_t written_at;
@@ -123,15 +119,8 @@ static inline struct route *route_of(struct contact *contact)
     for (struct route * (route) = route_of(tcp.routes.first); (route); \
          (route) = route_of((route)->contact.next))
 
-static inline size_t buffer_length(const struct buffer *buffer)
-{
-    return buffer->end - buffer->start;
-}
-
 /* route.c */
 
-/* Makes room for `length` more bytes, and returns where they go. */
-uint8_t *buffer_reserve(struct buffer *buffer, size_t length);
 /* Makes the route if there is none. */
 struct route *route_to(struct peer_name name, const char *description);
 void route_add_rail(struct route *route, int number, int socket, int own_port);
@@ -145,7 +134,7 @@ void route_free(struct route *route);
 
 /* output.c */
 
-enum outcome tcp_send(struct peer *peer, struct parcel *parcel);
+enum outcome tcp_send(struct peer *peer, struct active_message *am);
 size_t tcp_room(struct peer *peer);
 bool output_flush_held(void);
 /* These need the route's mutex. A flush says whether any bytes went. It skips rails that were

@@ -150,7 +150,7 @@ static bool tcp_prepare_to_sleep(struct sleep_plan *plan)
 /* Closing a socket may reset it, which drops what its peer's kernel has not acknowledged. */
 static bool is_delivered(struct route *route)
 {
-    if (route->departed || (route->fault && (transports_resting || route->contact.may_end)))
+    if (route->departed || (route->fault && (endpoint.is_resting || route->contact.may_end)))
         return true;
     if (route->has_output)
         return false;
@@ -244,8 +244,6 @@ struct transport tcp_transport = {
     .name = "tcp",
     .number = 2,
     .exclusivity = 10,
-    .latency_nanoseconds = 20 * MICROSECOND,
-    .megabytes_per_second = 1250,
     .get_threshold = 96 << 10,
     .registration_step = 1 << 30,
     .open = tcp_open,
@@ -253,8 +251,7 @@ struct transport tcp_transport = {
     .address = tcp_address,
     .connect = tcp_connect,
     .send = tcp_send,
-    .poll = tcp_poll,
-    .prepare_to_sleep = tcp_prepare_to_sleep,
+    .poller = {tcp_poll, tcp_prepare_to_sleep},
     .take_leave = tcp_take_leave,
     .depend_on = tcp_depend_on,
     .is_delivered = tcp_is_delivered,

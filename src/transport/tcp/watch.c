@@ -95,8 +95,8 @@ static int64_t report_faults(int64_t now)
             continue;
         if (now < route->fault_at)
             due = smaller(due, route->fault_at);
-        else if (!transports_resting)
-            report_lost_peer("%s", fault);
+        else if (!endpoint.is_resting)
+            peer_lost("%s", fault);
     }
     return due;
 }

@@ -1,4 +1,4 @@
-#include "transport/sleeper.h"
+#include "progress/sleeper.h"
 
 #include "base/futex.h"
 #include "base/report.h"

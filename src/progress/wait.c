@@ -1,12 +1,12 @@
-/* The one way to wait: poll, spin briefly, announce sleep, look again, sleep. */
-#include "transport/engine.h"
+/* Waiting: poll, spin briefly, announce sleep, look again, sleep. */
+#include "progress/endpoint.h"
 
 #include "base/clock.h"
 #include "base/counters.h"
 #include "base/settings.h"
-#include "base/spill.h"
+#include "hardware/demote.h"
 #include "job/job.h"
-#include "transport/sleeper.h"
+#include "progress/sleeper.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -22,7 +22,6 @@ enum {
     SLOW_YIELD = 500 * MICROSECOND,
     CONTENTION_MEMORY = 100 * MILLISECOND,
     POLLS_PER_YIELD = 16, /* a program may be working between its tests */
-    POLLS_PER_STALL = 16 * POLLS_PER_YIELD,
 };
 
 void (*idle_observer)(enum idleness idleness);
@@ -60,8 +59,8 @@ static void linger(const struct wait *wait)
         sched_yield();
         return;
     }
-    if (spill_steps_left) {
-        spill_step();
+    if (demotion_steps_left) {
+        demotion_step();
         return;
     }
     if (wait->is_long) {
@@ -103,8 +102,8 @@ static NEVER_INLINE void sleep_once(struct wait *wait)
         return;
     if (wait->longest_sleep)
         nap.nanoseconds = smaller(nap.nanoseconds, wait->longest_sleep);
-    if (engine.see_stall)
-        engine.see_stall(wait);
+    if (endpoint.see_stall)
+        endpoint.see_stall(wait);
     counter_add(&counters.sleeps, 1);
     if (sleeper_sleep(wait->announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds))
         start_over(wait);
@@ -112,11 +111,11 @@ static NEVER_INLINE void sleep_once(struct wait *wait)
         wait->sleeps++;
 }
 
-void progress_wait(struct wait *wait)
+int progress_wait(struct wait *wait)
 {
     if (progress_poll()) {
         start_over(wait);
-        return;
+        return MPI_SUCCESS;
     }
     if (UNLIKELY(idle_observer) && !wait->idle_steps && !wait->announcement)
         idle_observer(IDLE_FROM_NOW);
@@ -129,16 +128,17 @@ void progress_wait(struct wait *wait)
     }
     if (UNLIKELY(idle_observer))
         idle_observer(IDLE_UNTIL_NOW);
+    return endpoint_failure();
 }
 
 bool progress_poll_politely(void)
 {
-    static FAST_THREAD_LOCAL unsigned idle_polls;
+    static FAST_THREAD_LOCAL unsigned idle_polls, stall_at;
     if (progress_poll())
         return true;
     if (++idle_polls % POLLS_PER_YIELD == 0 && job.crowded)
         sched_yield();
-    if (idle_polls % POLLS_PER_STALL == 0 && engine.see_stall)
-        engine.see_stall(NULL);
+    if ((int)(idle_polls - stall_at) >= 0 && endpoint.see_stall)
+        stall_at = idle_polls + endpoint.see_stall(NULL);
     return false;
 }

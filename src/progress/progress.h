@@ -1,9 +1,9 @@
-/* The progress engine, and the one way to wait. */
+/* The progress engine, through which every wait for another rank goes. */
 #pragma once
 
-#include "transport/breath.h"
+#include "progress/breath.h"
 
-/* Polls each transport, drains backlogs and runs deferred work, each within a budget. Says whether
+/* Polls each poller, drains backlogs and runs deferred work, each within a budget. Says whether
  * anything happened. Does nothing inside a handler, or while another thread polls. */
 bool progress_poll(void);
 
@@ -11,15 +11,10 @@ bool progress_poll(void);
  * nothing and ranks outnumber cores. */
 bool progress_poll_politely(void);
 
-/* A wait in progress. It starts as all zeroes:
- *
- *     struct wait wait = {0};
- *     while (!condition())
- *         progress_wait(&wait);
- *
- * Each step polls, and once nothing has happened for a while, sleeps. So whoever makes the
- * condition true outside a poll must wake the waiter, with progress_wake() or peer_wake().
- * Never wait under a lock, in a handler or in deferred work. */
+/* A wait in progress, which starts as all zeroes. Each step polls, and once nothing has happened
+ * for a while, sleeps. So whoever makes the condition true outside a poll must wake the waiter,
+ * with progress_wake() or peer_wake(). Never wait under a lock, in a handler or in deferred work.
+ */
 struct wait {
     /* Optional: a word in shared memory that the condition reads, and the value that it had before
      * the condition was last tested. A step then spins on it between polls. */
@@ -39,7 +34,22 @@ struct wait {
     bool is_long;
 };
 
-void progress_wait(struct wait *wait);
+/* One step. An error ends the wait, and its caller passes it on. */
+int progress_wait(struct wait *wait);
+
+/* Waits until `condition` holds, and gives MPI_SUCCESS or the error of a step. */
+#define PROGRESS_UNTIL(condition, state)                         \
+    __extension__({                                              \
+        struct wait *wait_ = (state);                            \
+        int error_ = 0;                                          \
+        while (!(condition) && !(error_ = progress_wait(wait_))) \
+            continue;                                            \
+        error_;                                                  \
+    })
+
+/* Ends every wait with `error`, now and from now on. Nothing is polled after that, so an operation
+ * that is left pending touches its buffers no more. */
+void progress_fail(int error);
 
 /* For the profile; or NULL. A waiting thread tells it when it runs out of work, and after each step
  * that found none. */
@@ -48,11 +58,6 @@ INTERNAL void (*idle_observer)(enum idleness idleness);
 
 /* Wakes this process's sleeping threads, after a store that may end their wait. */
 void progress_wake(void);
-
-/* The same for a process of this host, after a store to memory shared with it. One load and no
- * fence if it is awake. */
-struct peer;
-void peer_wake(struct peer *peer);
 
 /* Work for the next poll, which runs it in the order deferred, one at a time, with no lock held but
  * the polling lock. It may start sends and receives, but must not wait. */

@@ -1,7 +1,7 @@
 /* When a waiting rank gives up its core, on a mock clock and scheduler. */
 #include "base/clock.h"
 #include "base/settings.h"
-#include "transport/progress.h"
+#include "progress/progress.h"
 #include "unit.h"
 
 #include <sched.h>

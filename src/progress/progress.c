@@ -1,8 +1,7 @@
-#include "transport/engine.h"
+#include "progress/endpoint.h"
 
 #include "memory/passing.h"
-#include "transport/outbox.h"
-#include "transport/sleeper.h"
+#include "progress/sleeper.h"
 
 enum {
     FIRST_NAP = MILLISECOND, /* bounds the delay from a missed wake-up: see sleeper.h */
@@ -11,11 +10,9 @@ enum {
     TIDYING_INTERVAL = 100 * MILLISECOND,
 };
 
-struct engine engine;
-FAST_THREAD_LOCAL int polling_depth;
+struct endpoint endpoint;
 FAST_THREAD_LOCAL bool on_progress_thread;
-parcel_handler *parcel_handlers[HANDLER_COUNT];
-atomic_bool parcels_held_back;
+static FAST_THREAD_LOCAL int polling_depth;
 
 /* Since this thread's last nap. Whoever had the lock may have held it without polling. */
 static FAST_THREAD_LOCAL bool poll_was_refused;
@@ -23,18 +20,31 @@ static FAST_THREAD_LOCAL bool poll_was_refused;
 void progress_hold(void)
 {
     if (polling_depth++ == 0)
-        lock_acquire(&engine.polling_lock);
+        lock_acquire(&endpoint.polling_lock);
 }
 
 void progress_release(void)
 {
     if (--polling_depth == 0)
-        lock_release(&engine.polling_lock);
+        lock_release(&endpoint.polling_lock);
 }
 
 void progress_wake(void)
 {
     sleeper_wake(own_sleeper);
+}
+
+void progress_fail(int error)
+{
+    progress_hold();
+    endpoint.failure = error;
+    progress_release();
+    progress_wake();
+}
+
+static bool has_failed(void)
+{
+    return atomic_load_explicit(&endpoint.failure, memory_order_relaxed);
 }
 
 static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
@@ -53,12 +63,12 @@ static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
 
 void progress_defer(struct deferred *deferred)
 {
-    push(&engine.deferred, deferred);
+    push(&endpoint.deferred, deferred);
 }
 
 void progress_defer_to_program(struct deferred *deferred)
 {
-    push(&engine.deferred_to_program, deferred);
+    push(&endpoint.deferred_to_program, deferred);
 }
 
 /* Work that is deferred meanwhile waits for the next poll. */
@@ -91,7 +101,7 @@ static bool has_work(struct deferred *_Atomic *stack)
 
 static bool has_work_for_program(void)
 {
-    return has_work(&engine.deferred_to_program) && !on_progress_thread;
+    return has_work(&endpoint.deferred_to_program) && !on_progress_thread;
 }
 
 /* What is seldom needed, and takes system calls to find. */
@@ -103,41 +113,42 @@ static COLD void make_round(void)
     if (now - tidied_at < TIDYING_INTERVAL)
         return;
     tidied_at = now;
-    transports_tidy(false);
+    if (endpoint.tidy)
+        endpoint.tidy(false);
 }
 
 bool progress_poll(void)
 {
-    if (polling_depth || !lock_try(&engine.polling_lock)) {
+    if (polling_depth || has_failed() || !lock_try(&endpoint.polling_lock)) {
         poll_was_refused = true;
         return false;
     }
     polling_depth = 1;
-    engine.caller_is_served = false;
-    atomic_store_explicit(&engine.polls, engine_polls() + 1, memory_order_relaxed);
+    endpoint.caller_is_served = false;
+    atomic_store_explicit(&endpoint.polls, endpoint_polls() + 1, memory_order_relaxed);
 
-    if (UNLIKELY(engine_polls() % POLLS_PER_ROUND == 0))
+    if (UNLIKELY(endpoint_polls() % POLLS_PER_ROUND == 0))
         make_round();
 
     bool worked = false;
-    for (struct transport **transport = open_transports; *transport; transport++)
-        worked |= (*transport)->poll();
-    if (!outbox_is_empty())
-        worked |= outbox_drain();
-    if (engine.chore)
-        worked |= engine.chore();
-    if (has_work(&engine.deferred)) {
-        run_deferred(&engine.deferred);
+    for (const struct poller **poller = endpoint.pollers; *poller; poller++)
+        worked |= (*poller)->poll();
+    if (endpoint_has_backlog())
+        worked |= endpoint.drain_backlogs();
+    if (endpoint.chore)
+        worked |= endpoint.chore();
+    if (has_work(&endpoint.deferred)) {
+        run_deferred(&endpoint.deferred);
         worked = true;
     }
     if (UNLIKELY(has_work_for_program())) {
-        run_deferred(&engine.deferred_to_program);
+        run_deferred(&endpoint.deferred_to_program);
         worked = true;
     }
 
-    engine.fruitful_polls += worked;
+    endpoint.fruitful_polls += worked;
     polling_depth = 0;
-    lock_release(&engine.polling_lock);
+    lock_release(&endpoint.polling_lock);
     if (worked && locks_have_company())
         progress_wake(); /* the work may have been another thread's */
     return worked;
@@ -146,7 +157,7 @@ bool progress_poll(void)
 bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
 {
     /* Nobody wakes a sender when a shared queue has room again. */
-    bool will_be_woken = earlier_sleeps && !poll_was_refused && outbox_is_empty();
+    bool will_be_woken = earlier_sleeps && !poll_was_refused && !endpoint_has_backlog();
     nap->nanoseconds = will_be_woken ? LONGEST_NAP : FIRST_NAP;
     poll_was_refused = false;
     nap->descriptor_count = 0;
@@ -154,12 +165,12 @@ bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
     progress_hold();
     if (earlier_sleeps)
         make_round();
-    bool idle = !has_work(&engine.deferred) && !has_work_for_program();
-    if (engine.chore)
+    bool idle = !has_work(&endpoint.deferred) && !has_work_for_program();
+    if (endpoint.chore)
         nap->nanoseconds = CHORE_NAP;
-    for (struct transport **transport = open_transports; idle && *transport; transport++) {
+    for (const struct poller **poller = endpoint.pollers; idle && *poller; poller++) {
         struct sleep_plan plan = {.descriptor = -1, .nanoseconds = nap->nanoseconds};
-        idle = (*transport)->prepare_to_sleep(&plan);
+        idle = !(*poller)->prepare_to_sleep || (*poller)->prepare_to_sleep(&plan);
         nap->nanoseconds = plan.nanoseconds;
         if (plan.descriptor >= 0)
             nap->descriptors[nap->descriptor_count++] =

@@ -1,7 +1,7 @@
 /* Polling a cache line that two processes write in turn. */
 #pragma once
 
-#include "base/processor.h"
+#include "hardware/processor.h"
 
 #include <stdatomic.h>
 
@@ -24,7 +24,8 @@ ALWAYS_INLINE size_t wait_cycles(unsigned cycles)
  * store to it costs nothing. Acquire: pairs with the other process's release. */
 ALWAYS_INLINE uint64_t load_and_own(_Atomic uint64_t *word)
 {
-    if (cores_share_read_lines()) { /* unlike an atomic, this lets the core work ahead meanwhile */
+    if (processor
+            .shares_read_lines) { /* unlike an atomic, this lets the core work ahead meanwhile */
         prefetch_to_own(word);
         return atomic_load_explicit(word, memory_order_acquire);
     }

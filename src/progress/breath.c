@@ -1,6 +1,6 @@
-#include "transport/breath.h"
+#include "progress/breath.h"
 
-#include "transport/engine.h"
+#include "progress/endpoint.h"
 
 enum { LONGEST_STRETCH = 127, BREATH_INTERVAL = 100 * MICROSECOND };
 
@@ -25,7 +25,7 @@ void breath_take(void)
     if (now < atomic_load_explicit(&due, memory_order_relaxed))
         return;
     atomic_store_explicit(&due, now + BREATH_INTERVAL, memory_order_relaxed);
-    if (atomic_load_explicit(&polls_seen, memory_order_relaxed) == engine_polls())
+    if (atomic_load_explicit(&polls_seen, memory_order_relaxed) == endpoint_polls())
         progress_poll();
-    atomic_store_explicit(&polls_seen, engine_polls(), memory_order_relaxed);
+    atomic_store_explicit(&polls_seen, endpoint_polls(), memory_order_relaxed);
 }

@@ -1,13 +1,13 @@
 /* The progress thread. It sleeps on all transports at once, works while the application computes,
  * and stands back while the application polls for itself. */
-#include "transport/engine.h"
+#include "progress/endpoint.h"
 
 #include "base/counters.h"
 #include "base/futex.h"
 #include "base/report.h"
 #include "base/settings.h"
 #include "base/thread.h"
-#include "transport/sleeper.h"
+#include "progress/sleeper.h"
 
 #include <string.h>
 
@@ -63,7 +63,7 @@ static void stand_in_for_application(void)
         sleeps = announcement == previous ? sleeps + 1 : 0;
         previous = announcement;
         bool idle = announcement && progress_plan_nap(&nap, sleeps);
-        polls = engine_polls();
+        polls = endpoint_polls();
         locks_end_visit();
 
         counter_add(&counters.progress_thread_visits, worked);
@@ -71,7 +71,7 @@ static void stand_in_for_application(void)
             return;
         if (idle)
             sleeper_sleep(announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds);
-    } while (polls == engine_polls());
+    } while (polls == endpoint_polls());
 }
 
 static void *run(void *unused)
@@ -79,9 +79,9 @@ static void *run(void *unused)
     int64_t pause = SHORTEST_STAND_BACK;
     on_progress_thread = true;
     while (!atomic_load(&stopping)) {
-        unsigned polls = engine_polls();
+        unsigned polls = endpoint_polls();
         futex_wait(&stopping, 0, pause);
-        if (polls == engine_polls()) {
+        if (polls == endpoint_polls()) {
             stand_in_for_application();
             pause = SHORTEST_STAND_BACK;
         } else {

@@ -1,4 +1,4 @@
-#include "transport/tcp/ports.h"
+#include "transport/network/ports.h"
 
 #include "base/report.h"
 #include "base/settings.h"

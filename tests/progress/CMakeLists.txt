@@ -1,0 +1,1 @@
+weft_test_program(progress/failure.c weft_core)

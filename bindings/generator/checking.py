@@ -94,7 +94,7 @@ def transfer(name: str, given: set[str]) -> str:
     }
     flags = "|".join(f"TRANSFER_{flag}" for word, flag in words.items() if word in name.lower())
     ends = ", ".join(each if each in given else "NULL" for each in ("request", "status"))
-    return f'{covered} ? check_transfer({flags or 0}, {comm}, {send}, {receive}, {ends})'
+    return f"{covered} ? check_transfer({flags or 0}, {comm}, {send}, {receive}, {ends})"
 
 
 def constructor_comm(name: str, handles: list[Argument]) -> str:

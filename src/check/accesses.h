@@ -27,7 +27,7 @@ void accesses_add(struct accesses *record, struct buffer data, enum access_kind 
 
 /* For another process of this job. The caller frees it. */
 void *accesses_pack(const struct accesses *record, int64_t *bytes);
-void accesses_add_packed(struct accesses *record, const void *packed);
+void accesses_add_packed(struct accesses *record, const void *bytes);
 
 /* Reports conflicts in the window of `target`, which is a rank of `comm`, and empties the record.
  */

@@ -12,7 +12,7 @@ void check_enter(const char *call);
 void check_leave(void);
 
 /* For MPI_Init and each session. */
-void check_allow_threads(int level);
+void check_allow_threads(int asked);
 
 enum buffer_flag {
     BUFFER_WRITTEN = 1,

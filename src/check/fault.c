@@ -8,15 +8,20 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { MOST_TOLD = 100, EXIT_FINDINGS = 1 };
+enum { MOST_TOLD = 100, MOST_SEEN = 2000, EXIT_FINDINGS = 1 };
 
-static struct told {
+/* Many chains of callers may print as one place, but finding that out is slow. */
+struct seen {
     const char *what;
     struct site site;
-} * told;
-static int told_count;
+    struct phrase place;
+};
+
+static struct seen *seen;
+static int seen_count, told_count;
 static _Atomic pid_t failing_process;
 /* Held while a fault is told, so that no other thread's exit cuts that short. */
 static pthread_mutex_t telling = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -40,16 +45,22 @@ void fail_at_exit(void)
 static bool is_news(const struct fault *fault)
 {
     const struct site *site = fault->second.site ? fault->second.site : fault->first.site;
-    for (int i = 0; i < told_count; i++)
-        if (told[i].what == fault->what && site_equals(&told[i].site, site))
+    for (int i = 0; i < seen_count; i++)
+        if (seen[i].what == fault->what && site_equals(&seen[i].site, site))
             return false;
-    if (told_count > MOST_TOLD)
+    if (told_count > MOST_TOLD || seen_count > MOST_SEEN)
         return false;
-    told = reallocate(told, (size_t)told_count + 1, sizeof *told);
-    told[told_count++] = (struct told){fault->what, *site};
-    if (told_count > MOST_TOLD)
-        fprintf(stderr, "weft: check: rank %d has more findings, which are not shown\n", job.rank);
-    return told_count <= MOST_TOLD;
+    seen = reallocate(seen, (size_t)seen_count + 1, sizeof *seen);
+    struct seen *fresh = &seen[seen_count++];
+    *fresh = (struct seen){fault->what, *site, site_describe(site)};
+    bool is_new = true;
+    for (const struct seen *old = seen; old != fresh; old++)
+        is_new &= old->what != fresh->what || strcmp(old->place.text, fresh->place.text) != 0;
+    told_count += is_new;
+    if (told_count <= MOST_TOLD && seen_count <= MOST_SEEN)
+        return is_new;
+    fprintf(stderr, "weft: check: rank %d has more findings, which are not shown\n", job.rank);
+    return false;
 }
 
 /* Many ranks may find one fault at once. The lowest speaks first, and ends the others. */
@@ -105,7 +116,7 @@ void fault_report(struct fault fault)
 
 void faults_close(void)
 {
-    free(told);
-    told = NULL;
-    told_count = 0;
+    free(seen);
+    seen = NULL;
+    seen_count = told_count = 0;
 }

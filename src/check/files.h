@@ -6,7 +6,7 @@
 void check_file_made(struct file *file);
 
 /* Before these collective calls. */
-void check_file_view(struct file *file, struct datatype *etype, const char *representation);
+void check_file_view(struct file *file, struct datatype *etype, const char *name);
 void check_file_seek(struct file *file, int64_t offset, int whence);
 
 /* Before any read or write. */

@@ -156,7 +156,9 @@ class Findings(Case):
         self.assert_fails(self.run_twins("wrong", "library"), ERROR, "at sloppy.c:")
         result = self.run_twins("wrong", "library", flags=["--check-ignore", "a.b, libSloppy"])
         self.assertEqual((result.returncode, result.stderr), (0, ""))
-        result = self.run_twins("wrong", "library", "target_type", flags=["--check-ignore", "sloppy"])
+        result = self.run_twins(
+            "wrong", "library", "target_type", flags=["--check-ignore", "sloppy"]
+        )
         self.assert_fails(result, ERROR, "origin and target disagree")
 
     def test_without_the_option_nothing_is_said(self):

@@ -156,7 +156,8 @@ static void kernels_equal_plain_arithmetic(void **state)
         kernels_choose(table, set);
         for (int number = NUMBER_MPI_DATATYPE_NULL; number < PREDEFINED_NUMBERS; number++) {
             struct datatype *type = datatype_predefined(number);
-            if (!type || seen[type->element])
+            /* bindings/extensions.c has bfloat16, which the compiler has no arithmetic for. */
+            if (!type || seen[type->element] || type->element == ELEMENT_BFLOAT)
                 continue;
             seen[type->element] = true;
             for (enum reduction operation = 0; operation < REDUCTION_MINLOC; operation++)

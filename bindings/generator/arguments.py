@@ -61,10 +61,11 @@ class Argument:
         needed = f" && ({length}) > 0" if is_array else ""
         self.refuse(f"!{self.given}{needed}", f'refuse_null("{self.name}")')
 
-    def check_value(self, value: str) -> None:
+    def check_value(self, value: str, only_if: str = "") -> None:
         kind = self.parameter.kind
         if kind.wrong and not self.parameter.optional:
-            self.refuse(kind.wrong.format(value), kind.refusal.format(self.name, self.given))
+            wrong = kind.wrong.format(value) + only_if
+            self.refuse(wrong, kind.refusal.format(self.name, self.given))
 
     def scratch(self) -> str:
         self.has_scratch = True
@@ -144,7 +145,7 @@ def take_handle(argument: Argument, variable: str, handle: str, index: str = "-1
     allowed = f" && {handle} != {argument.null_handle}" if parameter.optional else ""
     refusal = f'refuse_{argument.variant.handle}("{argument.name}", {index}, {handle}, {kind})'
     argument.refuse(f"!{variable}{allowed}", refusal)
-    argument.check_value(variable)
+    argument.check_value(variable, f" && ({count} || !IS_MPICH_ABI)" if count else "")
 
 
 def lower_handle_array(argument: Argument) -> None:
@@ -204,6 +205,8 @@ def lower_status(argument: Argument) -> None:
             f"struct status *{name} = statuses_prepare({argument.scratch()}, {given});"
         )
         argument.after.append(f"statuses_out({given}, {name}, {parameter.length});")
+        if argument.variant.function.name.endswith("all"):
+            argument.after_success.append(f"statuses_succeed({given}, {parameter.length});")
         return
     if parameter.is_input:
         argument.refuse(f"!{given} || status_is_ignored({given})", f'refuse_status("{name}")')

@@ -19,7 +19,7 @@ def handle_definitions(family: Family, abi: str) -> Iterator[str]:
 
 def definitions(families: list[Family], abi: str) -> Iterator[str]:
     for family in families:
-        if family.name in ENUMERATIONS:
+        if family.name in ENUMERATIONS or (abi, family.name) == ("standard", "old_combiner"):
             continue
         yield ""
         if family.sort == "handles":

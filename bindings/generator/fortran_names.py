@@ -2,6 +2,7 @@
 
 Each list starts with a profiling name, which is the one that is defined."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from table import Function, Variant
@@ -49,10 +50,10 @@ def of_mpich(variant: Variant, suffix: str) -> list[str]:
     """MPICH 4.0 put `large` after the suffix; later releases follow the standard."""
     names = [f"{variant.name.lower()}_{suffix}_"]
     names += [f"{variant.function.name.lower()}_{suffix}_large_"] if variant.large else []
+    twins = (r"p\1r_", "pmpir_")  # which differ for an extension, again by release
     return [
-        each
-        for name in names
-        for each in (name.replace("mpi_", "pmpir_", 1).replace("mpix_", "pmpir_", 1), name)
+        *dict.fromkeys(re.sub("^(mpix?)_", twin, name) for name in names for twin in twins),
+        *names,
     ]
 
 
@@ -84,7 +85,8 @@ def other_spellings(variants: Iterable[Variant], abi: str) -> Iterator[str]:
     targets = {name: name for name in CALLBACKS}
     for variant in variants:
         for names in (old(variant, abi), f08(variant, abi)):
-            targets |= {name: names[0] for name in names}
+            targets.update((name, names[0]) for name in names)
     for name, target in targets.items():
-        spellings = [name[:-1], f"{name}_"] + ([] if "_f08" in name else [name[:-1].upper()])
+        spellings = [name[:-1], f"{name}_"]
+        spellings += [] if name.endswith("_f08_") else [name[:-1].upper()]
         yield from (f"FORWARD({spelling}, {target});" for spelling in spellings)

@@ -9,10 +9,9 @@ from kinds import HANDLE_TYPES
 HANDLES = [name.lower() for name in HANDLE_TYPES.values()]
 
 # The bytes of each type, by its name in the symbol.
-MPICH_SIZES = {
-    **{"ch": 1, "i": 4, "l": 4, "r": 4, "d": 8, "cx": 8},
-    **{"ch1": 1, "i1": 1, "i2": 2, "i4": 4, "i8": 8, "l4": 4, "r4": 4, "r8": 8},
-    **{"cx8": 8, "cx16": 16},
+MPICH_SIZES = {"ch": 1, "i": 4, "l": 4, "r": 4, "d": 8, "cx": 8} | {
+    name: int(name.lstrip("chilrx"))
+    for name in ("ch1", "i1", "i2", "i4", "i8", "l4", "r4", "r8", "cx8", "cx16")
 }
 NUMBER_SIZES = {
     **{f"int{bits}": bits // 8 for bits in (8, 16, 32, 64)},
@@ -87,9 +86,11 @@ def type_tables(abi: str) -> Iterator[str]:
 def named_handles(families: list[Family], abi: str) -> Iterator[str]:
     for family in families:
         for constant in family.members(abi) if family.sort == "handles" else []:
-            for prefix in HANDLE_PREFIXES[abi]:
-                value = constant.integer(abi)
-                yield f"EXPORT const unsigned {prefix}{constant.name.lower()} = {value};"
+            name = constant.name.lower()
+            symbols = [prefix + name for prefix in HANDLE_PREFIXES[abi]]
+            if abi == "openmpi" and name.endswith("_t"):
+                symbols.append(f"ompi_f08_{name.removesuffix('_t')}")
+            yield from (f"EXPORT const int {each} = {constant.integer(abi)}U;" for each in symbols)
 
 
 def source(families: list[Family], abi: str) -> Iterator[str]:

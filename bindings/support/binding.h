@@ -11,12 +11,6 @@
 #include "support/callbacks.h"
 #include "support/statuses.h"
 
-#ifdef MPICH_ABI
-enum { IS_MPICH_ABI = true };
-#else
-enum { IS_MPICH_ABI = false };
-#endif
-
 /* A profiler's definition of `name` takes the place of this one. */
 #define WEAK_ALIAS(name, function) \
     EXPORT extern __typeof__(function) name __attribute__((weak, alias(#function)))

@@ -1,4 +1,5 @@
 /* Refusing arguments, and raising errors in the ABI's terms. */
+#include "object/habits.h"
 #include "runtime/runtime.h"
 #include "support/binding.h"
 
@@ -24,12 +25,10 @@ static const struct handle_kind {
 
 __attribute__((constructor)) static void adopt_habits_of_abi(void)
 {
-#ifdef MPICH_ABI
-    error_fallback = FALL_BACK_WHILE_UNSET;
-    datatypes_pad_only_structs = true;
-#else
-    error_fallback = IS_STANDARD_ABI ? FALL_BACK_NEVER : FALL_BACK_WITH_NO_OBJECT;
-#endif
+    habits = IS_STANDARD_ABI ? HABITS_OF_STANDARD
+             : IS_MPICH_ABI  ? HABITS_OF_MPICH
+                             : HABITS_OF_OPEN_MPI;
+    error_fallback = IS_MPICH_ABI ? FALL_BACK_WHILE_UNSET : FALL_BACK_WITH_NO_OBJECT;
 }
 
 int error_in(int code)

@@ -1,4 +1,4 @@
-/* What MPICH and Open MPI add to the standard, for the table's expressions. */
+/* What MPICH and Open MPI add to the standard or let pass, for the table's expressions. */
 #pragma once
 
 #include "support/binding.h"
@@ -9,6 +9,23 @@ int gpu_query_support(int gpu_type, int *is_supported);
 
 /* comm_split_type(), with the ABI's own kinds of locality. */
 int split_by_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
+
+/* Open MPI lets a program cancel a persistent request that it has not started. */
+static inline int cancel_leniently(struct request *request)
+{
+    bool is_idle = IS_OPENMPI_ABI && atomic_load(&request->state) == REQUEST_INACTIVE;
+    return is_idle ? MPI_SUCCESS : request_cancel(request);
+}
+
+/* It also reduces a buffer with itself. */
+static inline int reduce_local_leniently(const void *in, void *inout, int64_t count,
+                                         struct datatype *type, struct op *op)
+{
+    if (!IS_OPENMPI_ABI || in != inout || op_check(op, type))
+        return op_reduce_local(in, inout, count, type, op);
+    op_apply(op, type, in, inout, inout, count);
+    return MPI_SUCCESS;
+}
 
 /* Starts a call that tests or waits: MPICH's extended generalized requests advance only there. */
 #define AFTER_POLLING(until, count, requests, call)                                          \

@@ -83,18 +83,24 @@ ALWAYS_INLINE void status_out(MPI_Status *given, const struct status *status)
         given->error = error_out(status->error);
 }
 
-/* The standard leaves the error fields alone on success, but programs read them after MPI_Waitall,
- * since MPICH and Open MPI do not. */
 ALWAYS_INLINE void statuses_out(MPI_Status *given, const struct status *statuses, int count)
 {
     for (int i = 0; statuses && i < count; i++) {
-        if (statuses[i].bytes != UNWRITTEN)
+        if (!IS_MPICH_ABI && statuses[i].bytes != UNWRITTEN) /* after MPI_Waitsome too */
             given[i].error = MPI_SUCCESS;
         status_out(&given[i], &statuses[i]);
     }
 }
 
 #endif
+
+/* The standard leaves the error fields alone on success, but programs read them after MPI_Waitall,
+ * since MPICH and Open MPI do not. */
+ALWAYS_INLINE void statuses_succeed(MPI_Status *given, int count)
+{
+    for (int i = 0; given != ABI_STATUS_IGNORE && i < count; i++)
+        given[i].error = MPI_SUCCESS;
+}
 
 /* For a callback that reads and writes one of the core's statuses. */
 static inline MPI_Status status_lend(const struct status *status)

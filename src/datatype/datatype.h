@@ -56,10 +56,6 @@ struct datatype {
     bool lower_marked, upper_marked; /* the bound was set explicitly */
 };
 
-/* MPICH rounds up the extent of a struct alone, where the standard rounds up every type's. Its ABI
- * sets this at load, so that programs built for it keep their layouts. */
-INTERNAL bool datatypes_pad_only_structs;
-
 /* Make and unmake the predefined types and operations. Closing deletes their attributes and names;
  * they may be opened again. */
 void datatypes_open(void);

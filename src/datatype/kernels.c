@@ -4,6 +4,8 @@
 
 #include "datatype/quad.h"
 
+#include <string.h>
+
 /* Element i is read before it is written, so an output that is an input hinders nothing. */
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety) interleave_count(2)")
@@ -48,6 +50,28 @@
 #define MULTIPLY_PARTS(out, a, b)                           \
     out.real = a.real * b.real - a.imaginary * b.imaginary, \
     out.imaginary = a.real * b.imaginary + a.imaginary * b.real
+
+/* A bfloat16 is the upper half of a float. */
+static inline float widen(uint16_t upper)
+{
+    uint32_t bits = (uint32_t)upper << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* To the nearest, and ties to even. A NaN from two bfloat16s has an empty lower half. */
+static inline uint16_t shorten(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+#define ADD_WIDENED(out, a, b) out = shorten(widen(a) + widen(b))
+#define MULTIPLY_WIDENED(out, a, b) out = shorten(widen(a) * widen(b))
+#define LEAST_WIDENED(out, a, b) out = widen(a) < widen(b) ? a : b
+#define GREATEST_WIDENED(out, a, b) out = widen(a) > widen(b) ? a : b
 
 /* Members are stored one by one, because the padding is not the library's to write. */
 #define PICK(out, a, b, wins)                                         \
@@ -123,6 +147,10 @@ PAIR_OF(half_parts, _Float16, real, _Float16, imaginary);
 #define SCALAR_KERNELS(EACH)                                                \
     SIGNLESS(EACH, scalar, INT128, unsigned __int128)                       \
     ORDERED(EACH, scalar, INT128, __int128)                                 \
+    EACH(scalar, SUM, ADD_WIDENED, BFLOAT, uint16_t)                        \
+    EACH(scalar, PROD, MULTIPLY_WIDENED, BFLOAT, uint16_t)                  \
+    EACH(scalar, MIN, LEAST_WIDENED, BFLOAT, uint16_t)                      \
+    EACH(scalar, MAX, GREATEST_WIDENED, BFLOAT, uint16_t)                   \
     HALF_KERNELS(EACH)                                                      \
     REAL(EACH, scalar, LONG_DOUBLE, long double)                            \
     REAL(EACH, scalar, QUAD, quad)                                          \

@@ -6,6 +6,7 @@
 #include "datatype/op.h"
 #include "datatype/recipe.h"
 #include "object/attribute.h"
+#include "object/habits.h"
 #include "object/name.h"
 
 #include <float.h>
@@ -74,6 +75,7 @@ static const struct primitive primitives[] = {
     SCALAR(C_BOOL, LOGICAL8, 1, 1),
     SCALAR(CXX_BOOL, LOGICAL8, 1, 1),
     {"MPIX_C_FLOAT16", NUMBER_MPIX_C_FLOAT16, ELEMENT_HALF, 2, 2, 2},
+    {"MPIX_BFLOAT16", NUMBER_MPIX_BFLOAT16, ELEMENT_BFLOAT, 2, 2, 2},
     SCALAR(FLOAT, FLOAT, 4, 4),
     SCALAR(DOUBLE, DOUBLE, 8, 8),
     SCALAR(LONG_DOUBLE, LONG_DOUBLE, 16, 16),
@@ -183,6 +185,10 @@ void datatypes_open(void)
         open_primitive(&named[i], &primitives[i]);
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         open_pair(&named[COUNT_OF(primitives) + i], &pairs[i]);
+    if (habits == HABITS_OF_OPEN_MPI) {
+        datatype_predefined(NUMBER_MPI_BYTE)->element = ELEMENT_UINT8;
+        datatype_predefined(NUMBER_MPI_CHARACTER)->element = ELEMENT_UINT8;
+    }
     ops_open();
 }
 

@@ -220,12 +220,27 @@ static void summarize_signature(struct datatype *type)
     }
 }
 
+static const struct datatype *original_of(const struct datatype *type)
+{
+    while (type->recipe && type->recipe->combiner == MPI_COMBINER_DUP)
+        type = type->recipe->types[0];
+    return type;
+}
+
+static bool is_mixed(const struct recipe *recipe)
+{
+    for (int64_t i = 1; i < recipe->type_count; i++)
+        if (original_of(recipe->types[i]) != original_of(recipe->types[0]))
+            return true;
+    return false;
+}
+
 int recipe_build(struct recipe *recipe, struct datatype **made)
 {
     struct datatype *type = datatype_create();
     struct shape shape = recipe_shape(recipe);
     type->recipe = recipe;
-    if (!shape_settle(&shape, type, recipe->combiner == MPI_COMBINER_STRUCT)) {
+    if (!shape_settle(&shape, type, is_mixed(recipe))) {
         object_release(type);
         return FAIL(MPI_ERR_ARG, "the new type's size or bounds would not fit 64 bits; check the "
                                  "counts, strides and displacements");

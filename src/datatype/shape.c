@@ -1,6 +1,6 @@
 #include "datatype/shape.h"
 
-bool datatypes_pad_only_structs;
+#include "object/habits.h"
 
 static int64_t sum(struct shape *shape, int64_t a, int64_t b)
 {
@@ -26,15 +26,21 @@ int64_t shape_product(struct shape *shape, int64_t a, int64_t b)
 struct shape shape_of(const struct datatype *type)
 {
     int64_t data_end = type->true_lower_bound + type->true_extent;
+    /* MPICH takes a resized type's bounds like any other's, where the standard has them prevail. */
+    bool keeps_marks = habits != HABITS_OF_MPICH || !type->size || type->extent <= 0;
+    bool lower_marked = type->lower_marked && keeps_marks;
+    bool upper_marked = type->upper_marked && keeps_marks;
+    bool counts_lead = habits == HABITS_OF_MPICH && !lower_marked;
     return (struct shape){
         .data = {type->origin, type->size, layout_retain(type->layout)},
         .data_begin = type->true_lower_bound,
         .data_end = data_end,
-        .padding = type->upper_marked ? 0 : type->lower_bound + type->extent - data_end,
+        .lead = counts_lead ? type->true_lower_bound - type->lower_bound : 0,
+        .padding = upper_marked ? 0 : type->lower_bound + type->extent - data_end,
         .lower_mark = type->lower_bound,
         .upper_mark = type->lower_bound + type->extent,
-        .lower_marked = type->lower_marked,
-        .upper_marked = type->upper_marked,
+        .lower_marked = lower_marked,
+        .upper_marked = upper_marked,
         .alignment = type->alignment,
     };
 }
@@ -99,7 +105,11 @@ void shape_row_add(struct shape_row *row, const struct shape *shape, int64_t dis
     if (!part.data.size)
         return;
     bool first = !whole->data.size;
+    int64_t led_begin = difference(whole, part.data_begin, part.lead);
+    if (!first)
+        led_begin = smaller(led_begin, difference(whole, whole->data_begin, whole->lead));
     whole->data_begin = first ? part.data_begin : smaller(whole->data_begin, part.data_begin);
+    whole->lead = difference(whole, whole->data_begin, led_begin);
     int64_t padded_end = sum(whole, part.data_end, part.padding);
     if (!first)
         padded_end = larger(padded_end, sum(whole, whole->data_end, whole->padding));
@@ -121,33 +131,33 @@ struct shape shape_row_join(struct shape_row *row)
 }
 
 /* A bound that is not marked is the outermost entry of the type map, the other mark included. */
-static int64_t lower_bound_of(const struct shape *shape)
+static int64_t lower_bound_of(struct shape *shape)
 {
     if (shape->lower_marked)
         return shape->lower_mark;
+    int64_t begin = difference(shape, shape->data_begin, shape->lead);
     if (!shape->upper_marked)
-        return shape->data_begin;
-    return shape->data.size ? smaller(shape->data_begin, shape->upper_mark) : shape->upper_mark;
+        return begin;
+    return shape->data.size ? smaller(begin, shape->upper_mark) : shape->upper_mark;
 }
 
-static int64_t extent_of(struct shape *shape, int64_t lower_bound, bool is_struct)
+static int64_t extent_of(struct shape *shape, int64_t lower_bound, bool is_mixed)
 {
     if (shape->upper_marked)
         return difference(shape, shape->upper_mark, lower_bound);
     if (!shape->data.size) /* programs that use MPI_LB alone expect the upper bound to stay 0 */
         return difference(shape, 0, lower_bound);
-    int64_t extent = larger(difference(shape, shape->data_end, lower_bound), 0);
-    if (datatypes_pad_only_structs) {
-        extent = sum(shape, extent, shape->padding);
-        if (!is_struct)
-            return extent;
-    }
+    /* MPICH and Open MPI count the padding of the last part, and MPICH rounds up only structs. */
+    int64_t end = sum(shape, shape->data_end, habits == HABITS_OF_STANDARD ? 0 : shape->padding);
+    int64_t extent = larger(difference(shape, end, lower_bound), 0);
+    if (habits == HABITS_OF_MPICH && !is_mixed)
+        return extent;
     return sum(shape, extent, -extent & (shape->alignment - 1));
 }
 
-bool shape_settle(struct shape *shape, struct datatype *type, bool is_struct)
+bool shape_settle(struct shape *shape, struct datatype *type, bool is_mixed)
 {
-    int64_t lower_bound = lower_bound_of(shape), extent = extent_of(shape, lower_bound, is_struct);
+    int64_t lower_bound = lower_bound_of(shape), extent = extent_of(shape, lower_bound, is_mixed);
     sum(shape, lower_bound, extent);
     if (shape->overflowed) {
         layout_release(shape->data.layout);

@@ -9,7 +9,7 @@
 struct shape {
     struct piece data;
     int64_t data_begin, data_end;
-    int64_t padding; /* that the parts have after data_end */
+    int64_t lead, padding; /* of the parts' extents, before data_begin and after data_end */
     int64_t lower_mark, upper_mark;
     bool lower_marked, upper_marked;
     bool overflowed;
@@ -36,5 +36,5 @@ void shape_row_add(struct shape_row *row, const struct shape *shape, int64_t dis
 struct shape shape_row_join(struct shape_row *row);
 
 /* Gives `type` the shape's layout, size and bounds. False, with the layout released, if one of
- * them does not fit 64 bits. */
-bool shape_settle(struct shape *shape, struct datatype *type, bool is_struct);
+ * them does not fit 64 bits. `is_mixed` is for a struct whose members differ in type. */
+bool shape_settle(struct shape *shape, struct datatype *type, bool is_mixed);

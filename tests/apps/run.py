@@ -32,10 +32,10 @@ class WrongRun(Exception):
 @dataclass
 class Program:
     name: str
-    own: str
     command: str
     counted: str
     expect: list[str]
+    own: str = ""
     debian: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
     prepare: str = "true"
@@ -80,7 +80,7 @@ def run(program: Program, ranks: int, launcher: str, limit: int, weft: Path | No
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(HERE, folder, dirs_exist_ok=True)
-        variables = environment(program, ranks)
+        variables = environment(program, ranks) | {"WEFT": str(weft)}
 
         def shell(command: str) -> str:
             done = subprocess.run(
@@ -122,12 +122,14 @@ def compare(program: Program, ranks: int, launchers: list[str], options: argpars
     return f"Weft {weft:.2f} s, its own MPI {own:.2f} s, ratio {own / weft:.2f}"
 
 
-def passes(program: Program, ranks: int, own: str, weft: Path, options: argparse.Namespace) -> bool:
+def passes(
+    program: Program, ranks: int, own: str | None, weft: Path, options: argparse.Namespace
+) -> bool:
     print(f"{program.name} on {ranks} ranks: ", end="", flush=True)
     launcher = shlex.quote(f"{weft}/bin/mpiexec")
     try:
         install(program)
-        if options.time:
+        if options.time and own:
             print(compare(program, ranks, [launcher, own], options))
         else:
             print(f"right in {run(program, ranks, launcher, options.seconds, weft):.1f} s")
@@ -152,7 +154,7 @@ def main() -> None:
         install_weft = ["cmake", "--install", options.build, "--prefix", prefix]
         subprocess.run(install_weft, check=True, stdout=subprocess.DEVNULL)
         results = [
-            passes(program, ranks, table["launchers"][program.own], Path(prefix), options)
+            passes(program, ranks, table["launchers"].get(program.own), Path(prefix), options)
             for program in map(programs.__getitem__, options.only)
             for ranks in program.ranks
             if options.ranks in (None, ranks)

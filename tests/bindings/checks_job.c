@@ -46,7 +46,7 @@ static void check_handles(MPI_Comm comm)
     int data = 0;
     MPI_Datatype pair, made;
     MPI_Type_contiguous(2, MPI_INT, &pair);
-    CHECK_REFUSAL(MPI_Send(&data, 0, pair, 0, 0, comm), MPI_ERR_TYPE, "MPI_Type_commit");
+    CHECK_REFUSAL(MPI_Send(&data, 1, pair, 0, 0, comm), MPI_ERR_TYPE, "MPI_Type_commit");
     CHECK_REFUSAL(MPI_Send(&data, 1, MPI_DATATYPE_NULL, 0, 0, comm), MPI_ERR_TYPE,
                   "datatype is MPI_DATATYPE_NULL");
     CHECK_REFUSAL(MPI_Comm_size(MPI_COMM_NULL, &data), MPI_ERR_COMM, "comm is MPI_COMM_NULL");

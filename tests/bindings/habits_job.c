@@ -11,6 +11,13 @@ enum { LIKE_MPICH = 1 };
 enum { LIKE_MPICH = 0 };
 #endif
 
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+enum { LIKE_OPEN_MPI = 1 };
+#else
+enum { LIKE_OPEN_MPI = 0 };
+#endif
+
 static int rank;
 
 static void null_handles_have_names(void)
@@ -40,7 +47,7 @@ static void mpich_pads_only_structs(void)
     MPI_Type_create_hvector(2, 1, 5, MPI_INT, &type);
     CHECK_EQUAL(extent_of(type), LIKE_MPICH ? 9 : 12);
     MPI_Type_create_hindexed_block(2, 1, (MPI_Aint[]){17, 0}, MPI_DOUBLE_INT, &type);
-    CHECK_EQUAL(extent_of(type), LIKE_MPICH ? 33 : 32);
+    CHECK_EQUAL(extent_of(type), LIKE_MPICH ? 33 : LIKE_OPEN_MPI ? 40 : 32);
     MPI_Type_contiguous(3, MPI_DOUBLE_INT, &type);
     CHECK_EQUAL(extent_of(type), 48);
 }
@@ -76,6 +83,7 @@ static void mpich_falls_back_on_the_handler_of_the_world(void)
     MPI_Win window;
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &window);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_Type_size(MPI_DATATYPE_NULL, &(int){0}), MPI_ERR_TYPE);
     if (LIKE_MPICH) {
         CHECK_ERROR(MPI_Send(NULL, 0, MPI_INT, 2, 0, older), MPI_ERR_RANK);
         CHECK_ERROR(MPI_Win_unlock(0, window), MPI_ERR_RMA_SYNC);
@@ -173,6 +181,7 @@ int main(void)
     null_handles_have_names();
     mpich_pads_only_structs();
     halves_are_types();
+    CHECK(!MPIX_Query_cuda_support());
     mpich_has_one_grid_of_no_dimensions();
     mpich_falls_back_on_the_handler_of_the_world();
     unguided_split_names_its_part();

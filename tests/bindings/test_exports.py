@@ -11,7 +11,7 @@ ONLY_IN = {
 }
 ALLOWED = {
     "standard": r"P?MPI_[A-Z][a-z_0-9]+|p?mpi_\w+_",
-    "mpich": r"P?MPIX?_\w+|p?mpi[rx]?_\w+_|__mpi_\w+_MOD_\w+|MPIR_(Dup_fn|F08_\w+)|mpirinitf_|"
+    "mpich": r"P?MPIX?_\w+|p?mpi[rx]*_\w+_|__mpi_\w+_MOD_\w+|MPIR_(Dup_fn|F08_\w+)|mpirinitf_|"
     + ONLY_IN["mpich"],
     "openmpi": rf"P?MPIX?_\w+|p?mpix?_\w+_|__mpi_\w+_MOD_\w+|{ONLY_IN['openmpi']}",
 }
@@ -48,7 +48,9 @@ class Exports(Case):
         self.assertEqual(len(declared), 2 * 664)
         for abi in LIBRARIES:
             self.assertEqual(declared - set(self.exports(abi)), set(), abi)
-        in_c = {each for each in self.exports("standard") if re.match("P?MPI_(?!.*_f(08)?ts)", each)}
+        in_c = {
+            each for each in self.exports("standard") if re.match("P?MPI_(?!.*_f(08)?ts)", each)
+        }
         self.assertEqual(in_c, declared)
 
     def test_every_import_of_packaged_programs(self):

@@ -64,7 +64,8 @@ class(*), allocatable :: box, copy
 allocate(box, source=MPI_COMM_WORLD)
 allocate(copy, source=box)
 call MPI_Sizeof(1d0, n, ierror)
-if (same_type_as(box, copy) .and. MPI_COMM_SELF /= MPI_COMM_WORLD) print '(i0)', n + storage_size(copy)
+if (MPI_COMM_SELF == MPI_COMM_WORLD .or. .not. same_type_as(box, copy)) stop 1
+print '(i0)', n + storage_size(copy)
 deallocate(box, copy)
 end
 """

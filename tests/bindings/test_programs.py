@@ -63,6 +63,11 @@ class Programs(Case):
             with self.subTest(abi):
                 self.launch(2, self.build(abi, "-w", HERE / "translation_job.c"))
 
+    def test_extensions(self):
+        for abi in (*OLDER, "weft-mpich", "weft-openmpi"):
+            with self.subTest(abi):
+                self.launch(2, self.build(abi, "-w", HERE / "extensions.c"))
+
     def test_removed_functions(self):
         for abi in OLDER:
             with self.subTest(abi):

@@ -27,11 +27,7 @@ static void check_statuses(void)
     MPI_Irecv(data, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
     status.MPI_ERROR = 12345;
     MPI_Waitall(1, &request, &status);
-#ifdef MPI_ABI_VERSION
-    CHECK_EQUAL(status.MPI_ERROR, 12345);
-#else
     CHECK_EQUAL(status.MPI_ERROR, MPI_SUCCESS);
-#endif
 
     MPI_Count large;
     int flag;

@@ -1,22 +1,25 @@
 #!/usr/bin/env python3
-"""Run the C tests of MPICH 4.0.2's own suite on Weft, and print the failures.
+"""Run the tests of MPICH 4.0.2's own suite on Weft, and print the failures.
 
     mpich_suite.py                          everything
-    mpich_suite.py pt2pt errors/pt2pt       folders
+    mpich_suite.py pt2pt errors/pt2pt f08   folders, as built with Debian's MPICH
+    mpich_suite.py rebuilt/f90              a Fortran folder, as built with Weft's wrappers
     mpich_suite.py 'coll/allred*' -v        single tests, with their commands and whole output
     mpich_suite.py coll --slice 2/5         the second fifth of a folder
 
-The suite comes from Debian's source package on first use (about 3 minutes; needs libmpich-dev).
-It is built once against Debian's libmpich.so.12, so the same binaries run on MPICH and on Weft.
-Left out: entries that the suite marks as expected failures or in need of special handling, programs
-that a strict-MPI build omits, and all but the first variant of each generated-datatype test.
-Tests in excused.txt are counted as skipped. Every job has loopback as its only network.
+The suite comes from Debian's source package, and each part is built on first use (2 to 3 minutes;
+needs libmpich-dev). What is built against libmpich.so.12 runs on MPICH and on Weft alike.
+Left out: entries that the suite marks as expected failures or in need of special handling, C
+programs that a strict-MPI build omits, and all but the first variant of each generated-datatype
+test. Tests in excused.txt are counted as skipped. Every job has loopback as its only network.
 """
 
 import argparse
+import hashlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -33,19 +36,50 @@ AREAS = (
     "attr coll comm datatype errhan errors group info init io mpi_t part pt2pt rma spawn threads "
     "topo"
 )
+FORTRAN_AREAS = "f77 f90 f08"
+ARCHIVE = "mpich_4.0.2.orig.tar.xz"
 # The too_many_ tests expect MPICH's limit on communicators.
 SPECIAL = re.compile(r"\b(xfail|mpiexecarg|resultTest|mem)=|^too_many_")
 LOOPBACK_ONLY = str(ROOT / "scripts/loopback-only")
 
 
 @dataclass
+class Part:
+    """A copy of the suite, of which some areas are built with one MPI's wrappers."""
+
+    root: Path
+    areas: list[str]
+    prefix: str = ""  # of its tests' names
+    weft: Path | None = None  # the tree whose wrappers build it, in place of MPICH's
+
+    @property
+    def is_fortran(self) -> bool:
+        return self.root != SUITE
+
+    def may_hold(self, pattern: str) -> bool:
+        names = [f"{self.prefix}{area}".split("/") for area in self.areas]
+        return any(all(map(fnmatchcase, name, pattern.split("/"))) for name in names)
+
+    def wrapper(self, name: str) -> str:
+        return str(self.weft / "bin" / name) if self.weft else f"{name}.mpich"
+
+    def stamp(self) -> str:
+        """It is built again when this changes."""
+        if not self.weft:
+            return ""
+        headers = sorted(path for path in (self.weft / "include").iterdir() if path.is_file())
+        return hashlib.sha256(b"".join(map(Path.read_bytes, headers))).hexdigest()
+
+
+@dataclass
 class Test:
+    part: Part
     folder: Path
     words: list[str]  # the program, its ranks, and options, as in the suite's lists
 
     @property
     def name(self) -> str:
-        return str((self.folder / self.words[0]).relative_to(SUITE))
+        return f"{self.part.prefix}{(self.folder / self.words[0]).relative_to(self.part.root)}"
 
     def __str__(self) -> str:
         return " ".join([self.name, *self.words[1:]])
@@ -76,12 +110,12 @@ def download() -> None:
     for step in (
         [*apt, "update"],
         [*apt, "source", "--download-only", "mpich"],
-        ["tar", "--no-same-owner", "-xf", "mpich_4.0.2.orig.tar.xz"],
+        ["tar", "--no-same-owner", "-xf", ARCHIVE],
     ):
         subprocess.run(step, cwd=CACHE, check=True)
 
 
-def build() -> None:
+def build_c() -> None:
     configure = (
         "./configure CC=mpicc.mpich MPICC=mpicc.mpich 'CFLAGS=-O1 -w' --enable-strictmpi "
         "--enable-threads=multiple --disable-fortran --disable-cxx --disable-perftest "
@@ -89,7 +123,47 @@ def build() -> None:
     )
     for step in (shlex.split(configure), ["make", f"-j{os.cpu_count()}"]):
         subprocess.run(step, cwd=SUITE, check=True, stdout=subprocess.DEVNULL)
-    (SUITE / "built").touch()
+
+
+def build_fortran(part: Part) -> None:
+    """A program that does not compile fails later, as a test."""
+    shutil.rmtree(part.root, ignore_errors=True)
+    part.root.mkdir()
+    unpack = ["tar", "--no-same-owner", "--strip-components=3", "-xf", str(CACHE / ARCHIVE)]
+    subprocess.run([*unpack, str(SUITE.relative_to(CACHE))], cwd=part.root, check=True)
+    script = part.root / "configure"  # which enables mpi_f08 only inside MPICH's own build
+    condition = '"$enable_f08" = "yes"'
+    script.write_text(
+        script.read_text().replace(f'{condition} -a "$FROM_MPICH" = "yes"', condition)
+    )
+    configure = ["./configure", "--enable-strictmpi", "--disable-cxx", "--disable-perftest"]
+    configure += ["--disable-ft-tests", "--disable-static", "--disable-dependency-tracking"]
+    configure += ["--disable-maintainer-mode", "--enable-fortran=all"]
+    for name, wrapper in (("CC", "mpicc"), ("F77", "mpif77"), ("FC", "mpifort")):
+        configure += [f"{prefix}{name}={part.wrapper(wrapper)}" for prefix in ("", "MPI")]
+    configure += [f"{name}FLAGS=-O0 -w" for name in ("C", "F", "FC")]
+    with (part.root / "build.log").open("w") as log:
+        subprocess.run([LOOPBACK_ONLY, *configure], cwd=part.root, check=True, stdout=log)
+        for area in ("util", *part.areas):
+            make = ["make", "-k", f"-j{os.cpu_count()}", "-C", area]
+            subprocess.run(make, cwd=part.root, check=False, stdout=log, stderr=log)
+            for test in tests_in(part, part.root / area):
+                if not (test.folder / test.words[0]).exists():  # some are made only on request
+                    make = ["make", test.words[0]]
+                    subprocess.run(make, cwd=test.folder, check=False, stdout=log, stderr=log)
+
+
+def build(part: Part) -> None:
+    if not SUITE.exists():
+        download()
+    stamp = part.root / "built"
+    if stamp.exists() and stamp.read_text() == part.stamp():
+        return
+    if part.is_fortran:
+        build_fortran(part)
+    else:
+        build_c()
+    stamp.write_text(part.stamp())
 
 
 def name_library(launcher: list[str]) -> None:
@@ -104,18 +178,18 @@ def name_library(launcher: list[str]) -> None:
     print("library:", done.stdout.splitlines()[0], flush=True)
 
 
-def tests_in(folder: Path) -> Iterator[Test]:
+def tests_in(part: Part, folder: Path) -> Iterator[Test]:
     seen = set()
     for listing in (folder / "testlist", folder / "testlist.dtp"):
-        for line in listing.read_text().splitlines() if listing.exists() else []:
+        for line in dict.fromkeys(listing.read_text().splitlines()) if listing.exists() else []:
             words = line.partition("#")[0].split()
             if not words or SPECIAL.search(line) or (listing.suffix and words[0] in seen):
                 continue
             seen.add(words[0])
             if (folder / words[0]).is_dir():
-                yield from tests_in(folder / words[0])
-            elif (folder / words[0]).exists():
-                yield Test(folder, words)
+                yield from tests_in(part, folder / words[0])
+            elif part.is_fortran or (folder / words[0]).exists():
+                yield Test(part, folder, words)
 
 
 def excused_patterns() -> list[str]:
@@ -124,6 +198,9 @@ def excused_patterns() -> list[str]:
 
 
 def passes(test: Test, options: argparse.Namespace) -> bool:
+    if not (test.folder / test.words[0]).exists():
+        print(f"{test}: did not compile; see {test.part.root}/build.log")
+        return False
     seconds = options.seconds or max([180, *map(int, test.option("timeLimit"))])
     job = ["env", *test.option("env"), *options.launcher, "-n", test.words[1]]
     job += [f"./{test.words[0]}", *test.option("arg")]
@@ -179,22 +256,29 @@ def parse_options() -> argparse.Namespace:
 
 
 def choose(options: argparse.Namespace) -> list[Test]:
-    tests = [test for area in AREAS.split() for test in tests_in(SUITE / area)]
+    weft = Path(options.launcher[0]).parent.parent
+    parts = [
+        Part(SUITE, AREAS.split()),
+        Part(CACHE / "fortran", FORTRAN_AREAS.split()),
+    ]
+    if (weft / "bin/weft-info").exists():
+        parts.append(Part(CACHE / "fortran-rebuilt", FORTRAN_AREAS.split(), "rebuilt/", weft))
     patterns = [pattern.rstrip("/") for pattern in options.patterns] or ["*"]
+    tests: list[Test] = []
+    for part in parts:
+        if any(map(part.may_hold, patterns)):
+            build(part)
+            tests += [test for area in part.areas for test in tests_in(part, part.root / area)]
     for pattern in patterns:
         if not any(test.is_among([pattern]) for test in tests):
             sys.exit(f"no test matches {pattern!r}; --list shows them all")
     tests = [test for test in tests if test.is_among(patterns)]
-    part, parts = options.slice
-    return tests[len(tests) * (part - 1) // parts : len(tests) * part // parts]
+    nth, slices = options.slice
+    return tests[len(tests) * (nth - 1) // slices : len(tests) * nth // slices]
 
 
 def main() -> None:
     options = parse_options()
-    if not SUITE.exists():
-        download()
-    if not (SUITE / "built").exists():
-        build()
     chosen = choose(options)
     if options.list:
         print(*chosen, sep="\n")

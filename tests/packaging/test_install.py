@@ -87,10 +87,50 @@ class Installed(TreeCase):
         with self.assertRaisesRegex(AssertionError, "cannot find the compiler 'absent'.*WEFT_CC"):
             output(mpicc, "x.c", WEFT_CC="absent")
 
-    def test_header_is_strict_c_and_cxx(self):
+    def test_other_wrappers_ways_to_name_a_compiler(self):
+        for name, variables, options in (
+            ("mpicc", {"OMPI_CC": "mine"}, []),
+            ("mpicc", {"MPICH_CC": "other", "WEFT_CC": "mine"}, []),
+            ("mpicc", {"WEFT_CC": "other"}, ["-cc=mine"]),
+            ("mpicxx", {"I_MPI_CXX": "mine", "OMPI_CC": "other"}, []),
+            ("mpicxx", {}, ["-cxx=mine"]),
+        ):
+            said = output(self.prefix / "bin" / name, *options, "--showme:command", **variables)
+            self.assertEqual(said, "mine\n", (variables, options))
+
+    def test_parts_of_the_command(self):
+        for name, part, expected in (
+            ("mpicc", "incdirs", f"{self.prefix}/include"),
+            ("mpicc", "libdirs", f"{self.prefix}/lib"),
+            ("mpicc", "libs", "mpi_abi"),
+            ("mpicc-mpich", "compile", f"-I{self.prefix}/include/weft/mpich"),
+            ("mpicxx-openmpi", "libs", "mpi"),
+        ):
+            self.assertEqual(
+                output(self.prefix / "bin" / name, f"--showme:{part}"), f"{expected}\n"
+            )
+        for option, reason in (("--showme:all", "no -showme:all"), ("--abi=lam", "no ABI 'lam'")):
+            with self.assertRaisesRegex(AssertionError, reason):
+                output(self.prefix / "bin/mpicc", option)
+
+    def test_each_abi_links_weft_whatever_the_makefile_names(self):
+        for abi in ("standard", "mpich", "openmpi"):
+            options = [f"--abi={abi}", CONSUMER / "version.cpp", "-lmpi", "-lmpich", "-lmpi_cxx"]
+            output(
+                self.prefix / "bin/mpicxx", "-Wl,--no-as-needed", *options, "-o", self.work / abi
+            )
+            self.assert_uses_installed_tree(abi)
+            self.assertNotRegex(output("ldd", self.work / abi), r"=> /(usr/)?lib/\S*libmpi")
+
+    def test_removed_classes_are_explained(self):
+        (self.work / "old.cpp").write_text("#include <mpi.h>\nint main() { MPI::Init(); }\n")
+        with self.assertRaisesRegex(AssertionError, "old.cpp uses the MPI:: classes"):
+            output(self.prefix / "bin/mpicxx", "-c", "old.cpp", cwd=self.work)
+
+    def test_headers_are_strict_c_and_cxx(self):
         for language, standard in (("c", "c99"), ("c++", "c++11")):
             options = ["-x", language, f"-std={standard}", "-pedantic-errors", "-Wall", "-Werror"]
-            output("cc", *options, "-fsyntax-only", self.prefix / "include/mpi.h")
+            output("cc", *options, "-fsyntax-only", *self.prefix.glob("include/**/mpi.h"))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 #include "support/predefined.h"
 
 #define MPICH_ABI
-enum { IS_STANDARD_ABI = false };
+enum { IS_STANDARD_ABI = false, IS_MPICH_ABI = true, IS_OPENMPI_ABI = false };
 
 typedef unsigned abi_handle;
 typedef uintptr_t MPI_File; /* a pointer by its type, which holds the same as any other handle */

@@ -7,7 +7,7 @@
 
 #define OPENMPI_ABI
 #define ABI_COLLECTIVES_MAY_ALIAS true
-enum { IS_STANDARD_ABI = false };
+enum { IS_STANDARD_ABI = false, IS_MPICH_ABI = false, IS_OPENMPI_ABI = true };
 
 typedef uintptr_t abi_handle;
 typedef uintptr_t MPI_File;

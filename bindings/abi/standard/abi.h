@@ -5,7 +5,7 @@
 #include "support/predefined.h"
 
 #define STANDARD_ABI
-enum { IS_STANDARD_ABI = true };
+enum { IS_STANDARD_ABI = true, IS_MPICH_ABI = false, IS_OPENMPI_ABI = false };
 
 typedef uintptr_t abi_handle;
 typedef uintptr_t MPI_File;

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,12 +47,17 @@ static int check_mode(int mode)
     return fault ? FAIL(MPI_ERR_AMODE, "amode %s", fault) : MPI_SUCCESS;
 }
 
-static mode_t permissions_in(struct info *info)
+/* Passing over a bad value would leave the file open to more users than was asked. */
+static int read_permissions(struct info *info, mode_t *permissions)
 {
     const char *text = info_value(info, "file_perm");
     char *end = NULL;
-    unsigned long permissions = text ? strtoul(text, &end, 8) : 0;
-    return text && end != text && !*end && permissions <= 0777 ? (mode_t)permissions : 0666;
+    unsigned long value = text ? strtoul(text, &end, 8) : 0666;
+    if (text && (end == text || end[strspn(end, " \t\r\n")] || value > 07777))
+        return FAIL(MPI_ERR_INFO_VALUE, "file_perm is \"%.40s\"; give an octal mode, such as 0640",
+                    text);
+    *permissions = (mode_t)value;
+    return MPI_SUCCESS;
 }
 
 static int open_descriptor(struct file *file, struct info *info)
@@ -60,11 +66,15 @@ static int open_descriptor(struct file *file, struct info *info)
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
     if (file_rank(file) == 0 && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    mode_t permissions = 0;
+    int error = flags & O_CREAT ? read_permissions(info, &permissions) : MPI_SUCCESS;
+    if (error)
+        return error;
     if (file_rank(file) == 0 && mode & MPI_MODE_DELETE_ON_CLOSE)
         file->directory = descriptor_keep(open(".", O_PATH | O_CLOEXEC));
     coherence_refresh_folder(file->path);
-    file->descriptor = descriptor_keep(
-        (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, permissions_in(info))));
+    file->descriptor =
+        descriptor_keep((int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, permissions)));
     struct stat status;
     if (file->descriptor < 0 || TEMP_FAILURE_RETRY(fstat(file->descriptor, &status)) != 0)
         return file_failure(errno, "open", file->path);

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -125,6 +126,22 @@ static void close_syncs_what_was_written(void)
     CHECK(rank || unlink("kept") == 0);
 }
 
+static void permissions_are_never_passed_over(void)
+{
+    MPI_Info info;
+    MPI_File file;
+    struct stat status;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "file_perm", "rw-------");
+    int mode = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    CHECK_ERROR(MPI_File_open(WORLD, "private", mode, info, &file), MPI_ERR_INFO_VALUE);
+    MPI_Info_set(info, "file_perm", "0600\r\n");
+    CHECK_ERROR(MPI_File_open(WORLD, "private", mode, info, &file), MPI_SUCCESS);
+    CHECK(stat("private", &status) == 0 && (status.st_mode & 0777) == 0600);
+    MPI_File_close(&file);
+    MPI_Info_free(&info);
+}
+
 static int convert(void *user, MPI_Datatype type, int count, void *stored, MPI_Offset position,
                    void *state)
 {
@@ -170,6 +187,7 @@ int main(void)
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     close_syncs_what_was_written();
+    permissions_are_never_passed_over();
     callbacks_run_on_the_caller();
     is_nfs = wants_alignment = true;
     write_and_read_back();

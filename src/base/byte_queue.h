@@ -1,47 +1,70 @@
-/* A queue of bytes, which lie in one run from `start` to `end`. All zeroes is an empty one. */
+/* A queue of bytes, which lie in one run. All zeroes is an empty one. */
 #pragma once
 
 #include "base/allocate.h"
+#include "base/compiler.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct byte_queue {
-    uint8_t *bytes;
-    size_t start, end, capacity;
+    char *memory;
+    size_t start, length, capacity;
 };
 
-static inline size_t byte_queue_length(const struct byte_queue *queue)
+static inline void *byte_queue_front(const struct byte_queue *queue)
 {
-    return queue->end - queue->start;
+    return queue->memory + queue->start;
 }
 
-/* Makes room for `length` more bytes, and returns where they go. The caller moves `end`. */
-static inline uint8_t *byte_queue_reserve(struct byte_queue *queue, size_t length)
+static inline size_t byte_queue_room(const struct byte_queue *queue)
 {
-    enum { STEP = 4096 };
-    if (queue->start == queue->end)
-        queue->start = queue->end = 0;
-    if (queue->capacity - queue->end < length && queue->start) {
-        memmove(queue->bytes, queue->bytes + queue->start, byte_queue_length(queue));
-        queue->end -= queue->start;
-        queue->start = 0;
-    }
-    if (queue->capacity - queue->end < length) {
-        queue->capacity = round_up(larger(queue->end + length, 2 * queue->capacity), STEP);
-        queue->bytes = reallocate(queue->bytes, queue->capacity, 1);
-    }
-    return queue->bytes + queue->end;
+    return queue->capacity - queue->start - queue->length;
 }
 
-static inline void byte_queue_append(struct byte_queue *queue, const void *bytes, size_t length)
+static inline void byte_queue_compact(struct byte_queue *queue)
 {
-    memcpy(byte_queue_reserve(queue, length), bytes, length);
-    queue->end += length;
+    memmove(queue->memory, byte_queue_front(queue), queue->length);
+    queue->start = 0;
+}
+
+/* Makes room for `count` more bytes, and returns where they go. The caller adds to `length`. */
+static inline void *byte_queue_reserve(struct byte_queue *queue, size_t count)
+{
+    /* No more is moved than was consumed. */
+    if (queue->start && queue->start >= queue->length &&
+        (!queue->length || byte_queue_room(queue) < count))
+        byte_queue_compact(queue);
+    if (byte_queue_room(queue) < count || !queue->memory) {
+        queue->capacity = larger(queue->start + queue->length + count, 2 * queue->capacity);
+        queue->memory = reallocate(queue->memory, larger(queue->capacity, 1), 1);
+    }
+    return queue->memory + queue->start + queue->length;
+}
+
+static inline void byte_queue_append(struct byte_queue *queue, const void *bytes, size_t count)
+{
+    memcpy(byte_queue_reserve(queue, count), bytes, count);
+    queue->length += count;
+}
+
+/* The bytes stay readable until more are added. */
+static inline void byte_queue_consume(struct byte_queue *queue, size_t count)
+{
+    queue->start += count;
+    queue->length -= count;
 }
 
 static inline void byte_queue_clear(struct byte_queue *queue)
 {
-    free(queue->bytes);
+    free(queue->memory);
     *queue = (struct byte_queue){0};
+}
+
+/* For a queue that is mostly empty: it keeps no memory then. */
+static inline void byte_queue_release(struct byte_queue *queue, size_t count)
+{
+    byte_queue_consume(queue, count);
+    if (!queue->length)
+        byte_queue_clear(queue);
 }

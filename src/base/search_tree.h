@@ -12,7 +12,7 @@ static inline void *tree_insert(void *fresh, void **tree,
 {
     void **found = tsearch(fresh, tree, compare);
     if (!found)
-        report_fatal("there is no memory for the records of WEFT_CHECK or of the profile");
+        report_fatal("there is no memory for a search tree");
     if (*found != fresh)
         free(fresh);
     return *found;

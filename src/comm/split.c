@@ -133,8 +133,10 @@ static bool is_whole(const struct comm *part, const struct comm *comm)
  * all stop at the same level. */
 static int split_unguided(struct comm *comm, int key, struct info *info, struct comm **result)
 {
+    int parts[HARDWARE_LEVELS];
+    hardware_parts(parts);
     for (int level = 0; level < HARDWARE_LEVELS; level++) {
-        int error = split_by_level(comm, level, key, result);
+        int error = split(comm, parts[level], key, SCOPE_HOST, result);
         if (!is_whole(*result, comm)) {
             if (*result)
                 comm_report_hint(*result, "mpi_hw_resource_type", hardware_level_name(level));

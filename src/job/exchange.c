@@ -2,7 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
-#include "job/cores.h"
+#include "hardware/cores.h"
 #include "job/local_socket.h"
 
 #include <limits.h>

@@ -3,7 +3,7 @@
 #include "base/counters.h"
 #include "base/report.h"
 #include "base/settings.h"
-#include "job/cores.h"
+#include "hardware/cores.h"
 #include "job/last_words.h"
 #include "job/launcher.h"
 #include "job/local_socket.h"

@@ -5,12 +5,12 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "base/search_tree.h"
 #include "message/context.h"
 #include "progress/breath.h"
 
 #include <inttypes.h>
 #include <limits.h>
-#include <search.h>
 #include <stdlib.h>
 
 enum { SHAPE_TAG = INT_MAX }; /* above every partition's number */
@@ -55,12 +55,8 @@ static uint64_t count_pairing(struct pairings *pairings, bool sending, int rank,
     struct pairing *fresh = allocate(1, sizeof *fresh);
     fresh->key = (uint64_t)sending << 63 | (uint64_t)rank << 32 | (uint64_t)tag;
     lock_acquire(&pairings_lock);
-    struct pairing **found = tsearch(fresh, &pairings->tree, compare_pairings);
-    if (!found)
-        report_fatal("there is no memory for a partitioned request");
-    if (*found != fresh)
-        free(fresh);
-    uint64_t count = (*found)->count++;
+    struct pairing *pairing = tree_insert(fresh, &pairings->tree, compare_pairings);
+    uint64_t count = pairing->count++;
     lock_release(&pairings_lock);
     return count;
 }

@@ -36,10 +36,12 @@ int runtime_get_processor_name(char *text, int capacity, int *length)
 
 int runtime_get_hardware_info(struct info **info)
 {
+    int parts[HARDWARE_LEVELS];
+    hardware_parts(parts);
     *info = info_new();
     for (int level = 0; level < HARDWARE_LEVELS; level++)
         info_set(*info, hardware_level_name(level),
-                 hardware_part(level) == MPI_UNDEFINED ? "false" : "true");
+                 parts[level] == MPI_UNDEFINED ? "false" : "true");
     return MPI_SUCCESS;
 }
 

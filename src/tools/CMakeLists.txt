@@ -12,14 +12,6 @@ file(READ mpiexec/profile.html page HEX)
 string(REGEX REPLACE "(..)" "0x\\1," page ${page})
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/profile.html.bytes CONTENT "${page}\n")
 
-find_path(HWLOC_HEADERS hwloc.h)
-if(HWLOC_HEADERS)
-  target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_HEADERS})
-  target_compile_definitions(mpiexec PRIVATE WEFT_HWLOC)
-else()
-  message(STATUS "Left out: binding to cores, caches and sockets, because hwloc is missing")
-endif()
-
 add_executable(weft-info info.c)
 target_link_libraries(weft-info PRIVATE weft_core)
 

@@ -14,6 +14,5 @@ endforeach()
 set(mpiexec ${PROJECT_SOURCE_DIR}/src/tools/mpiexec)
 target_sources(fuzz_hosts PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c)
 target_sources(fuzz_ranks PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c ${mpiexec}/words.c
-               ${mpiexec}/placement/rank_file.c ${mpiexec}/placement/processor_list.c
-               ${mpiexec}/placement/topology.c)
+               ${mpiexec}/placement/rank_file.c ${mpiexec}/placement/processor_list.c)
 target_sources(fuzz_config PRIVATE ${mpiexec}/config_file.c ${mpiexec}/text_file.c ${mpiexec}/words.c)

@@ -1,7 +1,7 @@
 /* What a rank makes of a launcher's lines, its map of hosts, and a cgroup's quota. */
 #include "base/report.h"
+#include "hardware/cores.h"
 #include "job/channel.h"
-#include "job/cores.h"
 #include "job/exchange.h"
 #include "job/mapping.h"
 #include "job/wire.h"

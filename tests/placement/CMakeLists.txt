@@ -5,7 +5,3 @@ set_target_properties(placement_affinity PROPERTIES PREFIX "" OUTPUT_NAME preten
 target_compile_options(placement_affinity PRIVATE -fno-sanitize=all)
 target_link_options(placement_affinity PRIVATE -fno-sanitize=all)
 add_dependencies(tests placement_affinity)
-
-set(mpiexec ${PROJECT_SOURCE_DIR}/src/tools/mpiexec)
-target_sources(placement_topology_test PRIVATE ${mpiexec}/placement/topology.c
-               ${mpiexec}/placement/processor_list.c ${mpiexec}/text_file.c)

@@ -1,7 +1,7 @@
 /* Applies a placement to a rank that this mpiexec starts. */
 #pragma once
 
-#include "job/cores.h"
+#include "hardware/cores.h"
 #include "tools/mpiexec/plan.h"
 
 /* An empty share, or NULL, leaves the process as it is. */

@@ -15,7 +15,7 @@ struct reader {
 };
 
 static struct list readers;
-static struct buffer kept; /* what some reader has yet to take */
+static struct byte_queue kept; /* what some reader has yet to take */
 static size_t kept_from;
 static struct watch source = {.descriptor = -1};
 static bool has_ended;
@@ -26,7 +26,7 @@ static bool feed(struct reader *reader)
     ssize_t count = 0;
     for (size_t done; count >= 0 && (done = reader->position - kept_from) < kept.length;) {
         count = TEMP_FAILURE_RETRY(
-            write(reader->watch.descriptor, buffer_bytes(&kept) + done, kept.length - done));
+            write(reader->watch.descriptor, kept.memory + kept.start + done, kept.length - done));
         reader->position += (size_t)larger(count, 0);
     }
     if (count < 0 ? errno == EAGAIN : !has_ended)
@@ -48,7 +48,7 @@ static bool feed_all(void)
     LIST_FOR_EACH (link, &readers)
         least = (size_t)smaller((int64_t)least,
                                 (int64_t)CONTAINER_OF(link, struct reader, link)->position);
-    buffer_consume(&kept, least - kept_from);
+    byte_queue_release(&kept, least - kept_from);
     kept_from = least;
     return wants_more;
 }
@@ -71,7 +71,7 @@ static void take_more(void)
     static char bytes[READ_BYTES];
     ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
     if (count > 0) {
-        buffer_append(&kept, bytes, (size_t)count);
+        byte_queue_append(&kept, bytes, (size_t)count);
     } else if (count == 0 || (errno != EINTR && errno != EAGAIN)) {
         if (count < 0 && errno != EBADF) /* nohup's way to say that there is none */
             output_note("cannot read the job's input: %m");

@@ -14,8 +14,8 @@ static void put(struct stream *stream, const char *bytes, size_t count, enum pie
 void lines_flush(struct stream *stream)
 {
     if (stream->tail.length)
-        put(stream, buffer_bytes(&stream->tail), stream->tail.length, PIECE_GOES_ON);
-    buffer_consume(&stream->tail, stream->tail.length);
+        put(stream, byte_queue_front(&stream->tail), stream->tail.length, PIECE_GOES_ON);
+    byte_queue_release(&stream->tail, stream->tail.length);
 }
 
 static bool is_text(const char *bytes, size_t count)
@@ -35,7 +35,7 @@ static void put_block(struct stream *stream, const char *bytes, size_t count)
     lines_flush(stream);
     put(stream, bytes, lines, PIECE_ENDS_LINE);
     if (was_cut && lines < count)
-        buffer_append(&stream->tail, bytes + lines, count - lines);
+        byte_queue_append(&stream->tail, bytes + lines, count - lines);
     else
         put(stream, bytes + lines, count - lines, PIECE_GOES_ON);
 }

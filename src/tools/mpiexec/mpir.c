@@ -39,7 +39,7 @@ bool mpir_holds_ranks(void)
 /* "PID PATH" and a zero for each rank, and then one more zero. */
 void mpir_send_table(int socket)
 {
-    struct buffer table = {0};
+    struct byte_queue table = {0};
     for (int i = 0; i < worlds[0]->size; i++) {
         const struct rank *rank = &worlds[0]->ranks[i];
         pid_t process = server_process_of(rank) ? server_process_of(rank) : rank->process;
@@ -48,10 +48,10 @@ void mpir_send_table(int socket)
         char entry[PATH_MAX];
         int length = snprintf(entry, sizeof entry, "%d ", (int)process);
         length += (int)larger(readlink(link, entry + length, sizeof entry - (size_t)length), 0);
-        buffer_append(&table, entry, (size_t)length);
-        buffer_append(&table, "", 1);
+        byte_queue_append(&table, entry, (size_t)length);
+        byte_queue_append(&table, "", 1);
     }
-    buffer_append(&table, "", 1);
+    byte_queue_append(&table, "", 1);
     wire_send(socket, table.memory, table.length);
     free(table.memory);
 }

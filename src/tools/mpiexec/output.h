@@ -21,7 +21,7 @@ struct stream {
     pid_t program;   /* the MPI program that writes to it, or 0 */
     int64_t look_at; /* that program's handlers */
     struct link link;
-    struct buffer tail; /* of a block that was cut in mid-line */
+    struct byte_queue tail; /* of a block that was cut in mid-line */
 };
 
 /* Those to which some process may still write. */

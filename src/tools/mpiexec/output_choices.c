@@ -1,7 +1,7 @@
 #include "tools/mpiexec/output_choices.h"
 
+#include "base/byte_queue.h"
 #include "base/report.h"
-#include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/text_file.h"
 
 struct reading {
@@ -14,9 +14,9 @@ struct reading {
 /* A user's name for a file is no pattern. */
 static const char *pattern_after(struct reading *reading, const char *name, const char *pattern)
 {
-    struct buffer plain = {0};
+    struct byte_queue plain = {0};
     for (; *name; name++)
-        buffer_append(&plain, *name == '%' ? "%%" : name, *name == '%' ? 2 : 1);
+        byte_queue_append(&plain, *name == '%' ? "%%" : name, *name == '%' ? 2 : 1);
     words_add(reading->texts, "%.*s%s", (int)plain.length, plain.memory, pattern);
     free(plain.memory);
     return words_last(reading->texts);

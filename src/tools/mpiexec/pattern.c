@@ -56,7 +56,7 @@ static bool write_field(char field[static FIELD_BYTES], char letter, const struc
     }
 }
 
-void pattern_expand(struct buffer *text, const char *pattern, const struct origin *origin,
+void pattern_expand(struct byte_queue *text, const char *pattern, const struct origin *origin,
                     int64_t time)
 {
     static int64_t start;
@@ -65,19 +65,19 @@ void pattern_expand(struct buffer *text, const char *pattern, const struct origi
     for (; *pattern; pattern++) {
         char field[FIELD_BYTES] = "";
         if (*pattern == '%' && write_field(field, pattern[1], origin, time, start)) {
-            buffer_append(text, field, strlen(field));
+            byte_queue_append(text, field, strlen(field));
             pattern++;
         } else {
-            buffer_append(text, pattern, 1);
+            byte_queue_append(text, pattern, 1);
         }
     }
 }
 
 char *pattern_text(const char *pattern, const struct origin *origin)
 {
-    struct buffer text = {0};
+    struct byte_queue text = {0};
     pattern_expand(&text, pattern, origin, clock_nanoseconds());
-    buffer_append(&text, "", 1);
+    byte_queue_append(&text, "", 1);
     return text.memory;
 }
 

@@ -1,7 +1,7 @@
 /* The patterns of stream_options.h, which give prefixes and the names of files. */
 #pragma once
 
-#include "tools/mpiexec/buffer.h"
+#include "base/byte_queue.h"
 
 #include <sys/types.h>
 
@@ -14,7 +14,7 @@ struct origin {
 
 /* Appends what the pattern stands for at a time on clock_nanoseconds(). %t counts from the first
  * call. */
-void pattern_expand(struct buffer *text, const char *pattern, const struct origin *origin,
+void pattern_expand(struct byte_queue *text, const char *pattern, const struct origin *origin,
                     int64_t time);
 
 /* The same for the present, to be freed. */

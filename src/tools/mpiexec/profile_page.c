@@ -1,7 +1,7 @@
 /* Writes profile.html, and after it the JSON that its script draws. */
 #include "tools/mpiexec/profile_sums.h"
 
-#include "job/cores.h"
+#include "hardware/cores.h"
 
 #include <limits.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 #include "tools/mpiexec/server.h"
 
 #include "base/report.h"
-#include "job/cores.h"
+#include "hardware/cores.h"
 #include "job/local_socket.h"
 #include "job/wire.h"
 #include "tools/mpiexec/admission.h"
@@ -291,7 +291,7 @@ static void hang_up(struct connection *connection)
 static bool take_in(struct connection *connection)
 {
     char bytes[READ_BYTES];
-    struct buffer *input = &connection->input;
+    struct byte_queue *input = &connection->input;
     int passed = -1;
     ssize_t count =
         local_socket_receive(connection->watch.descriptor, bytes, sizeof bytes, &passed);
@@ -307,13 +307,14 @@ static bool take_in(struct connection *connection)
         hang_up(connection);
         return false;
     }
-    buffer_append(input, bytes, (size_t)count);
+    byte_queue_append(input, bytes, (size_t)count);
     if (!memchr(bytes, '\n', (size_t)count))
         return true;
-    for (char *end; input->length && (end = memchr(buffer_bytes(input), '\n', input->length));) {
+    for (char *end;
+         input->length && (end = memchr(byte_queue_front(input), '\n', input->length));) {
         *end = '\0';
-        handle(connection, buffer_bytes(input));
-        buffer_consume(input, (size_t)(end + 1 - buffer_bytes(input)));
+        handle(connection, byte_queue_front(input));
+        byte_queue_release(input, (size_t)(end + 1 - (char *)byte_queue_front(input)));
     }
     return true;
 }

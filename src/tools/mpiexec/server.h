@@ -13,7 +13,7 @@ struct connection {
     struct link among_strangers;
     int passed;           /* a descriptor that came with a request, or -1 */
     const char *held_key; /* for its welcome, which a debugger holds up */
-    struct buffer input;
+    struct byte_queue input;
     struct rank *awaited; /* whose address it waits for */
     struct link fetching;
     struct list waiters;

@@ -31,7 +31,7 @@ struct sink {
     struct link all, busy;
     struct list waiting;
     size_t waiting_bytes;
-    struct buffer queue;             /* in its final order */
+    struct byte_queue queue;         /* in its final order */
     const struct source *unfinished; /* whose line lacks its end */
     bool expects_more;               /* of that line */
 };
@@ -102,7 +102,7 @@ static struct piece *piece_at(struct link *link)
 static void start_line(struct sink *sink)
 {
     if (sink->unfinished)
-        buffer_append(&sink->queue, "\n", 1);
+        byte_queue_append(&sink->queue, "\n", 1);
     sink->unfinished = NULL;
 }
 
@@ -117,7 +117,7 @@ static void pass_on(struct sink *sink, struct piece *piece)
         stop = newline ? newline + 1 : end;
         if (source->prefix && !sink->unfinished)
             pattern_expand(&sink->queue, source->prefix, source->origin, piece->time);
-        buffer_append(&sink->queue, text, (size_t)(stop - text));
+        byte_queue_append(&sink->queue, text, (size_t)(stop - text));
         sink->unfinished = stop[-1] == '\n' ? NULL : source;
     }
     sink->expects_more = sink->unfinished && piece->end == PIECE_GOES_ON;
@@ -202,8 +202,8 @@ void sink_put_line(struct sink *sink, const char *text)
     pass_on_what_is_due(sink, false);
     start_line(sink);
     sink->expects_more = false;
-    buffer_append(&sink->queue, text, strlen(text));
-    buffer_append(&sink->queue, "\n", 1);
+    byte_queue_append(&sink->queue, text, strlen(text));
+    byte_queue_append(&sink->queue, "\n", 1);
     make_busy(sink);
 }
 
@@ -222,23 +222,23 @@ static void give_up(struct sink *sink)
  * polls as writable takes PIPE_BUF bytes at once. */
 static void write_queue(struct sink *sink)
 {
-    struct buffer *queue = &sink->queue;
+    struct byte_queue *queue = &sink->queue;
     while (queue->length && !sink->is_broken &&
            (sink->never_blocks || poll(&(struct pollfd){sink->descriptor, POLLOUT, 0}, 1, 0) > 0)) {
         size_t count = queue->length;
         if (!sink->never_blocks && count > PIPE_BUF) {
             /* Stop at a line's end, in case another writer shares the reader. */
-            const char *newline = memrchr(buffer_bytes(queue), '\n', PIPE_BUF);
-            count = newline ? (size_t)(newline + 1 - buffer_bytes(queue)) : PIPE_BUF;
+            const char *newline = memrchr(byte_queue_front(queue), '\n', PIPE_BUF);
+            count = newline ? (size_t)(newline + 1 - (char *)byte_queue_front(queue)) : PIPE_BUF;
         }
-        ssize_t written = write(sink->descriptor, buffer_bytes(queue), count);
+        ssize_t written = write(sink->descriptor, byte_queue_front(queue), count);
         if (written >= 0)
-            buffer_consume(queue, (size_t)written);
+            byte_queue_release(queue, (size_t)written);
         else if (errno != EAGAIN && errno != EINTR)
             give_up(sink);
     }
     if (sink->is_broken)
-        buffer_consume(queue, queue->length);
+        byte_queue_release(queue, queue->length);
 }
 
 int64_t sinks_advance(void)

@@ -13,18 +13,18 @@ void stacks_add(struct stacks *stacks, pid_t process, const char *trace)
 {
     bool takes = !trace && process > 0 && stacks->taken_count++ < MOST_TAKEN;
     char *text = text_format("%c%d\n%s\n", takes ? '?' : '@', (int)process, trace ? trace : "");
-    buffer_append(&stacks->request, text, strlen(text));
+    byte_queue_append(&stacks->request, text, strlen(text));
     words_add(&stacks->traces, "%s", trace ? trace : "");
     free(text);
 }
 
 static char *read_all(int file)
 {
-    struct buffer text = {0};
+    struct byte_queue text = {0};
     char bytes[4096];
     for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(file, bytes, sizeof bytes))) > 0;)
-        buffer_append(&text, bytes, (size_t)count);
-    buffer_append(&text, "", 1);
+        byte_queue_append(&text, bytes, (size_t)count);
+    byte_queue_append(&text, "", 1);
     close(file);
     return text.memory;
 }

@@ -1,7 +1,7 @@
 /* The stacks of many threads, named at one go. */
 #pragma once
 
-#include "tools/mpiexec/buffer.h"
+#include "base/byte_queue.h"
 #include "tools/mpiexec/words.h"
 
 #include <sys/types.h>
@@ -9,7 +9,7 @@
 /* All zeroes is none. */
 struct stacks {
     struct words traces; /* "" for one that is to be taken */
-    struct buffer request;
+    struct byte_queue request;
     int taken_count;
 };
 

@@ -86,17 +86,6 @@ int text_file_each_line(const char *path, const char *kind, line_reader *take, v
     return error;
 }
 
-bool text_take_number(const char **text, int most, int *number)
-{
-    if (!isdigit((unsigned char)**text))
-        return false;
-    char *end = NULL;
-    long value = strtol(*text, &end, 10);
-    *text = end;
-    *number = (int)smaller(value, most);
-    return value <= most;
-}
-
 bool text_is_number(const char *text, int least, int most, int *number)
 {
     return text && text_take_number(&text, most, number) && !*text && *number >= least;

@@ -1,7 +1,7 @@
 /* The files that users write for mpiexec, as any editor saves them. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/digits.h"
 
 #define BLANKS " \t\v\f"
 
@@ -16,9 +16,6 @@ int text_each_line(const char *text, size_t length, const char *source, line_rea
 
 /* The same for a file. `kind` is what messages call it, such as "host file". */
 int text_file_each_line(const char *path, const char *kind, line_reader *take, void *context);
-
-/* Reads digits, and steps over them. False if there are none, or they pass `most`. */
-bool text_take_number(const char **text, int most, int *number);
 
 /* Whether all of `text` is a number within these bounds. */
 bool text_is_number(const char *text, int least, int most, int *number);

@@ -1,6 +1,6 @@
 #include "tools/mpiexec/tool.h"
 
-#include "tools/mpiexec/buffer.h"
+#include "base/byte_queue.h"
 #include "tools/mpiexec/plan.h"
 
 #include <errno.h>
@@ -32,14 +32,14 @@ char *tool_output(const char *const *command)
     int error = posix_spawnp(&process, *command, &actions, NULL, (char *const *)command, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    struct buffer output = {0};
+    struct byte_queue output = {0};
     char bytes[1024];
     for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(ends[0], bytes, sizeof bytes))) > 0;)
-        buffer_append(&output, bytes, (size_t)count);
+        byte_queue_append(&output, bytes, (size_t)count);
     close(ends[0]);
     if (error)
         return output.memory;
     TEMP_FAILURE_RETRY(waitpid(process, NULL, 0));
-    buffer_append(&output, "", 1);
+    byte_queue_append(&output, "", 1);
     return output.memory;
 }

@@ -38,14 +38,11 @@ static void begin_chunk(struct rail *rail, const uint64_t words[static CHUNK_WOR
     rail->target_left = rail->chunk_length = length;
 
     struct byte_queue *input = &rail->input;
-    size_t present = smaller(length, byte_queue_length(input));
-    memcpy(rail->target, input->bytes + input->start, present);
-    input->start += present;
-    if (input->start % 8) { /* headers must be aligned */
-        memmove(input->bytes, input->bytes + input->start, byte_queue_length(input));
-        input->end -= input->start;
-        input->start = 0;
-    }
+    size_t present = smaller(length, input->length);
+    memcpy(rail->target, byte_queue_front(input), present);
+    byte_queue_consume(input, present);
+    if (input->start % 8) /* headers must be aligned */
+        byte_queue_compact(input);
     fill_target(rail, present);
 }
 
@@ -87,14 +84,14 @@ static void deliver(struct contact *from, const struct frame *frame, const uint8
 static size_t take_frames(struct rail *rail)
 {
     struct byte_queue *input = &rail->input;
-    while (byte_queue_length(input) >= FRAME_BYTES) {
-        const uint8_t *bytes = input->bytes + input->start, *header = bytes + FRAME_BYTES;
+    while (input->length >= FRAME_BYTES) {
+        const uint8_t *bytes = byte_queue_front(input), *header = bytes + FRAME_BYTES;
         struct frame frame;
         if (UNLIKELY(!frame_decode(bytes, &frame)))
             reject(rail);
-        if (byte_queue_length(input) < frame_size(&frame))
-            return frame_size(&frame) - byte_queue_length(input);
-        input->start += frame_size(&frame);
+        if (input->length < frame_size(&frame))
+            return frame_size(&frame) - input->length;
+        byte_queue_consume(input, frame_size(&frame));
         if (UNLIKELY(frame.kind != FRAME_AM))
             obey(rail, &frame, header);
         else if (UNLIKELY(!am_handlers[frame.handler]))
@@ -112,7 +109,7 @@ static void end_input(struct rail *rail, int error)
             "a buffer to receive from %s is not writable memory; check its address and count",
             rail->route->description);
     bool is_first = rail == rail->route->rails[0];
-    bool in_frame = rail->target_left || byte_queue_length(&rail->input);
+    bool in_frame = rail->target_left || rail->input.length;
     route_lose_rail(rail, error                  ? strerror(error)
                           : is_first || in_frame ? "it ended without MPI_Finalize"
                                                  : NULL);
@@ -125,7 +122,7 @@ bool input_read(struct rail *rail)
         return false;
     struct byte_queue *input = &rail->input;
     uint8_t *end = byte_queue_reserve(input, rail->lacking + SMALL_READ);
-    size_t room = input->capacity - input->end;
+    size_t room = byte_queue_room(input);
     if (atomic_load_explicit(&rail->route->gets_awaited, memory_order_relaxed))
         room = rail->lacking + SMALL_READ;
 
@@ -143,10 +140,10 @@ bool input_read(struct rail *rail)
     }
 
     size_t in_place = smaller(result, rail->target_left);
-    input->end += (size_t)result - in_place;
+    input->length += (size_t)result - in_place;
     if (in_place)
         fill_target(rail, in_place);
-    bool was_filled = input->end == input->capacity;
+    bool was_filled = !byte_queue_room(input);
     rail->lacking = take_frames(rail);
     if (was_filled && input->capacity < LARGE_READ)
         byte_queue_reserve(input, input->capacity + 1);

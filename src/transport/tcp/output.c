@@ -101,10 +101,10 @@ static bool write_frames(struct route *route)
 {
     struct rail *rail = route->rails[0];
     struct byte_queue *output = &route->output;
-    if (!byte_queue_length(output) || !can_write(rail) || is_in_chunk(rail))
+    if (!output->length || !can_write(rail) || is_in_chunk(rail))
         return false;
-    size_t written = write_some(rail, output->bytes + output->start, byte_queue_length(output), 0);
-    output->start += written;
+    size_t written = write_some(rail, byte_queue_front(output), output->length, 0);
+    byte_queue_consume(output, written);
     return written;
 }
 
@@ -162,7 +162,7 @@ bool output_flush(struct route *route)
         for (int number = 0; number < RAIL_LIMIT; number++)
             if (route->rails[number])
                 set_blocked(route->rails[number], false);
-        route->output.start = route->output.end;
+        byte_queue_consume(&route->output, route->output.length);
         note_output(route, false);
         return false;
     }
@@ -182,7 +182,7 @@ bool output_flush(struct route *route)
     }
     if (moved)
         route->written_at = clock_nanoseconds();
-    note_output(route, chunks_left || byte_queue_length(&route->output));
+    note_output(route, chunks_left || route->output.length);
     return moved;
 }
 
@@ -213,7 +213,7 @@ void output_words(struct route *route, enum frame_kind kind, const uint64_t *wor
 {
     size_t size = FRAME_BYTES + 8 * count;
     frame_encode_words(kind, words, count, 0, byte_queue_reserve(&route->output, size));
-    route->output.end += size;
+    route->output.length += size;
     output_flush(route);
 }
 
@@ -224,7 +224,7 @@ static bool should_gather(struct route *route, const struct active_message *am)
     unsigned poll = atomic_load_explicit(&tcp.polls, memory_order_relaxed);
     bool in_burst = route->written_in_poll == poll;
     route->written_in_poll = poll;
-    return am->more_may_follow && in_burst && byte_queue_length(&route->output) < GATHER_LIMIT &&
+    return am->more_may_follow && in_burst && route->output.length < GATHER_LIMIT &&
            clock_nanoseconds() - route->written_at < GATHER_NANOSECONDS;
 }
 
@@ -234,14 +234,14 @@ static void write_in_place(struct route *route, const struct active_message *am,
 {
     static const uint8_t zeroes[8];
     struct byte_queue *output = &route->output;
-    struct iovec parts[] = {{output->bytes + output->start, byte_queue_length(output)},
+    struct iovec parts[] = {{byte_queue_front(output), output->length},
                             {(void *)am->payload, am->length},
                             {(void *)zeroes, padding}};
     struct rail *rail = route->rails[0];
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     size_t written = account(rail, sendmsg(rail->socket, &message, SEND_FLAGS),
-                             byte_queue_length(output) + am->length + padding);
-    output->start += smaller(written, parts[0].iov_len);
+                             output->length + am->length + padding);
+    byte_queue_consume(output, smaller(written, parts[0].iov_len));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         size_t gone = smaller(written, parts[i].iov_len), left = parts[i].iov_len - gone;
         written -= gone;
@@ -263,7 +263,7 @@ static void accept_am(struct route *route, struct active_message *am)
     size_t copied = in_place ? head : frame_size(&frame);
 
     uint8_t *bytes = byte_queue_reserve(&route->output, copied);
-    route->output.end += copied;
+    route->output.length += copied;
     frame_encode(&frame, bytes);
     if (am->header_length)
         memcpy(bytes + FRAME_BYTES, am->header, am->header_length);
@@ -293,7 +293,7 @@ enum outcome tcp_send(struct peer *peer, struct active_message *am)
 {
     struct route *route = peer->link;
     pthread_mutex_lock(&route->mutex);
-    bool has_room = byte_queue_length(&route->output) < OUTPUT_LIMIT;
+    bool has_room = route->output.length < OUTPUT_LIMIT;
     if (LIKELY(has_room))
         accept_am(route, am);
     pthread_mutex_unlock(&route->mutex);
@@ -304,7 +304,7 @@ size_t tcp_room(struct peer *peer)
 {
     struct route *route = peer->link;
     pthread_mutex_lock(&route->mutex);
-    bool has_room = byte_queue_length(&route->output) < OUTPUT_LIMIT;
+    bool has_room = route->output.length < OUTPUT_LIMIT;
     pthread_mutex_unlock(&route->mutex);
     return has_room ? PAYLOAD_LIMIT : 0;
 }

@@ -145,7 +145,7 @@ void route_free(struct route *route)
             continue;
         if (!rail->ended)
             close(rail->socket);
-        free(rail->input.bytes);
+        free(rail->input.memory);
         free(rail);
     }
     while (route->streams.first) {
@@ -154,7 +154,7 @@ void route_free(struct route *route)
         free(CONTAINER_OF(link, struct stream, link));
     }
     pthread_mutex_destroy(&route->mutex);
-    free(route->output.bytes);
+    free(route->output.memory);
     free(route->fault);
     free(route);
 }

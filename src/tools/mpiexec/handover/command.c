@@ -14,17 +14,17 @@ void add_pair(struct words *command, const char *flag, const char *value)
     words_add(command, "%s", value);
 }
 
-void append_item(struct buffer *list, char *item, const char *separator)
+void append_item(struct byte_queue *list, char *item, const char *separator)
 {
-    buffer_append(list, separator, list->length ? strlen(separator) : 0);
-    buffer_append(list, item, strlen(item));
+    byte_queue_append(list, separator, list->length ? strlen(separator) : 0);
+    byte_queue_append(list, item, strlen(item));
     free(item);
 }
 
-void add_as_file(struct words *command, const char *flag, struct buffer *lines)
+void add_as_file(struct words *command, const char *flag, struct byte_queue *lines)
 {
     int file = memfd_create("hosts", 0);
-    buffer_append(lines, "\n", 1);
+    byte_queue_append(lines, "\n", 1);
     if (file < 0 || dprintf(file, "%.*s", (int)lines->length, lines->memory) < 0)
         report_fatal("mpiexec cannot write the list of hosts for the launcher: %m");
     words_add(command, "%s", flag);
@@ -32,7 +32,8 @@ void add_as_file(struct words *command, const char *flag, struct buffer *lines)
     free(lines->memory);
 }
 
-void add_list(struct words *command, const char *flag, const char *file_flag, struct buffer *lines)
+void add_list(struct words *command, const char *flag, const char *file_flag,
+              struct byte_queue *lines)
 {
     if (lines->length > ARGUMENT_LIMIT) {
         add_as_file(command, file_flag, lines);

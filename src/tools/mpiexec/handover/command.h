@@ -1,7 +1,7 @@
 /* The command line that gives a job to another launcher. */
 #pragma once
 
-#include "tools/mpiexec/buffer.h"
+#include "base/byte_queue.h"
 #include "tools/mpiexec/placement/placement.h"
 
 struct handed_job {
@@ -33,13 +33,14 @@ static inline const struct host *host_of(const struct handed_job *job, int rank)
 void add_pair(struct words *command, const char *flag, const char *value);
 
 /* Takes `item` over. */
-void append_item(struct buffer *list, char *item, const char *separator);
+void append_item(struct byte_queue *list, char *item, const char *separator);
 
 /* Adds a file with no name, which the launcher inherits. These two free the lines. */
-void add_as_file(struct words *command, const char *flag, struct buffer *lines);
+void add_as_file(struct words *command, const char *flag, struct byte_queue *lines);
 
 /* Adds the lines as one argument with commas between them, if the kernel takes one so long. */
-void add_list(struct words *command, const char *flag, const char *file_flag, struct buffer *lines);
+void add_list(struct words *command, const char *flag, const char *file_flag,
+              struct byte_queue *lines);
 
 /* Adds "RANK", "all" or "none". */
 void add_input(struct handed_job *job, const char *start);

@@ -1,10 +1,10 @@
 #include "tools/mpiexec/handover/far_rank.h"
 
+#include "base/byte_queue.h"
 #include "base/report.h"
 #include "job/mapping.h"
 #include "job/wire.h"
 #include "tools/mpiexec/binding.h"
-#include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/handover/relay.h"
 #include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/placement/display.h"
@@ -23,11 +23,11 @@ enum { VARIABLE_LIMIT = 120 << 10, TEXTS = 3 };
  * mpiexec. A field "hostN" holds those of the hosts from N up to the next such field. */
 static char *encode_rules(const struct rules *rules)
 {
-    struct buffer bytes = {0};
+    struct byte_queue bytes = {0};
     const char *texts[TEXTS] = {rules->list, rules->within, rules->without};
-    buffer_append(&bytes, (const char *)rules, offsetof(struct rules, list));
+    byte_queue_append(&bytes, (const char *)rules, offsetof(struct rules, list));
     for (int i = 0; i < TEXTS; i++)
-        buffer_append(&bytes, texts[i] ? texts[i] : "", texts[i] ? strlen(texts[i]) + 1 : 1);
+        byte_queue_append(&bytes, texts[i] ? texts[i] : "", texts[i] ? strlen(texts[i]) + 1 : 1);
     char *digits = wire_encode(bytes.memory, bytes.length);
     free(bytes.memory);
     return digits;
@@ -53,13 +53,13 @@ static bool decode_rules(struct rules *rules, const char *line, int host)
     return done == length;
 }
 
-static void add_text(struct buffer *line, char *text)
+static void add_text(struct byte_queue *line, char *text)
 {
-    buffer_append(line, text, strlen(text));
+    byte_queue_append(line, text, strlen(text));
     free(text);
 }
 
-static void add_pattern(struct buffer *line, const char *key, const char *pattern)
+static void add_pattern(struct byte_queue *line, const char *key, const char *pattern)
 {
     if (!pattern)
         return;
@@ -67,7 +67,7 @@ static void add_pattern(struct buffer *line, const char *key, const char *patter
     add_text(line, wire_encode(pattern, strlen(pattern)));
 }
 
-static int add_rules(struct buffer *line, struct placement *placement)
+static int add_rules(struct byte_queue *line, struct placement *placement)
 {
     char *last = NULL;
     int error = MPI_SUCCESS;
@@ -87,7 +87,7 @@ static int add_rules(struct buffer *line, struct placement *placement)
 int far_rank_prepare(struct placement *placement, const struct plan *plan, bool by_pmix)
 {
     const struct stream_options *streams = &plan->streams;
-    struct buffer line = {0};
+    struct byte_queue line = {0};
     add_text(&line,
              text_format("size=%d pmix=%d report=%d copy=%d merge=%d mapping=", placement->size,
                          by_pmix, chosen_is_on(&plan->choices.items[CHOICE_REPORT_BINDINGS]),
@@ -97,7 +97,7 @@ int far_rank_prepare(struct placement *placement, const struct plan *plan, bool 
     add_pattern(&line, "output", streams->files[0]);
     add_pattern(&line, "errors", streams->files[1]);
     int error = add_rules(&line, placement);
-    buffer_append(&line, "", 1);
+    byte_queue_append(&line, "", 1);
     if (!error && line.length > VARIABLE_LIMIT)
         error = FAIL(MPI_ERR_ARG,
                      "the ranks' places take more than %d KiB to describe to other hosts. Give "

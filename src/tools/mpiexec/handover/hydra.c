@@ -29,7 +29,7 @@ static void add_hosts(struct handed_job *job)
         runs += !rank || hosts[rank] != hosts[rank - 1];
     bool goes_round = runs > job->used_hosts;
     int end = goes_round ? mapping_period(hosts, placement->size) : placement->size;
-    struct buffer list = {0};
+    struct byte_queue list = {0};
     for (int rank = 0, count = 1; rank < end; rank++, count++) {
         if (rank + 1 < end && hosts[rank + 1] == hosts[rank])
             continue;

@@ -7,7 +7,7 @@
  * program to the next. They would take a field for processors, so those follow the last rank. */
 static void add_hosts(struct handed_job *job)
 {
-    struct buffer lines = {0};
+    struct byte_queue lines = {0};
     for (int rank = 0; rank < job->placement->size; rank++)
         append_item(&lines, duplicate_text(host_of(job, rank)->name), "\n");
     for (int i = 0; i < job->placement->hosts.count; i++) {

@@ -46,14 +46,14 @@ static int open_file(const char *pattern, const struct origin *origin, bool empt
 
 static void empty_file_of(const char *host, const char *pattern, const struct origin *origin)
 {
-    struct buffer own = {0};
+    struct byte_queue own = {0};
     for (; *pattern; pattern++) {
         bool names_host = strncmp(pattern, "%h", 2) == 0;
         size_t length = *pattern == '%' && pattern[1] ? 2 : 1;
-        buffer_append(&own, names_host ? host : pattern, names_host ? strlen(host) : length);
+        byte_queue_append(&own, names_host ? host : pattern, names_host ? strlen(host) : length);
         pattern += length - 1;
     }
-    buffer_append(&own, "", 1);
+    byte_queue_append(&own, "", 1);
     char *path = pattern_text(own.memory, origin);
     if (truncate(path, 0) && errno != ENOENT)
         fprintf(stderr, "mpiexec: cannot empty %s: %s\n", path, strerror(errno));
@@ -84,7 +84,7 @@ int relay_prepare(struct stream_options *streams, const struct hosts *hosts)
     return 0;
 }
 
-static bool write_all(int descriptor, const struct buffer *text)
+static bool write_all(int descriptor, const struct byte_queue *text)
 {
     for (size_t done = 0; done < text->length;) {
         ssize_t count = write(descriptor, text->memory + done, text->length - done);
@@ -102,13 +102,13 @@ static ssize_t pass_on(struct passage *passage, const struct stream_options *str
 {
     static char bytes[READ_BYTES];
     ssize_t count = TEMP_FAILURE_RETRY(read(passage->pipe[0], bytes, sizeof bytes));
-    struct buffer text = {0};
+    struct byte_queue text = {0};
     for (ssize_t done = 0; done < count;) {
         const char *end = memchr(bytes + done, '\n', (size_t)(count - done));
         ssize_t length = (end ? end + 1 - bytes : count) - done;
         if (streams->prefix && !passage->within_line)
             pattern_expand(&text, streams->prefix, &passage->origin, clock_nanoseconds());
-        buffer_append(&text, bytes + done, (size_t)length);
+        byte_queue_append(&text, bytes + done, (size_t)length);
         passage->within_line = !end;
         done += length;
     }

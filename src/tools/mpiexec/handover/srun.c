@@ -38,7 +38,7 @@ static void add_distribution(struct handed_job *job)
 {
     int per_host = (int)larger(job->placement->size / job->used_hosts, 1);
     int each = is_regular(job, per_host) ? per_host : is_regular(job, 1) ? 1 : 0;
-    struct buffer names = {0};
+    struct byte_queue names = {0};
     for (int i = 0; i < (each ? job->used_hosts : job->placement->size); i++)
         append_item(&names, duplicate_text(node_name(host_of(job, each ? i * each : i))), "\n");
     words_add(&job->command, "--distribution=%s",

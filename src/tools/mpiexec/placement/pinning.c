@@ -1,8 +1,8 @@
 /* Intel MPI's I_MPI_PIN variables. */
 #include "tools/mpiexec/placement/request.h"
 
+#include "base/byte_queue.h"
 #include "base/report.h"
-#include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/placement/processor_list.h"
 #include "tools/mpiexec/text_file.h"
 
@@ -38,15 +38,15 @@ static bool read_mask(const char *digits, struct processors *mask)
 /* "[f,f0]" */
 static bool read_masks(struct rules *rules, char *rest, struct words *texts)
 {
-    struct buffer items = {0};
+    struct byte_queue items = {0};
     char *end = strchr(rest++, ']');
     bool good = end && !end[1];
     for (rest = strsep(&rest, "]"); good && rest;) {
         struct processors mask = {0};
         good = read_mask(strsep(&rest, ","), &mask);
         char *list = processor_list_format(&mask);
-        buffer_append(&items, " #", 2);
-        buffer_append(&items, list, strlen(list));
+        byte_queue_append(&items, " #", 2);
+        byte_queue_append(&items, list, strlen(list));
         free(list);
     }
     if (good) {

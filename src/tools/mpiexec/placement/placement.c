@@ -1,7 +1,7 @@
 #include "tools/mpiexec/placement/placement.h"
 
+#include "base/byte_queue.h"
 #include "base/report.h"
-#include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/placement/deal.h"
 #include "tools/mpiexec/placement/host_lists.h"
 #include "tools/mpiexec/placement/shares.h"
@@ -118,7 +118,7 @@ static void identify_hosts(struct work *work)
 {
     struct hosts *hosts = &work->placement->hosts;
     struct known *known = allocate((size_t)work->entry_count, sizeof *known);
-    struct buffer *lists = allocate((size_t)work->entry_count, sizeof *lists);
+    struct byte_queue *lists = allocate((size_t)work->entry_count, sizeof *lists);
     hosts->items = allocate((size_t)work->entry_count, sizeof *hosts->items);
     void *tree = NULL;
     for (int i = 0; i < work->entry_count; i++) {
@@ -137,13 +137,13 @@ static void identify_hosts(struct work *work)
         host->port = host->port ? host->port : listed->port;
         host->cpus = host->cpus ? host->cpus : listed->cpus;
         if (listed->list && listed->slots) {
-            buffer_append(&lists[index], " ", lists[index].length > 0);
-            buffer_append(&lists[index], listed->list, strlen(listed->list));
+            byte_queue_append(&lists[index], " ", lists[index].length > 0);
+            byte_queue_append(&lists[index], listed->list, strlen(listed->list));
         }
     }
     for (int i = 0; i < hosts->count; i++) {
         if (lists[i].length)
-            buffer_append(&lists[i], "", 1);
+            byte_queue_append(&lists[i], "", 1);
         hosts->items[i].list = lists[i].memory;
     }
     tdestroy(tree, free_nothing);

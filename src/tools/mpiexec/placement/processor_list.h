@@ -1,16 +1,7 @@
-/* Sets of processors, written as text. */
+/* Processors, as launchers' options name them. */
 #pragma once
 
-#include "tools/mpiexec/placement/topology.h"
-
-/* Reads "N" or "N-M" and steps over it. Neither passes PROCESSOR_LIMIT. */
-bool range_take(const char **text, int *first, int *last);
-
-/* Adds the numbers of a list such as "0-3,8" or "0+2". False if it is malformed. */
-bool processor_list_parse(const char *text, struct processors *mask);
-
-/* To be freed. */
-char *processor_list_format(const struct processors *mask);
+#include "hardware/topology.h"
 
 /* Adds the processors that an item names, or fails with an explanation:
  *   "#0-3,8"             the kernel's numbers

@@ -1,8 +1,8 @@
 /* --map-by, --rank-by and --bind-to, as Open MPI and MPICH spell them, and their older forms. */
 #include "tools/mpiexec/placement/request.h"
 
+#include "base/byte_queue.h"
 #include "base/report.h"
-#include "tools/mpiexec/buffer.h"
 #include "tools/mpiexec/hosts.h"
 #include "tools/mpiexec/placement/processor_list.h"
 #include "tools/mpiexec/text_file.h"
@@ -44,13 +44,14 @@ static bool is_count(const char *text, int *count)
 
 const char *request_list_each(const char *list, const char *mark, struct words *texts)
 {
-    struct buffer items = {0};
+    struct byte_queue items = {0};
     bool ended = false;
     for (int first, last, count = 0; !ended && range_take(&list, &first, &last); list++) {
         if ((count += last - first + 1) > PROCESSOR_LIMIT || (*list && *list != ','))
             break;
         for (char item[16]; first <= last; first++)
-            buffer_append(&items, item, (size_t)snprintf(item, sizeof item, " %s%d", mark, first));
+            byte_queue_append(&items, item,
+                              (size_t)snprintf(item, sizeof item, " %s%d", mark, first));
         ended = !*list;
     }
     if (ended)
@@ -152,13 +153,13 @@ static bool read_rank_by(struct reading *reading, const char *value)
 /* Hydra's "0+2,1+4,3": each rank's processors, with commas between ranks. */
 static bool read_user_list(struct reading *reading, char *rest)
 {
-    struct buffer items = {0};
+    struct byte_queue items = {0};
     bool good = rest;
     while (good && rest) {
         const char *item = strsep(&rest, ",");
         good = processor_list_parse(item, &(struct processors){0});
-        buffer_append(&items, " #", 2);
-        buffer_append(&items, item, strlen(item));
+        byte_queue_append(&items, " #", 2);
+        byte_queue_append(&items, item, strlen(item));
     }
     if (good) {
         words_add(reading->texts, "%.*s", (int)items.length - 1, items.memory + 1);

@@ -2,7 +2,7 @@
  * the default. */
 #pragma once
 
-#include "tools/mpiexec/placement/topology.h"
+#include "hardware/topology.h"
 
 enum method {
     METHOD_DEFAULT,

@@ -1,7 +1,7 @@
-/* The processors that mpiexec may use, and the parts of the host that hold them. */
+/* A host's processors, and the parts that hold them. Tests describe other hosts through hwloc. */
 #pragma once
 
-#include "job/cores.h"
+#include "hardware/cores.h"
 
 enum level {
     LEVEL_UNSAID,
@@ -39,12 +39,21 @@ struct parts {
 /* Whether hwloc's variables describe a host, such as HWLOC_SYNTHETIC does. */
 bool topology_is_described(void);
 
-/* With `in_full` it comes from hwloc. Without, the L1 and L2 caches may be missing, and it is many
- * times quicker. If `only_looking`, a described host is whole, whatever this process may use. */
+/* What this process may use. With `in_full` it comes from hwloc. Without, the L1 and L2 caches may
+ * be missing, and it is many times quicker. If `only_looking`, a described host is whole, whatever
+ * this process may use. */
 struct topology topology_load(bool in_full, bool only_looking);
 
 /* What the kernel says under `root`, which is /sys/devices/system. */
-struct topology topology_from_kernel(const char *root, const struct processors *allowed);
+struct topology topology_from_kernel(const char *root, const struct processors *allowed,
+                                     bool with_small_caches);
+
+/* All of this host, whatever this process may use. */
+struct topology topology_of_host(void);
+
+/* The one part at `level` that holds all of `mask`, named by its first processor; or NO_PART. */
+int topology_part_holding(const struct topology *topology, enum level level,
+                          const struct processors *mask);
 
 struct processors topology_mask(const struct topology *topology);
 

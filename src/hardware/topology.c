@@ -1,7 +1,6 @@
-#include "tools/mpiexec/placement/topology.h"
+#include "hardware/topology.h"
 
 #include "base/allocate.h"
-#include "tools/mpiexec/placement/processor_list.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -12,7 +11,10 @@
 #ifdef WEFT_HWLOC
 #include <dlfcn.h>
 #include <hwloc.h>
+#include <sys/single_threaded.h>
 #endif
+
+#define KERNEL_ROOT "/sys/devices/system"
 
 static void add_processor(struct topology *topology, int number)
 {
@@ -73,9 +75,12 @@ static int compare_processors(const void *first, const void *second)
     return a->number - b->number;
 }
 
-struct topology topology_from_kernel(const char *root, const struct processors *allowed)
+struct topology topology_from_kernel(const char *root, const struct processors *allowed,
+                                     bool with_small_caches)
 {
     static const char *const FILES[LEVELS] = {[LEVEL_CORE] = "topology/thread_siblings_list",
+                                              [LEVEL_L1] = "cache/index0/shared_cpu_list",
+                                              [LEVEL_L2] = "cache/index2/shared_cpu_list",
                                               [LEVEL_L3] = "cache/index3/shared_cpu_list",
                                               [LEVEL_SOCKET] = "topology/core_siblings_list"};
     struct topology topology = {
@@ -83,12 +88,15 @@ struct topology topology_from_kernel(const char *root, const struct processors *
     for (int number = 0; number < PROCESSOR_LIMIT; number++)
         if (processors_have(allowed, number))
             add_processor(&topology, number);
-    for (enum level level = LEVEL_CORE; level < LEVELS; level++)
-        for (int i = 0; FILES[level] && i < topology.count; i++)
+    for (enum level level = LEVEL_CORE; level < LEVELS; level++) {
+        bool is_wanted =
+            FILES[level] && (with_small_caches || level == LEVEL_CORE || level > LEVEL_L2);
+        for (int i = 0; is_wanted && i < topology.count; i++)
             if (topology.processors[i].part[level] == NO_PART)
                 mark_part(&topology, level,
                           text_format("%s/cpu/cpu%d/%s", root, topology.processors[i].number,
                                       FILES[level]));
+    }
     struct processors nodes;
     read_list(text_format("%s/node/has_cpu", root), &nodes);
     for (int node = 0; node < PROCESSOR_LIMIT; node++)
@@ -107,11 +115,12 @@ struct topology topology_from_kernel(const char *root, const struct processors *
 static hwloc_topology_t open_hwloc(void *library)
 {
     hwloc_topology_t topology = NULL;
-    /* The plugins only find devices. The ranks must not inherit the variable. */
-    bool chosen = getenv("HWLOC_PLUGINS_PATH");
-    setenv("HWLOC_PLUGINS_PATH", "", 0);
+    /* The plugins only find devices. Children must not inherit the variable. */
+    bool hides_plugins = __libc_single_threaded && !getenv("HWLOC_PLUGINS_PATH");
+    if (hides_plugins)
+        setenv("HWLOC_PLUGINS_PATH", "", 0);
     int error = HWLOC(hwloc_topology_init)(&topology);
-    if (!chosen)
+    if (hides_plugins)
         unsetenv("HWLOC_PLUGINS_PATH");
     if (error)
         return NULL;
@@ -188,7 +197,39 @@ struct topology topology_load(bool in_full, bool only_looking)
     if (topology.count)
         return topology;
     free(topology.processors);
-    return topology_from_kernel("/sys/devices/system", &allowed);
+    return topology_from_kernel(KERNEL_ROOT, &allowed, in_full);
+}
+
+struct topology topology_of_host(void)
+{
+    bool is_this_host;
+    struct topology described =
+        topology_is_described() ? from_hwloc(&is_this_host) : (struct topology){0};
+    if (described.count)
+        return described;
+    struct processors online;
+    if (!read_list(duplicate_text(KERNEL_ROOT "/cpu/online"), &online))
+        cores_allowed(&online);
+    return topology_from_kernel(KERNEL_ROOT, &online, true);
+}
+
+int topology_part_holding(const struct topology *topology, enum level level,
+                          const struct processors *mask)
+{
+    int part = NO_PART;
+    for (int i = 0; i < topology->count; i++) {
+        const struct processor *processor = &topology->processors[i];
+        if (!processors_have(mask, processor->number))
+            continue;
+        if (processor->part[level] == NO_PART ||
+            (part != NO_PART && part != processor->part[level]))
+            return NO_PART;
+        part = processor->part[level];
+    }
+    for (int i = 0; part != NO_PART; i++)
+        if (topology->processors[i].part[level] == part)
+            return topology->processors[i].number;
+    return NO_PART;
 }
 
 struct processors topology_mask(const struct topology *topology)

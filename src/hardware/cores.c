@@ -1,4 +1,4 @@
-#include "job/cores.h"
+#include "hardware/cores.h"
 
 #include "base/allocate.h"
 #include "base/descriptor.h"

@@ -1,31 +1,7 @@
 /* How many processes can run at once. */
 #pragma once
 
-#include "base/compiler.h"
-
-#include <sched.h>
-
-/* As many as Linux can be built for. A cpu_set_t alone holds 1,024. */
-enum { PROCESSOR_LIMIT = 8192 };
-
-struct processors {
-    cpu_set_t sets[PROCESSOR_LIMIT / CPU_SETSIZE];
-};
-
-static inline bool processors_have(const struct processors *mask, int number)
-{
-    return CPU_ISSET_S((size_t)number, sizeof *mask, mask->sets);
-}
-
-static inline void processors_add(struct processors *mask, int number)
-{
-    CPU_SET_S((size_t)number, sizeof *mask, mask->sets);
-}
-
-static inline int processors_count(const struct processors *mask)
-{
-    return CPU_COUNT_S(sizeof *mask, mask->sets);
-}
+#include "hardware/processor_set.h"
 
 /* The processors that this process may use. */
 void cores_allowed(struct processors *mask);

@@ -1,6 +1,6 @@
 /* What the kernel's files say of a host, against the numbering that made them. */
 #include "base/allocate.h"
-#include "tools/mpiexec/placement/processor_list.h"
+#include "hardware/topology.h"
 #include "unit.h"
 
 #include <ftw.h>
@@ -77,7 +77,7 @@ static void test_parts_and_their_order(void **state)
     char root[] = "/tmp/weft-test-XXXXXX";
     write_host(mkdtemp(root));
     struct processors all = part_around(0, LEVEL_HOST);
-    struct topology topology = topology_from_kernel(root, &all);
+    struct topology topology = topology_from_kernel(root, &all, false);
     nftw(root, remove_entry, 4, FTW_DEPTH);
     assert_int_equal(topology.count, THREADS);
     for (int position = 0; position < THREADS; position++) {
@@ -86,6 +86,11 @@ static void test_parts_and_their_order(void **state)
             assert_int_equal(topology.processors[position].part[level],
                              SIZES[level] ? position / SIZES[level] : NO_PART);
     }
+    struct processors cache = part_around(30, LEVEL_L3);
+    assert_int_equal(topology_part_holding(&topology, LEVEL_CORE, &cache), NO_PART);
+    assert_int_equal(topology_part_holding(&topology, LEVEL_L2, &cache), NO_PART);
+    assert_int_equal(topology_part_holding(&topology, LEVEL_L3, &cache), number_at(30));
+    assert_int_equal(topology_part_holding(&topology, LEVEL_SOCKET, &cache), number_at(24));
     free(topology.processors);
 }
 
@@ -93,7 +98,7 @@ static void test_with_no_files_each_processor_is_a_core(void **state)
 {
     (void)state;
     struct processors some = part_around(0, LEVEL_L3);
-    struct topology topology = topology_from_kernel("/nowhere", &some);
+    struct topology topology = topology_from_kernel("/nowhere", &some, true);
     assert_int_equal(topology_count(&topology, LEVEL_CORE), SIZES[LEVEL_L3]);
     assert_int_equal(topology_count(&topology, LEVEL_L3), 0);
     assert_int_equal(topology_count(&topology, LEVEL_SOCKET), 1);

@@ -76,13 +76,13 @@ int64_t section_displacement(const struct section *section, int64_t offset)
 }
 
 /* The blocks of a struct type, as they are gathered. */
-struct blocks {
+struct struct_fields {
     int64_t count, capacity;
     int64_t *lengths, *displacements;
     struct datatype **types;
 };
 
-static void add_block(struct blocks *blocks, int64_t length, int64_t displacement,
+static void add_block(struct struct_fields *blocks, int64_t length, int64_t displacement,
                       struct datatype *type)
 {
     if (blocks->count == blocks->capacity) {
@@ -96,7 +96,7 @@ static void add_block(struct blocks *blocks, int64_t length, int64_t displacemen
     blocks->types[blocks->count++] = type;
 }
 
-static int join_blocks(struct blocks *blocks, struct datatype **made)
+static int join_blocks(struct struct_fields *blocks, struct datatype **made)
 {
     int error =
         datatype_struct(blocks->count, (struct numbers){blocks->lengths, true},
@@ -128,7 +128,7 @@ static int nest_vectors(const struct section *section, int64_t count, struct dat
         elements[i] = elements[i - 1] * inner.extent;
         error = datatype_hvector(inner.extent, 1, inner.stride, slabs[i - 1], &slabs[i], true);
     }
-    struct blocks blocks = {0};
+    struct struct_fields blocks = {0};
     int64_t displacement = 0;
     for (int i = section->rank - 1; i >= 0 && !error; count %= elements[i--]) {
         int64_t whole = count / elements[i], stride = section->dimensions[i].stride;
@@ -143,16 +143,16 @@ static int nest_vectors(const struct section *section, int64_t count, struct dat
     return error ? error : joining_error;
 }
 
-struct listing {
+struct type_listing {
     const struct section *section;
     const struct datatype *type;
     int64_t packed_bytes;
-    struct blocks blocks;
+    struct struct_fields blocks;
 };
 
 static bool list_elements(struct datatype *primitive, int64_t count, void *context)
 {
-    struct listing *listing = context;
+    struct type_listing *listing = context;
     const struct section *section = listing->section;
     int64_t end = listing->packed_bytes + count * primitive->size;
     while (listing->packed_bytes < end) {
@@ -201,7 +201,7 @@ int section_datatype(const struct section *section, int64_t count, struct dataty
     if (type->contiguous && !type->true_lower_bound && basic && basic->contiguous &&
         lies_within_runs(section, basic))
         return nest_vectors(section, count * type->size / basic->size, basic, made);
-    struct listing listing = {section, type, 0, {0}};
+    struct type_listing listing = {section, type, 0, {0}};
     signature_walk(type, count, list_elements, &listing);
     return join_blocks(&listing.blocks, made);
 }

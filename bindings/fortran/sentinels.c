@@ -30,7 +30,7 @@ EXPORT int *MPI_F08_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;
 EXPORT int *MPI_F08_STATUSES_IGNORE = FORTRAN_STATUSES_IGNORE;
 #endif
 
-static const struct block {
+static const struct common_block {
     const char *name;
     void *original;
     size_t bytes;
@@ -40,7 +40,7 @@ static const struct block {
 
 struct copy {
     uintptr_t start;
-    const struct block *block;
+    const struct common_block *block;
 };
 
 /* The copies that there were after so many loads and unloads. */
@@ -74,7 +74,7 @@ static int note_path(struct dl_phdr_info *file, size_t size, void *context)
     return 0;
 }
 
-static void note_copy(struct survey *survey, const struct block *block, void *start)
+static void note_copy(struct survey *survey, const struct common_block *block, void *start)
 {
     bool is_new = start && start != block->original;
     for (size_t i = 0; is_new && i < survey->count; i++)
@@ -101,7 +101,7 @@ __attribute__((constructor)) static void count_first_files(void)
 
 static void survey_file(struct survey *survey, void *file, bool shares_blocks)
 {
-    for (const struct block *block = blocks; block < blocks + COUNT_OF(blocks); block++)
+    for (const struct common_block *block = blocks; block < blocks + COUNT_OF(blocks); block++)
         for (int underscores = 0; underscores <= 2; underscores += 1 + shares_blocks) {
             char name[64];
             snprintf(name, sizeof name, "%s%.*s", block->name, underscores, "__");

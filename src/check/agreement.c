@@ -17,14 +17,14 @@ enum {
     MOST_AHEAD = 1 << 12, /* collectives that a rank leaves before they are compared */
 };
 
-enum stage { SENDING_STATEMENTS, SENDING_SHARES, ANSWERING };
+enum agreement_stage { SENDING_STATEMENTS, SENDING_SHARES, ANSWERING };
 
 struct agreement {
     struct request request;
     struct comm *comm;
     struct team *team;
     int tag;
-    enum stage stage;
+    enum agreement_stage stage;
     bool adds_waiting;
     struct request *collective; /* the nonblocking one that goes on meanwhile, or NULL */
     int statement_count;

@@ -33,7 +33,7 @@ void bounds_open(void)
 }
 
 /* The frame that holds an address. */
-struct frame {
+struct stack_frame {
     uintptr_t address;
     uintptr_t code; /* 0 if the address is below all frames */
     uintptr_t end;  /* 0 if it is above them */
@@ -41,7 +41,7 @@ struct frame {
 
 static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *argument)
 {
-    struct frame *frame = argument;
+    struct stack_frame *frame = argument;
     if (stack_pointer_of(context) > frame->address) {
         frame->end = stack_pointer_of(context);
         return _URC_END_OF_STACK;
@@ -66,16 +66,16 @@ static bool is_on_own_stack(uintptr_t address)
     return address >= start && address < end;
 }
 
-static struct frame frame_at(uintptr_t address)
+static struct stack_frame frame_at(uintptr_t address)
 {
-    struct frame frame = {.address = address};
+    struct stack_frame frame = {.address = address};
     if (unwind && is_on_own_stack(address) &&
         is_on_own_stack((uintptr_t)__builtin_frame_address(0)))
         unwind(visit_frame, &frame);
     return frame;
 }
 
-static bool has_returned(struct frame frame)
+static bool has_returned(struct stack_frame frame)
 {
     Dl_info owner, library;
     return frame.end &&
@@ -127,7 +127,7 @@ static bool report(struct buffer data, const struct site *site, const char *what
 static bool check_length(struct buffer data, const struct site *site, uintptr_t address,
                          uintptr_t bytes)
 {
-    struct frame frame = frame_at(address);
+    struct stack_frame frame = frame_at(address);
     struct heap_block block = frame.end ? (struct heap_block){0} : heap_block_at(address, bytes);
     if (block.is_free)
         return report(data, site, "a buffer has been freed",

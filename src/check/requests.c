@@ -5,7 +5,7 @@
 #include "base/search_tree.h"
 #include "check/buffers.h"
 
-struct loan {
+struct lent_buffers {
     const struct request *request;
     struct use *uses;
 };
@@ -14,21 +14,21 @@ static void *loans;
 
 static int compare_loans(const void *left, const void *right)
 {
-    uintptr_t first = (uintptr_t)((const struct loan *)left)->request;
-    uintptr_t second = (uintptr_t)((const struct loan *)right)->request;
+    uintptr_t first = (uintptr_t)((const struct lent_buffers *)left)->request;
+    uintptr_t second = (uintptr_t)((const struct lent_buffers *)right)->request;
     return (first > second) - (first < second);
 }
 
-static struct loan *loan_of(const struct request *request)
+static struct lent_buffers *loan_of(const struct request *request)
 {
     progress_hold();
-    struct loan **found = tfind(&(struct loan){.request = request}, &loans, compare_loans);
-    struct loan *loan = found ? *found : NULL;
+    struct lent_buffers **found = tfind(&(struct lent_buffers){.request = request}, &loans, compare_loans);
+    struct lent_buffers *loan = found ? *found : NULL;
     progress_release();
     return loan;
 }
 
-static void unlist(struct loan *loan)
+static void unlist(struct lent_buffers *loan)
 {
     progress_hold();
     if (loan_of(loan->request) == loan)
@@ -38,7 +38,7 @@ static void unlist(struct loan *loan)
 
 static void free_loan(void *loan)
 {
-    uses_free(((struct loan *)loan)->uses);
+    uses_free(((struct lent_buffers *)loan)->uses);
     free(loan);
 }
 
@@ -48,13 +48,13 @@ void check_request_made(const struct request *request)
         return;
     /* Another thread may have freed a request at this address, and have yet to strike it off. */
     progress_hold();
-    tdelete(&(struct loan){.request = request}, &loans, compare_loans);
+    tdelete(&(struct lent_buffers){.request = request}, &loans, compare_loans);
     progress_release();
     struct use *uses = request == &request_born_complete ? NULL : buffers_take(NULL, false);
     if (!uses)
         return;
-    struct loan *loan = allocate(1, sizeof *loan);
-    *loan = (struct loan){request, uses};
+    struct lent_buffers *loan = allocate(1, sizeof *loan);
+    *loan = (struct lent_buffers){request, uses};
     progress_hold();
     tree_insert(loan, &loans, compare_loans);
     progress_release();
@@ -63,7 +63,7 @@ void check_request_made(const struct request *request)
 void check_requests_start(int64_t count, struct request *const *requests)
 {
     for (int64_t i = 0; settings.check && i < count; i++) {
-        const struct loan *loan = loan_of(requests[i]);
+        const struct lent_buffers *loan = loan_of(requests[i]);
         if (loan)
             uses_begin(loan->uses);
     }
@@ -73,7 +73,7 @@ void *check_requests_before(int64_t count, struct request *const *requests)
 {
     if (!settings.check || !count)
         return NULL;
-    struct loan **found = allocate((size_t)count, sizeof(struct loan *));
+    struct lent_buffers **found = allocate((size_t)count, sizeof(struct lent_buffers *));
     for (int64_t i = 0; i < count; i++)
         found[i] = requests[i] ? loan_of(requests[i]) : NULL;
     return found;
@@ -83,7 +83,7 @@ void check_requests_after(int64_t count, struct request *const *requests, void *
                           enum request_call call)
 {
     for (int64_t i = 0; before && i < count; i++) {
-        struct loan *loan = ((struct loan **)before)[i];
+        struct lent_buffers *loan = ((struct lent_buffers **)before)[i];
         if (!loan)
             continue;
         const struct request *request = requests[i];

@@ -23,7 +23,7 @@ struct label {
     bool is_ready;
 };
 
-struct direction {
+struct checked_leg {
     struct leg leg;
     struct label label;
     struct datatype *labelled; /* the label and then the data, by their addresses */
@@ -35,7 +35,7 @@ struct checked_transfer {
     struct comm *comm;
     const struct site *site;
     unsigned flags;
-    struct direction send, receive;
+    struct checked_leg send, receive;
     void *copy;            /* of what is sent, if its buffer may change */
     struct request *proxy; /* sends in its place, and is kept in case the program cancels */
     bool is_cancelled;     /* by the program */
@@ -129,7 +129,7 @@ static void advance(struct request *part, void *context)
 static int settle(struct request *request)
 {
     struct checked_transfer *transfer = (struct checked_transfer *)request;
-    const struct direction *send = &transfer->send;
+    const struct checked_leg *send = &transfer->send;
     if (transfer->is_refused && transfer->is_cancelled) {
         request->status.cancelled = true;
     } else if (transfer->is_refused) {
@@ -207,7 +207,7 @@ static struct need need_of_transfer(const struct request *request)
 
 static int start_send(struct checked_transfer *transfer)
 {
-    struct direction *send = &transfer->send;
+    struct checked_leg *send = &transfer->send;
     struct team *team = &transfer->comm->team;
     if (!(transfer->flags & (TRANSFER_BUFFERED | TRANSFER_REPLACES))) {
         send->request = message_start_refusable_send(MPI_BOTTOM, 1, send->labelled, send->leg.rank,
@@ -229,7 +229,7 @@ static int start_send(struct checked_transfer *transfer)
 /* Under the hold, no other receive can take the message that this one has seen. */
 static void start_receive(struct checked_transfer *transfer)
 {
-    struct direction *receive = &transfer->receive;
+    struct checked_leg *receive = &transfer->receive;
     struct team *team = &transfer->comm->team;
     progress_poll();
     progress_hold();
@@ -244,7 +244,7 @@ static void start_receive(struct checked_transfer *transfer)
 
 static int start_parts(struct checked_transfer *transfer)
 {
-    struct direction *receive = &transfer->receive;
+    struct checked_leg *receive = &transfer->receive;
     int error = transfer->send.labelled ? start_send(transfer) : MPI_SUCCESS;
     transfer->is_late = receive->leg.claimed;
     if (!error && receive->leg.claimed)
@@ -258,7 +258,7 @@ static int start_parts(struct checked_transfer *transfer)
 
 static int start_transfer(struct request *request);
 
-static int label_direction(struct direction *direction, const struct leg *leg)
+static int label_direction(struct checked_leg *direction, const struct leg *leg)
 {
     direction->leg = *leg;
     if (!leg->type)
@@ -316,7 +316,7 @@ static bool sends_a_copy(const struct checked_transfer *transfer)
 /* The label has no room in an attached buffer, so the copy goes from the heap, on its own. */
 static int send_copy(struct checked_transfer *transfer)
 {
-    const struct direction *send = &transfer->send;
+    const struct checked_leg *send = &transfer->send;
     if (send->leg.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     struct request *copy = NULL;

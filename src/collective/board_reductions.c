@@ -6,7 +6,7 @@ enum {
     WHOLE_BYTES = 16 << 10, /* up to this much in all, a reader combines whole vectors */
 };
 
-struct reduction {
+struct board_reduction {
     struct board *board;
     const struct op *op;
     op_kernel *kernel; /* NULL for a user's operation */
@@ -25,13 +25,13 @@ struct operands {
     int64_t offset; /* within the posts */
 };
 
-ALWAYS_INLINE void copy_elements(const struct reduction *reduction, char *to, const char *from,
+ALWAYS_INLINE void copy_elements(const struct board_reduction *reduction, char *to, const char *from,
                                  int64_t count)
 {
     copy_bytes(to, from, (size_t)board_span(reduction->type, count), COPY_PLAIN);
 }
 
-ALWAYS_INLINE void apply(const struct reduction *reduction, const char *left, const char *right,
+ALWAYS_INLINE void apply(const struct board_reduction *reduction, const char *left, const char *right,
                          char *out, int64_t count)
 {
     if (LIKELY(reduction->kernel))
@@ -40,7 +40,7 @@ ALWAYS_INLINE void apply(const struct reduction *reduction, const char *left, co
         op_apply(reduction->op, reduction->type, left, right, out, count);
 }
 
-ALWAYS_INLINE const char *operand(const struct reduction *reduction,
+ALWAYS_INLINE const char *operand(const struct board_reduction *reduction,
                                   const struct operands *operands, int index)
 {
     if (index == operands->own_index)
@@ -52,7 +52,7 @@ ALWAYS_INLINE const char *operand(const struct reduction *reduction,
 
 /* Returns where the result is. `out` is written only after all operands have been read, but for
  * the last two, so it may be one of them. */
-static const char *combine_range(const struct reduction *reduction, const struct operands *operands,
+static const char *combine_range(const struct board_reduction *reduction, const struct operands *operands,
                                  int first, int end, char *out, int64_t count)
 {
     if (end - first == 1)
@@ -64,7 +64,7 @@ static const char *combine_range(const struct reduction *reduction, const struct
     return out;
 }
 
-static void combine_many(const struct reduction *reduction, struct operands operands, char *out,
+static void combine_many(const struct board_reduction *reduction, struct operands operands, char *out,
                          int64_t count)
 {
     int64_t extent = reduction->type->extent, most = COMBINED_BYTES / extent;
@@ -78,7 +78,7 @@ static void combine_many(const struct reduction *reduction, struct operands oper
     }
 }
 
-ALWAYS_INLINE void combine(const struct reduction *reduction, const struct operands *operands,
+ALWAYS_INLINE void combine(const struct board_reduction *reduction, const struct operands *operands,
                            char *out, int64_t count)
 {
     if (operands->count == 2)
@@ -112,7 +112,7 @@ ALWAYS_INLINE struct operands everyone(const struct board *board, int piece, con
     return (struct operands){NULL, board->group.size, board->group.rank, piece, own, 0};
 }
 
-ALWAYS_INLINE void post_vector(const struct reduction *reduction, int piece)
+ALWAYS_INLINE void post_vector(const struct board_reduction *reduction, int piece)
 {
     char *post = board_claim(reduction->board, piece, reduction->post_bytes);
     if (reduction->count)
@@ -149,7 +149,7 @@ static struct operands choose_members(const struct board *board, int *first, int
 /* Recursive multiplying, with the radix k = BOARD_RADIX: log_k p stages, in each of which a member
  * reads k vectors. Every member of [first, end) gets their combined one. With no elements it is a
  * barrier. */
-static int combine_in_stages(struct reduction *reduction, int first, int end, int stage)
+static int combine_in_stages(struct board_reduction *reduction, int first, int end, int stage)
 {
     struct board *board = reduction->board;
     int members[BOARD_RADIX];
@@ -169,7 +169,7 @@ static int combine_in_stages(struct reduction *reduction, int first, int end, in
     return MPI_SUCCESS;
 }
 
-static int allreduce_in_stages(struct reduction *reduction)
+static int allreduce_in_stages(struct board_reduction *reduction)
 {
     struct board *board = reduction->board;
     int error = combine_in_stages(reduction, 0, board->group.size, board->stages - 1);
@@ -179,7 +179,7 @@ static int allreduce_in_stages(struct reduction *reduction)
 }
 
 /* Flat: each member that gets the result reads all p vectors, in one step. */
-ALWAYS_INLINE int combine_flat(const struct reduction *reduction, bool writes, bool reads)
+ALWAYS_INLINE int combine_flat(const struct board_reduction *reduction, bool writes, bool reads)
 {
     if (writes)
         post_vector(reduction, 0);
@@ -197,7 +197,7 @@ ALWAYS_INLINE int combine_flat(const struct reduction *reduction, bool writes, b
 
 int board_barrier(struct board *board)
 {
-    struct reduction nothing = {.board = board};
+    struct board_reduction nothing = {.board = board};
     return board->stages > 1 ? allreduce_in_stages(&nothing) : combine_flat(&nothing, true, true);
 }
 
@@ -207,7 +207,7 @@ struct slice {
 };
 
 /* Those that members [first_member, end_member) combine, `length` each. */
-static struct slice slice_of(const struct reduction *reduction, int64_t length, int piece,
+static struct slice slice_of(const struct board_reduction *reduction, int64_t length, int piece,
                              int first_member, int end_member)
 {
     int64_t extent = reduction->type->extent, within = first_member * length;
@@ -217,7 +217,7 @@ static struct slice slice_of(const struct reduction *reduction, int64_t length, 
 }
 
 /* Copies all slices of a piece but its own into this member's chunk, or their results out. */
-static void copy_slices(const struct reduction *reduction, int64_t length, int piece, bool posting)
+static void copy_slices(const struct board_reduction *reduction, int64_t length, int piece, bool posting)
 {
     int rank = reduction->board->group.rank, size = reduction->board->group.size;
     char *chunk = board_chunk(reduction->board, rank, piece);
@@ -235,7 +235,7 @@ static void copy_slices(const struct reduction *reduction, int64_t length, int p
 
 /* The result takes the place of each reader's input, on lines that this member has just fetched.
  * The root of a reduce posts its input too, so it has such a place. */
-static void combine_own_slice(const struct reduction *reduction, struct slice own, int piece,
+static void combine_own_slice(const struct board_reduction *reduction, struct slice own, int piece,
                               int root)
 {
     const struct board *board = reduction->board;
@@ -253,7 +253,7 @@ static void combine_own_slice(const struct reduction *reduction, struct slice ow
 /* Direct reduce-scatter and allgather, pipelined: a member copies 2n bytes and reduces n. Each
  * combines one slice of each piece. Its stamp for a piece says that it has posted that
  * one, and has put its results into the one before. `root` is -1 if all get the result. */
-static int combine_in_slices(struct reduction *reduction, int root)
+static int combine_in_slices(struct board_reduction *reduction, int root)
 {
     struct board *board = reduction->board;
     int rank = board->group.rank, size = board->group.size;
@@ -306,7 +306,7 @@ int board_reduce(struct board *board, const struct operation *operation)
     bool to_all = operation->kind == OPERATION_ALLREDUCE;
     bool reads = to_all || board->group.rank == operation->root, writes = to_all || !reads;
     int64_t total = in.count * in.type->extent;
-    struct reduction reduction = {
+    struct board_reduction reduction = {
         board,    operation->op, op_kernel_for(operation->op, in.type),
         in.type,  in.address,    reads ? operation->receive.data.address : NULL,
         in.count, total,         total};

@@ -56,7 +56,7 @@ static int next_tag(struct collective *collective, bool persistent)
 }
 
 /* Only the launcher's map of one job is known to all members alike. */
-static const struct hosts *hosts_of(struct collective *collective)
+static const struct hierarchy *hosts_of(struct collective *collective)
 {
     if (job.host_count > 1 && !collective->knows_hosts) {
         collective->knows_hosts = true;
@@ -69,7 +69,7 @@ static const struct hosts *hosts_of(struct collective *collective)
 static NEVER_INLINE void open_board(struct collective *collective)
 {
     struct team *team = &collective->team;
-    const struct hosts *hosts = hosts_of(collective);
+    const struct hierarchy *hosts = hosts_of(collective);
     struct subgroup group = hosts ? hosts->local : subgroup_of(team);
     if (group.size == 1 || !rank_map_is_within_job(&team->map))
         return;

@@ -14,7 +14,7 @@ struct collective {
     unsigned sequence;   /* numbers those with requests, so that their messages do not mix */
     uint8_t calls;       /* blocking ones so far, until a board is decided on */
     bool knows_hosts;
-    struct hosts *hosts; /* NULL unless several hosts have the members, and one has several */
+    struct hierarchy *hosts; /* NULL unless several hosts have the members, and one has several */
     struct board *board; /* memory shared with the members on this host; NULL until needed */
 };
 

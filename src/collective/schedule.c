@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct scratch {
-    struct scratch *next;
+struct scratch_block {
+    struct scratch_block *next;
     int64_t capacity;
     _Alignas(max_align_t) char bytes[];
 };
@@ -20,16 +20,16 @@ enum { SPARES = 4, LEAST_SPARE_BYTES = 32 << 10, MOST_SPARE_BYTES = 16 << 20 };
 
 static struct {
     struct lock lock;
-    struct scratch *blocks[SPARES]; /* the latest first; NULL after the last */
+    struct scratch_block *blocks[SPARES]; /* the latest first; NULL after the last */
 } spares;
 
-static struct scratch *take_scratch(int64_t bytes)
+static struct scratch_block *take_scratch(int64_t bytes)
 {
-    struct scratch *scratch = NULL;
+    struct scratch_block *scratch = NULL;
     if (bytes >= LEAST_SPARE_BYTES) {
         lock_acquire(&spares.lock);
         for (int i = 0; i < SPARES; i++) {
-            struct scratch *spare = spares.blocks[i];
+            struct scratch_block *spare = spares.blocks[i];
             if (!scratch && spare && spare->capacity >= bytes && spare->capacity / 2 < bytes)
                 scratch = spare;
             if (scratch)
@@ -42,12 +42,12 @@ static struct scratch *take_scratch(int64_t bytes)
     return scratch;
 }
 
-static void give_back_scratch(struct scratch *scratch)
+static void give_back_scratch(struct scratch_block *scratch)
 {
     if (scratch->capacity >= LEAST_SPARE_BYTES && scratch->capacity <= MOST_SPARE_BYTES) {
         lock_acquire(&spares.lock);
         for (int i = 0; i < SPARES && scratch; i++) {
-            struct scratch *older = spares.blocks[i];
+            struct scratch_block *older = spares.blocks[i];
             spares.blocks[i] = scratch;
             scratch = older;
         }
@@ -80,7 +80,7 @@ void schedule_close(struct schedule *schedule)
     if (schedule->steps != schedule->own_steps)
         free(schedule->steps);
     while (schedule->scratch) {
-        struct scratch *scratch = schedule->scratch;
+        struct scratch_block *scratch = schedule->scratch;
         schedule->scratch = scratch->next;
         give_back_scratch(scratch);
     }
@@ -186,7 +186,7 @@ struct buffer schedule_bytes(struct schedule *schedule, int64_t bytes)
         schedule->own_scratch_used += (int64_t)round_up((size_t)bytes, _Alignof(max_align_t));
         return buffer_of_bytes(memory, bytes);
     }
-    struct scratch *scratch = take_scratch(bytes);
+    struct scratch_block *scratch = take_scratch(bytes);
     if (!scratch) {
         schedule->error =
             FAIL(MPI_ERR_NO_MEM,

@@ -81,7 +81,7 @@ struct schedule {
     bool blocking;
     struct op *op;
     struct board *board; /* for the parts within a host, or NULL */
-    struct scratch *scratch;
+    struct scratch_block *scratch;
     int64_t own_scratch_used;
     /* Enough for small cases, which then allocate nothing. */
     struct step own_steps[SCHEDULE_OWN_STEPS];

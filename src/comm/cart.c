@@ -29,7 +29,7 @@ static int check_grid(const struct comm *comm, int dimensions, const int *sizes,
 }
 
 /* The rank `steps` away along a dimension in which neighbours are `stride` ranks apart. */
-static int rank_along(const struct topology *topology, int dimension, int stride, int rank,
+static int rank_along(const struct virtual_topology *topology, int dimension, int stride, int rank,
                       int64_t steps)
 {
     int size = topology->grid.sizes[dimension];
@@ -44,7 +44,7 @@ static int rank_along(const struct topology *topology, int dimension, int stride
 static void attach_grid(struct comm *comm, int dimensions, const int *sizes, const int *periodic,
                         const int *remain)
 {
-    struct topology *topology = topology_new(MPI_CART, 4 * (size_t)dimensions);
+    struct virtual_topology *topology = topology_new(MPI_CART, 4 * (size_t)dimensions);
     topology->grid.sizes = topology->storage;
     topology->grid.periodic = topology->grid.sizes + dimensions;
     int kept = 0;
@@ -106,7 +106,7 @@ int cart_coordinates(struct comm *comm, int rank, int capacity, int *coordinates
     int error = check_one_per_dimension(comm, "coords", coordinates);
     if (error || (error = topology_check_rank(comm, rank)))
         return error;
-    const struct topology *topology = comm->topology;
+    const struct virtual_topology *topology = comm->topology;
     if (capacity < topology->grid.dimensions)
         return FAIL(MPI_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", capacity,
                     topology->grid.dimensions);
@@ -153,7 +153,7 @@ int cart_shift(struct comm *comm, int direction, int displacement, int *source, 
     int error = topology_require(comm, MPI_CART);
     if (error)
         return error;
-    const struct topology *topology = comm->topology;
+    const struct virtual_topology *topology = comm->topology;
     if (direction < 0 || direction >= topology->grid.dimensions)
         return FAIL(MPI_ERR_ARG, "direction is %d, but the grid has %d dimensions", direction,
                     topology->grid.dimensions);
@@ -166,7 +166,7 @@ int cart_shift(struct comm *comm, int direction, int displacement, int *source, 
 }
 
 /* Lists in order the ranks that differ from `rank` only in the dimensions that remain. */
-static int *list_subgrid(const struct topology *topology, int rank, const int *remain, int *count)
+static int *list_subgrid(const struct virtual_topology *topology, int rank, const int *remain, int *count)
 {
     int *ranks = allocate(1, sizeof *ranks);
     *count = 1;
@@ -189,7 +189,7 @@ int cart_sub(struct comm *comm, const int *remain, struct comm **result, bool on
     int error = check_one_per_dimension(comm, "remain_dims", remain);
     if (error)
         return error;
-    const struct topology *topology = comm->topology;
+    const struct virtual_topology *topology = comm->topology;
     for (int i = 0; i < topology->grid.dimensions; i++)
         one_point &= !remain[i];
     if (one_point)

@@ -233,13 +233,13 @@ int comm_scatterv(const void *send, struct numbers send_counts, struct numbers d
 
 int comm_neighbor_count(const struct comm *comm, bool sending)
 {
-    const struct topology *topology = comm->topology;
+    const struct virtual_topology *topology = comm->topology;
     return !topology ? 0 : sending ? topology->destinations.count : topology->sources.count;
 }
 
 static int launch_among_neighbors(struct comm *comm, struct operation *operation, struct form form)
 {
-    const struct topology *topology = comm->topology;
+    const struct virtual_topology *topology = comm->topology;
     if (!topology)
         return FAIL(MPI_ERR_TOPOLOGY, "comm has no topology, and so no neighbours; make it with "
                                       "MPI_Cart_create or MPI_Dist_graph_create");

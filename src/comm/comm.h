@@ -27,7 +27,7 @@ struct comm {
     struct rank_map members; /* the local group */
     bool inter;
     struct collective collective;
-    struct topology *topology; /* or NULL */
+    struct virtual_topology *topology; /* or NULL */
     struct session *session;   /* retained; NULL in the world model */
     struct info *hints;        /* NULL while all have their defaults */
     struct check_scope *scope; /* the object that WEFT_CHECK keeps, or NULL */

@@ -40,7 +40,7 @@ int comm_check_group_arguments(const char *tag, const struct errhandler *errhand
 uint64_t comm_key_of_group(const struct group *group, const char *tag);
 
 /* Zeroed, with room for `integers` in its storage. */
-struct topology *topology_new(int kind, size_t integers);
+struct virtual_topology *topology_new(int kind, size_t integers);
 
 /* A communicator of the first `count` ranks, or NULL at the others. All call it; it sends nothing.
  */

@@ -10,7 +10,7 @@
 /* No int has more divisors, or as many factors above one. */
 enum { MOST_DIVISORS = 1600, MOST_FACTORS = 31 };
 
-struct search {
+struct factor_search {
     int divisors[MOST_DIVISORS]; /* rising */
     int divisor_count;
     int length;
@@ -18,7 +18,7 @@ struct search {
     int best_spread;
 };
 
-static void list_divisors(struct search *search, int number)
+static void list_divisors(struct factor_search *search, int number)
 {
     int count = 0;
     for (int divisor = 1; divisor <= number / divisor; divisor++)
@@ -39,7 +39,7 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
-static void keep_if_better(struct search *search)
+static void keep_if_better(struct factor_search *search)
 {
     int last = search->length - 1;
     int spread = search->trial[0] - search->trial[last];
@@ -52,7 +52,7 @@ static void keep_if_better(struct search *search)
 }
 
 /* Tries every way to make `rest` of the factors from `position` on that is as even as the best. */
-static void try_factors(struct search *search, int position, int rest)
+static void try_factors(struct factor_search *search, int position, int rest)
 {
     if (position == search->length) {
         keep_if_better(search);
@@ -94,7 +94,7 @@ int cart_choose_dimensions(int nodes, int dimensions, int *sizes)
         return rest == 1 ? MPI_SUCCESS
                          : FAIL(MPI_ERR_DIMS, "dims make %d, not nnodes, %d; leave one of them 0",
                                 nodes / rest, nodes);
-    struct search search = {.length = (int)smaller(open, MOST_FACTORS), .best_spread = INT_MAX};
+    struct factor_search search = {.length = (int)smaller(open, MOST_FACTORS), .best_spread = INT_MAX};
     list_divisors(&search, rest);
     try_factors(&search, 0, rest);
     for (int i = 0, chosen = 0; i < dimensions; i++)

@@ -206,21 +206,21 @@ int group_difference(struct group *first, struct group *second, struct group **r
 }
 
 /* Distinct ranks of a group, as the program names them one by one. */
-struct choice {
+struct rank_choice {
     const struct group *group;
     bool *named; /* by rank */
     int *indices;
     int count;
 };
 
-static struct choice choice_open(const struct group *group)
+static struct rank_choice choice_open(const struct group *group)
 {
     size_t size = (size_t)group->map.size;
-    return (struct choice){group, allocate(size, sizeof(bool)), allocate_bytes(size * sizeof(int)),
+    return (struct rank_choice){group, allocate(size, sizeof(bool)), allocate_bytes(size * sizeof(int)),
                            0};
 }
 
-static int choose(struct choice *choice, int64_t rank, const char *array, int position)
+static int choose(struct rank_choice *choice, int64_t rank, const char *array, int position)
 {
     if (rank < 0 || rank >= choice->group->map.size)
         return FAIL(MPI_ERR_RANK, "%s[%d] names rank %lld, but the group has %d members", array,
@@ -233,7 +233,7 @@ static int choose(struct choice *choice, int64_t rank, const char *array, int po
     return MPI_SUCCESS;
 }
 
-static int choose_range(struct choice *choice, const int range[3], int position)
+static int choose_range(struct rank_choice *choice, const int range[3], int position)
 {
     int64_t first = range[0];
     int64_t last = range[1];
@@ -248,7 +248,7 @@ static int choose_range(struct choice *choice, const int range[3], int position)
 }
 
 /* Makes the group of the chosen ranks, or of the others, unless `error` is one. */
-static int choice_close(struct choice *choice, int error, bool include, struct group **result)
+static int choice_close(struct rank_choice *choice, int error, bool include, struct group **result)
 {
     const struct rank_map *map = &choice->group->map;
     if (!include) {
@@ -268,7 +268,7 @@ static int choice_close(struct choice *choice, int error, bool include, struct g
 static int choose_listed(const struct group *group, int count, const int *ranks, bool include,
                          struct group **result)
 {
-    struct choice choice = choice_open(group);
+    struct rank_choice choice = choice_open(group);
     int error = check_array(count, ranks, "ranks");
     for (int i = 0; !error && i < count; i++)
         error = choose(&choice, ranks[i], "ranks", i);
@@ -278,7 +278,7 @@ static int choose_listed(const struct group *group, int count, const int *ranks,
 static int choose_ranges(const struct group *group, int count, int ranges[][3], bool include,
                          struct group **result)
 {
-    struct choice choice = choice_open(group);
+    struct rank_choice choice = choice_open(group);
     int error = check_array(count, ranges, "ranges");
     for (int i = 0; !error && i < count; i++)
         error = choose_range(&choice, ranges[i], i);

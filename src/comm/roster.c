@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* A roster is a row of these, little-endian, each followed by its address. */
-struct entry {
+struct roster_entry {
     uint64_t job;
     uint32_t rank, address_length;
 };
@@ -21,15 +21,15 @@ struct roster roster_pack(const struct rank_map *map, bool with_addresses)
     size_t length = 0;
     size_t capacity = 0;
     for (int rank = 0; rank < map->size; rank++) {
-        if (capacity - length < sizeof(struct entry) + JOB_ADDRESS_LIMIT) {
-            capacity = 2 * capacity + sizeof(struct entry) + JOB_ADDRESS_LIMIT;
+        if (capacity - length < sizeof(struct roster_entry) + JOB_ADDRESS_LIMIT) {
+            capacity = 2 * capacity + sizeof(struct roster_entry) + JOB_ADDRESS_LIMIT;
             bytes = reallocate(bytes, capacity, 1);
         }
         int index = rank_map_index(map, rank);
         struct peer_name name = peer_name_at(index);
         size_t address_length =
-            with_addresses ? peer_address(index, bytes + length + sizeof(struct entry)) : 0;
-        struct entry entry = {htole64(name.job), htole32((uint32_t)name.rank),
+            with_addresses ? peer_address(index, bytes + length + sizeof(struct roster_entry)) : 0;
+        struct roster_entry entry = {htole64(name.job), htole32((uint32_t)name.rank),
                               htole32((uint32_t)address_length)};
         memcpy(bytes + length, &entry, sizeof entry);
         length += sizeof entry + address_length;
@@ -40,7 +40,7 @@ struct roster roster_pack(const struct rank_map *map, bool with_addresses)
 /* The index of the first process of `rest`, which then starts at the next; -1 if damaged. */
 static int take_entry(struct roster *rest)
 {
-    struct entry entry;
+    struct roster_entry entry;
     if (rest->length < (int64_t)sizeof entry)
         return -1;
     memcpy(&entry, rest->bytes, sizeof entry);
@@ -58,7 +58,7 @@ static int take_entry(struct roster *rest)
 
 int roster_unpack(struct roster roster, struct rank_map *map)
 {
-    int *indices = allocate((size_t)roster.length / sizeof(struct entry), sizeof *indices);
+    int *indices = allocate((size_t)roster.length / sizeof(struct roster_entry), sizeof *indices);
     int count = 0;
     int index = 0;
     while (roster.length > 0 && (index = take_entry(&roster)) >= 0)

@@ -14,9 +14,9 @@ static void destroy_topology(struct object *object)
     free(object);
 }
 
-struct topology *topology_new(int kind, size_t integers)
+struct virtual_topology *topology_new(int kind, size_t integers)
 {
-    struct topology *topology = allocate(1, sizeof *topology + integers * sizeof(int));
+    struct virtual_topology *topology = allocate(1, sizeof *topology + integers * sizeof(int));
     /* No handle ever names it, so it needs no kind. */
     object_init(&topology->object, OBJECT_FREED, destroy_topology);
     topology->kind = kind;
@@ -100,7 +100,7 @@ static int check_graph(const struct comm *comm, int nodes, const int *index, con
     return error ? error : check_ranks("edges", edges, edge_count, nodes);
 }
 
-static struct neighbors neighbors_in_graph(const struct topology *topology, int rank)
+static struct neighbors neighbors_in_graph(const struct virtual_topology *topology, int rank)
 {
     int start = rank ? topology->graph.index[rank - 1] : 0;
     return (struct neighbors){.count = topology->graph.index[rank] - start,
@@ -115,7 +115,7 @@ int graph_create(struct comm *comm, int nodes, const int *index, const int *edge
     *result = error ? NULL : topology_take_first(comm, nodes);
     if (!*result)
         return error;
-    struct topology *topology = topology_new(MPI_GRAPH, (size_t)nodes + (size_t)index[nodes - 1]);
+    struct virtual_topology *topology = topology_new(MPI_GRAPH, (size_t)nodes + (size_t)index[nodes - 1]);
     topology->graph.index = topology->storage;
     topology->graph.edges = topology->storage + nodes;
     copy_integers(topology->graph.index, index, nodes);
@@ -176,10 +176,10 @@ int graph_get_neighbors(struct comm *comm, int rank, int capacity, int *neighbor
     return MPI_SUCCESS;
 }
 
-static struct topology *new_dist_graph(int in_degree, int out_degree, bool weighted)
+static struct virtual_topology *new_dist_graph(int in_degree, int out_degree, bool weighted)
 {
     size_t ends = (size_t)in_degree + (size_t)out_degree;
-    struct topology *topology = topology_new(MPI_DIST_GRAPH, weighted ? 2 * ends : ends);
+    struct virtual_topology *topology = topology_new(MPI_DIST_GRAPH, weighted ? 2 * ends : ends);
     topology->weighted = weighted;
     topology->sources = (struct neighbors){in_degree, topology->storage, NULL};
     topology->destinations = (struct neighbors){out_degree, topology->storage + in_degree, NULL};
@@ -241,7 +241,7 @@ int dist_graph_create_adjacent(struct comm *comm, int in_degree, const int *sour
                      (out_degree && destination_weights == MPI_UNWEIGHTED)))
         return FAIL(MPI_ERR_ARG, "only one of sourceweights and destweights is MPI_UNWEIGHTED; "
                                  "use it for both or neither");
-    struct topology *topology = new_dist_graph(in_degree, out_degree, weighted);
+    struct virtual_topology *topology = new_dist_graph(in_degree, out_degree, weighted);
     fill_neighbors(&topology->sources, sources, source_weights);
     fill_neighbors(&topology->destinations, destinations, destination_weights);
     *result = comm_private_copy(comm);
@@ -331,12 +331,12 @@ static int route_edges(struct comm *comm, const struct edge_list *list, struct e
     return error;
 }
 
-static struct topology *dist_graph_of_ends(const struct edge_end *ends, int count, bool weighted)
+static struct virtual_topology *dist_graph_of_ends(const struct edge_end *ends, int count, bool weighted)
 {
     int in_degree = 0;
     for (int i = 0; i < count; i++)
         in_degree += ends[i].incoming;
-    struct topology *topology = new_dist_graph(in_degree, count - in_degree, weighted);
+    struct virtual_topology *topology = new_dist_graph(in_degree, count - in_degree, weighted);
     int filled[2] = {0, 0};
     for (int i = 0; i < count; i++) {
         struct neighbors *side = ends[i].incoming ? &topology->sources : &topology->destinations;

@@ -10,7 +10,7 @@ struct neighbors {
 };
 
 /* Never changes, so duplicates share it. */
-struct topology {
+struct virtual_topology {
     struct object object;
     int kind; /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
     /* In the order of a neighbourhood collective's blocks. In a grid both have, for each dimension,

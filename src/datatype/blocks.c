@@ -6,9 +6,9 @@
 enum { GROUP = 8, BLOCKS_AHEAD = 128, BYTES_AHEAD = 1024, LONG_BLOCK = 2048 };
 
 /* A block is copied by one move of a fixed width, by two that overlap, or by a call. */
-enum method { EXACT, OVERLAPPING, LIBRARY };
+enum copy_method { EXACT, OVERLAPPING, LIBRARY };
 
-struct blocks {
+struct strided_copy {
     char *to;
     const char *from;
     int64_t to_stride, from_stride;
@@ -18,7 +18,7 @@ struct blocks {
 
 enum addressing { STRIDED, LISTED_FROM, LISTED_TO };
 
-ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum method method,
+ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum copy_method method,
                               size_t width)
 {
     if (method == LIBRARY && size >= LONG_BLOCK)
@@ -29,8 +29,8 @@ ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t size, enum met
         memcpy(to + size - width, from + size - width, width);
 }
 
-ALWAYS_INLINE void copy_nth(struct blocks blocks, int64_t i, enum addressing addressing,
-                            enum method method, size_t width)
+ALWAYS_INLINE void copy_nth(struct strided_copy blocks, int64_t i, enum addressing addressing,
+                            enum copy_method method, size_t width)
 {
     int64_t to = addressing == LISTED_TO ? blocks.displacements[i] : i * blocks.to_stride;
     int64_t from = addressing == LISTED_FROM ? blocks.displacements[i] : i * blocks.from_stride;
@@ -39,7 +39,7 @@ ALWAYS_INLINE void copy_nth(struct blocks blocks, int64_t i, enum addressing add
 
 /* Packed data is usually in another core's cache, and small blocks fill the processor's queues
  * before it has asked for enough lines, hence the prefetch. */
-ALWAYS_INLINE void copy_each(struct blocks blocks, enum addressing addressing, enum method method,
+ALWAYS_INLINE void copy_each(struct strided_copy blocks, enum addressing addressing, enum copy_method method,
                              size_t width)
 {
     int64_t i = 0;
@@ -54,7 +54,7 @@ ALWAYS_INLINE void copy_each(struct blocks blocks, enum addressing addressing, e
         copy_nth(blocks, i, addressing, method, width);
 }
 
-ALWAYS_INLINE void copy_by_size(struct blocks blocks, enum addressing addressing)
+ALWAYS_INLINE void copy_by_size(struct strided_copy blocks, enum addressing addressing)
 {
     if (blocks.size == 8)
         copy_each(blocks, addressing, EXACT, 8);
@@ -80,7 +80,7 @@ ALWAYS_INLINE void copy_by_size(struct blocks blocks, enum addressing addressing
 
 /* Intel's processors do not fetch ahead across the gaps, so the lines of a later block are asked
  * for meanwhile. Returns how many blocks it copied: all that have such a later one. */
-static int64_t copy_fetching_ahead(struct blocks blocks)
+static int64_t copy_fetching_ahead(struct strided_copy blocks)
 {
     int64_t ahead = BYTES_AHEAD / blocks.size + 1, last = blocks.size - CACHE_LINE, i = 0;
     for (; i + ahead < blocks.count; i++) {
@@ -103,7 +103,7 @@ static int64_t copy_fetching_ahead(struct blocks blocks)
 void blocks_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t size, int64_t count)
 {
-    struct blocks blocks = {to, from, to_stride, from_stride, NULL, size, count};
+    struct strided_copy blocks = {to, from, to_stride, from_stride, NULL, size, count};
     if (size >= 2 * (int64_t)CACHE_LINE && size < LONG_BLOCK &&
         processor.needs_strided_prefetches) {
         int64_t done = copy_fetching_ahead(blocks);
@@ -118,10 +118,10 @@ void blocks_move_listed(enum direction direction, char *memory, const int64_t *d
                         char *packed, int64_t size, int64_t count)
 {
     if (direction == PACK)
-        copy_by_size((struct blocks){packed, memory, size, 0, displacements, size, count},
+        copy_by_size((struct strided_copy){packed, memory, size, 0, displacements, size, count},
                      LISTED_FROM);
     else
-        copy_by_size((struct blocks){memory, packed, 0, size, displacements, size, count},
+        copy_by_size((struct strided_copy){memory, packed, 0, size, displacements, size, count},
                      LISTED_TO);
 }
 

@@ -8,13 +8,13 @@
 #include <inttypes.h>
 
 /* The C type that an argument has in a constructor's int form. */
-enum form { ALWAYS_INT, INT_OR_COUNT, AINT_OR_COUNT };
+enum argument_width { ALWAYS_INT, INT_OR_COUNT, AINT_OR_COUNT };
 
 #define ANY_VALUE INT64_MIN
 
 struct argument {
     const char *name;
-    enum form form;
+    enum argument_width form;
     int64_t least;
     int64_t value; /* a scalar's, or an array's length */
     bool is_array;
@@ -28,12 +28,12 @@ struct call {
     struct argument arguments[MOST_ARGUMENTS];
 };
 
-static struct argument one(const char *name, enum form form, int64_t least, int64_t value)
+static struct argument one(const char *name, enum argument_width form, int64_t least, int64_t value)
 {
     return (struct argument){.name = name, .form = form, .least = least, .value = value};
 }
 
-static struct argument many(const char *name, enum form form, int64_t least, int64_t length,
+static struct argument many(const char *name, enum argument_width form, int64_t least, int64_t length,
                             struct numbers array)
 {
     return (struct argument){name, form, least, length, true, array};
@@ -54,7 +54,7 @@ static struct argument lengths_of(int64_t count, struct numbers lengths)
     return many("array_of_blocklengths", INT_OR_COUNT, 0, count, lengths);
 }
 
-static struct argument displacements_of(enum form form, int64_t count, struct numbers values)
+static struct argument displacements_of(enum argument_width form, int64_t count, struct numbers values)
 {
     return many("array_of_displacements", form, ANY_VALUE, count, values);
 }
@@ -92,7 +92,7 @@ static int check_types(int64_t count, struct datatype *const *types)
     return MPI_SUCCESS;
 }
 
-static enum argument_kind kind_of(enum form form, bool large)
+static enum argument_kind kind_of(enum argument_width form, bool large)
 {
     if (large && form != ALWAYS_INT)
         return ARGUMENT_LARGE_COUNT;

@@ -102,15 +102,15 @@ static bool runs_touch(const struct piece *first, const struct piece *second)
     return !first->layout && !second->layout && first->origin + first->size == second->origin;
 }
 
-struct likeness {
+struct layout_likeness {
     bool size, layout, stride;
     int64_t touching; /* runs that start where the one before them ends */
 };
 
-static struct likeness compare_pieces(const struct piece_row *row)
+static struct layout_likeness compare_pieces(const struct piece_row *row)
 {
     const struct piece *pieces = row->pieces;
-    struct likeness same = {true, true, true, 0};
+    struct layout_likeness same = {true, true, true, 0};
     for (int64_t i = 1; i < row->count; i++) {
         same.size &= pieces[i].size == pieces[0].size;
         same.layout &= pieces[i].layout == pieces[0].layout;
@@ -133,7 +133,7 @@ static void join_touching_runs(struct piece_row *row)
     row->count = last + 1;
 }
 
-static struct piece list_pieces(const struct piece_row *row, struct likeness same)
+static struct piece list_pieces(const struct piece_row *row, struct layout_likeness same)
 {
     const struct piece *pieces = row->pieces;
     size_t count = (size_t)row->count;
@@ -158,7 +158,7 @@ static struct piece list_pieces(const struct piece_row *row, struct likeness sam
 
 static struct piece join_pieces(struct piece_row *row)
 {
-    struct likeness same = compare_pieces(row);
+    struct layout_likeness same = compare_pieces(row);
     if (row->count <= SHORT_ROW && !(same.size && same.layout && same.stride)) {
         dissolve_small_layouts(row);
         same = compare_pieces(row);

@@ -11,19 +11,19 @@ enum { HAS_DISPLACEMENTS = 1, HAS_STARTS = 2, HAS_INNERS = 4 };
 enum { ONE_RUN, SAME_AS_LAST, LAYOUT_FOLLOWS };
 
 /* With no `bytes` it only measures. */
-struct writer {
+struct type_writer {
     char *bytes;
     size_t size;
 };
 
-static void put_words(struct writer *writer, const int64_t *words, int64_t count)
+static void put_words(struct type_writer *writer, const int64_t *words, int64_t count)
 {
     if (writer->bytes)
         memcpy(writer->bytes + writer->size, words, (size_t)count * sizeof *words);
     writer->size += (size_t)count * sizeof *words;
 }
 
-static void put(struct writer *writer, int64_t word)
+static void put(struct type_writer *writer, int64_t word)
 {
     put_words(writer, &word, 1);
 }
@@ -48,7 +48,7 @@ static int64_t *get_array(const char **serial, int64_t count)
     return words;
 }
 
-static void put_layout(struct writer *writer, const struct layout *layout,
+static void put_layout(struct type_writer *writer, const struct layout *layout,
                        const struct layout *last)
 {
     put(writer, !layout ? ONE_RUN : layout == last ? SAME_AS_LAST : LAYOUT_FOLLOWS);
@@ -99,7 +99,7 @@ static int64_t predefined_number(const struct datatype *type)
 
 static size_t put_type(const struct datatype *type, void *serial)
 {
-    struct writer writer = {serial, 0};
+    struct type_writer writer = {serial, 0};
     put(&writer, predefined_number(type));
     if (predefined_number(type))
         return writer.size;

@@ -19,14 +19,14 @@ enum {
 #define NOWHERE INT64_MAX
 
 /* Every rank learns the greatest of each. */
-struct terms {
+struct agreed_access {
     int64_t fragmented, unfit;
     int64_t negated_start; /* of the offset in the file */
     int64_t chunk_bytes, gatherers;
 };
 
 /* What one rank tells another at the start of a round. */
-struct notice {
+struct round_notice {
     int64_t combs, bytes;
     int64_t resume; /* the offset of the sender's first byte after this round, or NOWHERE */
 };
@@ -39,18 +39,18 @@ struct slices {
     struct spread spread;
 };
 
-struct exchange {
+struct two_phase {
     struct request request; /* of the nonblocking form */
     struct file_task task;
     struct comm *comm;
-    void (*step)(struct exchange *exchange); /* NULL at the end */
+    void (*step)(struct two_phase *exchange); /* NULL at the end */
     struct operation operation;              /* to be run before that step */
 
-    struct terms terms;
+    struct agreed_access terms;
     int64_t done, round_bytes; /* of the task's bytes */
     int64_t resume;            /* where in the file the next round starts */
     int64_t worst_failure;
-    struct notice *told, *heard;
+    struct round_notice *told, *heard;
     struct slices own_combs, own_data, gathered_combs, gathered_data;
     struct chunk chunk;
 };
@@ -69,16 +69,16 @@ static struct blocks blocks_of(struct slices *slices, const char *memory)
     return (struct blocks){buffer_of_bytes(memory, 0), &slices->spread};
 }
 
-static void then_swap(struct exchange *exchange, struct blocks send, struct blocks receive,
-                      void (*step)(struct exchange *))
+static void then_swap(struct two_phase *exchange, struct blocks send, struct blocks receive,
+                      void (*step)(struct two_phase *))
 {
     exchange->operation = (struct operation){OPERATION_ALLTOALL, .irregular = send.spread,
                                              .send = send, .receive = receive};
     exchange->step = step;
 }
 
-static void then_find_greatest(struct exchange *exchange, void *values, size_t bytes,
-                               void (*step)(struct exchange *))
+static void then_find_greatest(struct two_phase *exchange, void *values, size_t bytes,
+                               void (*step)(struct two_phase *))
 {
     struct buffer data = {values, (int64_t)(bytes / sizeof(int64_t)),
                           datatype_predefined(NUMBER_MPI_INT64_T)};
@@ -89,7 +89,7 @@ static void then_find_greatest(struct exchange *exchange, void *values, size_t b
 }
 
 /* Gatherers are spread over the ranks, and so over the hosts. */
-static int gatherer_of(const struct exchange *exchange, int64_t chunk)
+static int gatherer_of(const struct two_phase *exchange, int64_t chunk)
 {
     int64_t gatherers = exchange->terms.gatherers;
     return (int)(chunk % gatherers * exchange->comm->members.size / gatherers);
@@ -112,14 +112,14 @@ static bool comb_in(struct comb *next, int64_t count, int32_t first, int32_t byt
 }
 
 /* Describes this rank's runs in a chunk, after the `earlier` combs of the round. */
-static struct notice list_combs(struct exchange *exchange, struct span chunk, int64_t earlier)
+static struct round_notice list_combs(struct two_phase *exchange, struct span chunk, int64_t earlier)
 {
     const struct file_task *task = &exchange->task;
     const struct view *view = &task->view;
     int64_t done = exchange->done + exchange->round_bytes, position = task->position + done;
     int64_t bytes = view_bytes_before(view, position, smaller(task->bytes - done, chunk.bytes),
                                       chunk.first + chunk.bytes);
-    struct notice notice = {0};
+    struct round_notice notice = {0};
     struct span runs[RUNS_AT_ONCE];
     while (notice.bytes < bytes) {
         int count =
@@ -141,16 +141,16 @@ static int64_t offset_after(const struct file_task *task, int64_t done)
     return done < task->bytes ? view_locate(&task->view, task->position + done) : NOWHERE;
 }
 
-static void send_combs(struct exchange *exchange);
-static void move_data(struct exchange *exchange);
-static void end_round(struct exchange *exchange);
+static void send_combs(struct two_phase *exchange);
+static void move_data(struct two_phase *exchange);
+static void end_round(struct two_phase *exchange);
 
-static void begin_round(struct exchange *exchange)
+static void begin_round(struct two_phase *exchange)
 {
     int64_t chunk_bytes = exchange->terms.chunk_bytes, first = exchange->resume / chunk_bytes;
     int64_t end = smaller(first + exchange->terms.gatherers, INT64_MAX / chunk_bytes), combs = 0;
     exchange->round_bytes = 0;
-    memset(exchange->told, 0, (size_t)exchange->comm->members.size * sizeof(struct notice));
+    memset(exchange->told, 0, (size_t)exchange->comm->members.size * sizeof(struct round_notice));
     for (int64_t chunk = first; chunk < end; chunk++) {
         int rank = gatherer_of(exchange, chunk);
         if (rank == exchange->comm->team.rank)
@@ -169,17 +169,17 @@ static void begin_round(struct exchange *exchange)
         exchange->own_data.sizes[rank] = exchange->told[rank].bytes;
     }
     then_swap(
-        exchange, (struct blocks){buffer_of_bytes(exchange->told, sizeof(struct notice)), NULL},
-        (struct blocks){buffer_of_bytes(exchange->heard, sizeof(struct notice)), NULL}, send_combs);
+        exchange, (struct blocks){buffer_of_bytes(exchange->told, sizeof(struct round_notice)), NULL},
+        (struct blocks){buffer_of_bytes(exchange->heard, sizeof(struct round_notice)), NULL}, send_combs);
 }
 
-static void send_combs(struct exchange *exchange)
+static void send_combs(struct two_phase *exchange)
 {
     struct slices *combs = &exchange->gathered_combs, *data = &exchange->gathered_data;
     int64_t comb_bytes = 0, data_bytes = 0;
     exchange->resume = NOWHERE;
     for (int rank = 0; rank < exchange->comm->members.size; rank++) {
-        struct notice notice = exchange->heard[rank];
+        struct round_notice notice = exchange->heard[rank];
         combs->offsets[rank] = comb_bytes;
         comb_bytes += combs->sizes[rank] = notice.combs * (int64_t)sizeof(struct comb);
         data->offsets[rank] = data_bytes;
@@ -196,7 +196,7 @@ static void send_combs(struct exchange *exchange)
 }
 
 /* Where this round's own bytes are, or will be, end to end. */
-static char *stage(struct exchange *exchange)
+static char *stage(struct two_phase *exchange)
 {
     const struct file_task *task = &exchange->task;
     if (task->type->contiguous)
@@ -208,7 +208,7 @@ static char *stage(struct exchange *exchange)
     return exchange->own_data.memory;
 }
 
-static void move_data(struct exchange *exchange)
+static void move_data(struct two_phase *exchange)
 {
     struct file_task *task = &exchange->task;
     struct blocks own = blocks_of(&exchange->own_data, stage(exchange));
@@ -218,14 +218,14 @@ static void move_data(struct exchange *exchange)
     then_swap(exchange, task->writing ? own : gathered, task->writing ? gathered : own, end_round);
 }
 
-static void take_worst_failure(struct exchange *exchange)
+static void take_worst_failure(struct two_phase *exchange)
 {
     exchange->task.failure = (int)exchange->worst_failure;
     exchange->step = NULL;
 }
 
 /* No rank returns before every gatherer has written, or without hearing that one failed. */
-static void end_round(struct exchange *exchange)
+static void end_round(struct two_phase *exchange)
 {
     struct file_task *task = &exchange->task;
     if (task->writing && exchange->chunk.comb_count)
@@ -253,7 +253,7 @@ static void close_slices(struct slices *slices)
     free(slices->sizes);
 }
 
-static void choose_route(struct exchange *exchange)
+static void choose_route(struct two_phase *exchange)
 {
     struct file_task *task = &exchange->task;
     if (!exchange->terms.fragmented || exchange->terms.unfit) {
@@ -265,7 +265,7 @@ static void choose_route(struct exchange *exchange)
     if (!task->writing && file_find_size(task->file, &size) == MPI_SUCCESS)
         task->bytes = view_bytes_before(&task->view, task->position, task->bytes, size);
     size_t ranks = (size_t)exchange->comm->members.size;
-    exchange->told = allocate(2 * ranks, sizeof(struct notice));
+    exchange->told = allocate(2 * ranks, sizeof(struct round_notice));
     exchange->heard = exchange->told + ranks;
     open_slices(&exchange->own_combs, ranks);
     open_slices(&exchange->own_data, ranks);
@@ -285,7 +285,7 @@ static bool is_fragmented(const struct file_task *task)
     return count > 1 && bytes / count < LONG_RUN;
 }
 
-static void open_exchange(struct exchange *exchange, const struct file_task *task,
+static void open_exchange(struct two_phase *exchange, const struct file_task *task,
                           struct comm *comm)
 {
     const struct file *file = task->file;
@@ -295,12 +295,12 @@ static void open_exchange(struct exchange *exchange, const struct file_task *tas
         fit = offset_after(task, task->bytes - 1) < INT64_MAX - INT32_MAX;
     exchange->task = *task;
     exchange->comm = comm;
-    exchange->terms = (struct terms){is_fragmented(task), !fit, -offset_after(task, 0),
+    exchange->terms = (struct agreed_access){is_fragmented(task), !fit, -offset_after(task, 0),
                                      file->chunk_bytes, file->gatherers};
     then_find_greatest(exchange, &exchange->terms, sizeof exchange->terms, choose_route);
 }
 
-static void close_exchange(struct exchange *exchange)
+static void close_exchange(struct two_phase *exchange)
 {
     free(exchange->told);
     close_slices(&exchange->own_combs);
@@ -313,7 +313,7 @@ static void close_exchange(struct exchange *exchange)
 
 int transfer_together(struct file_task *task)
 {
-    struct exchange exchange = {0};
+    struct two_phase exchange = {0};
     open_exchange(&exchange, task, task->file->comm);
     int error = MPI_SUCCESS;
     while (exchange.step &&
@@ -326,7 +326,7 @@ int transfer_together(struct file_task *task)
 
 static void run_in_background(struct request *finished, void *context)
 {
-    struct exchange *exchange = context;
+    struct two_phase *exchange = context;
     int error = MPI_SUCCESS;
     do {
         if (finished && !(error = request_finish(&finished, NULL)))
@@ -345,12 +345,12 @@ static void run_in_background(struct request *finished, void *context)
 
 static void explain(struct request *request)
 {
-    transfer_error(&((struct exchange *)request)->task);
+    transfer_error(&((struct two_phase *)request)->task);
 }
 
 static int free_request(struct request *request)
 {
-    struct exchange *exchange = (struct exchange *)request;
+    struct two_phase *exchange = (struct two_phase *)request;
     object_release(exchange->comm);
     object_release(exchange->task.type);
     object_release(exchange->task.view.tile);
@@ -361,7 +361,7 @@ struct request *transfer_start_together(const struct file_task *task)
 {
     static const struct request_kind kind = {
         .free = free_request, .explain = explain, .must_finish = true};
-    struct exchange *exchange = request_create(sizeof *exchange, &kind, task->file);
+    struct two_phase *exchange = request_create(sizeof *exchange, &kind, task->file);
     object_retain(task->type);
     object_retain(task->view.tile);
     /* Steps of accesses that overlap in time may come in any order, so each has its own context. */

@@ -7,14 +7,14 @@ enum model { MODEL_NATIVE, MODEL_PLAIN, MODEL_INTEL, MODEL_AMD, MODEL_AMD_NEAR, 
 
 /* has_avx2, has_slow_string_copy, shares_read_lines, has_slow_l1_transfers,
  * needs_strided_prefetches, distance */
-static const struct processor models[] = {
+static const struct processor_traits models[] = {
     [MODEL_INTEL] = {true, false, true, true, true, DISTANCE_NEAR},
     [MODEL_AMD] = {true, true, false, false, false, DISTANCE_MEASURED},
     [MODEL_AMD_NEAR] = {true, true, false, false, false, DISTANCE_NEAR},
     [MODEL_AMD_FAR] = {true, true, false, false, false, DISTANCE_FAR},
 };
 
-struct processor processor;
+struct processor_traits processor;
 
 void processor_open(void)
 {

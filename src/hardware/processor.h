@@ -6,7 +6,7 @@
 enum distance { DISTANCE_NEAR, DISTANCE_FAR, DISTANCE_MEASURED };
 
 /* All zeroes is a processor of which nothing is known, which gets plain code. */
-struct processor {
+struct processor_traits {
     bool has_avx2;
     /* memcpy()'s string instruction is slow on lines that are in another core's cache. */
     bool has_slow_string_copy;
@@ -17,7 +17,7 @@ struct processor {
     enum distance distance; /* far if the cores share no L3, so that memory is the faster way */
 };
 
-INTERNAL struct processor processor;
+INTERNAL struct processor_traits processor;
 
 /* Finds the traits, or takes those that WEFT_PROCESSOR names. Needs the settings. */
 void processor_open(void);

@@ -10,20 +10,20 @@
 
 static const char START[] = "(vector";
 
-struct reader {
+struct mapping_parser {
     const char *text;
     int *hosts;
     int placed, size;
 };
 
-static bool skip(struct reader *reader, char letter)
+static bool skip(struct mapping_parser *reader, char letter)
 {
     bool found = *reader->text == letter;
     reader->text += found;
     return found;
 }
 
-static bool read_number(struct reader *reader, long least, long *number)
+static bool read_number(struct mapping_parser *reader, long least, long *number)
 {
     char *end = NULL;
     if (!isdigit((unsigned char)*reader->text))
@@ -33,7 +33,7 @@ static bool read_number(struct reader *reader, long least, long *number)
     return *number >= least && *number <= INT_MAX / 2;
 }
 
-static bool read_block(struct reader *reader)
+static bool read_block(struct mapping_parser *reader)
 {
     long first = 0;
     long hosts = 1;
@@ -48,14 +48,14 @@ static bool read_block(struct reader *reader)
     return true;
 }
 
-static void repeat(struct reader *reader, int from, long times)
+static void repeat(struct mapping_parser *reader, int from, long times)
 {
     int length = reader->placed - from;
     for (long i = 0; i < length * times && reader->placed < reader->size; i++, reader->placed++)
         reader->hosts[reader->placed] = reader->hosts[reader->placed - length];
 }
 
-static bool read_item(struct reader *reader)
+static bool read_item(struct mapping_parser *reader)
 {
     if (!skip(reader, '['))
         return read_block(reader);
@@ -75,7 +75,7 @@ int *mapping_parse(const char *text, int size)
 {
     if (strncmp(text, START, strlen(START)) != 0)
         return NULL;
-    struct reader reader = {text + strlen(START), allocate((size_t)size, sizeof(int)), 0, size};
+    struct mapping_parser reader = {text + strlen(START), allocate((size_t)size, sizeof(int)), 0, size};
     bool good = *reader.text == ',';
     while (good && skip(&reader, ','))
         good = read_item(&reader);

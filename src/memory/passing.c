@@ -23,7 +23,7 @@
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
 /* A request comes with a socket for the answer, and a bequest with its segment's descriptor. */
-struct notice {
+struct passing_notice {
     uint64_t secret; /* the receiver's */
     uint64_t is_bequest;
     struct segment_name name;
@@ -72,7 +72,7 @@ static bool take_notices(void)
 {
     enum { NOTICES_AT_ONCE = 4096 }; /* more than the socket holds: a stranger may send for ever */
     bool was_asked = false;
-    struct notice notice;
+    struct passing_notice notice;
     int descriptor = -1;
     for (int i = 0; i < NOTICES_AT_ONCE; i++) {
         ssize_t length = local_socket_receive(own_socket, &notice, sizeof notice, &descriptor);
@@ -159,7 +159,7 @@ bool passing_sign(struct segment_name *name)
     return own_socket >= 0;
 }
 
-static bool post(const struct notice *notice, const struct segment_name *to, int flags,
+static bool post(const struct passing_notice *notice, const struct segment_name *to, int flags,
                  int descriptor)
 {
     int socket = local_datagram_connect(to->socket, flags);
@@ -179,7 +179,7 @@ int passing_ask(const struct segment_name *name)
     pthread_mutex_unlock(&mutex);
     if (descriptor_keep_pair(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), ends))
         return -1;
-    bool posted = post(&(struct notice){.secret = name->secret, .name = *name}, name, 0, ends[1]);
+    bool posted = post(&(struct passing_notice){.secret = name->secret, .name = *name}, name, 0, ends[1]);
     close_keeping_errno(ends[1]);
     if (posted && TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1)) > 0) {
         ssize_t length = local_socket_receive(ends[0], &(char){0}, 1, &descriptor);
@@ -202,7 +202,7 @@ void passing_serve(void)
 
 bool passing_bequeath(const struct segment_name *own, const struct segment_name *heir)
 {
-    return post(&(struct notice){heir->secret, true, *own}, heir, SOCK_NONBLOCK, own->descriptor) ||
+    return post(&(struct passing_notice){heir->secret, true, *own}, heir, SOCK_NONBLOCK, own->descriptor) ||
            (errno != EAGAIN && errno != ETOOMANYREFS);
 }
 

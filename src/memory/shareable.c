@@ -27,7 +27,7 @@ enum {
     TRIES_IN_BIN = 8,
 };
 
-struct block {
+struct shareable_block {
     struct interval range;
     struct arena *arena;
     bool is_free;
@@ -45,7 +45,7 @@ static struct list bins[ARENA_KINDS][BINS]; /* free blocks, by the logarithm of 
 static uint64_t generation;
 static size_t dirty_bytes;
 
-static size_t size_of(const struct block *block)
+static size_t size_of(const struct shareable_block *block)
 {
     return block->range.end - block->range.start;
 }
@@ -60,19 +60,19 @@ static int bin_number(size_t size)
     return BINS - 1 - __builtin_clzll(size);
 }
 
-static struct list *bin_of(const struct block *block)
+static struct list *bin_of(const struct shareable_block *block)
 {
     return &bins[block->arena->kind][bin_number(size_of(block))];
 }
 
 /* Records the part [start, end) of `whole`, if it is not empty. */
-static struct block *add_block(const struct block *whole, uintptr_t start, uintptr_t end,
+static struct shareable_block *add_block(const struct shareable_block *whole, uintptr_t start, uintptr_t end,
                                bool is_free)
 {
     if (start == end)
         return NULL;
-    struct block *block = allocate(1, sizeof *block);
-    *block = (struct block){
+    struct shareable_block *block = allocate(1, sizeof *block);
+    *block = (struct shareable_block){
         .range = {.start = start, .end = end}, .arena = whole->arena, .is_free = is_free};
     interval_insert(&blocks, &block->range);
     if (!is_free)
@@ -86,9 +86,9 @@ static struct block *add_block(const struct block *whole, uintptr_t start, uintp
     return block;
 }
 
-static struct block remove_block(struct block *block)
+static struct shareable_block remove_block(struct shareable_block *block)
 {
-    struct block removed = *block;
+    struct shareable_block removed = *block;
     interval_remove(&blocks, &block->range);
     if (block->is_free)
         list_remove(bin_of(block), &block->link);
@@ -98,7 +98,7 @@ static struct block remove_block(struct block *block)
 }
 
 /* Each arena adds at least half as much again, so that descriptors stay few. */
-static struct block *add_arena(size_t least, unsigned kind)
+static struct shareable_block *add_arena(size_t least, unsigned kind)
 {
     size_t total = 0;
     LIST_FOR_EACH (link, &arenas)
@@ -111,7 +111,7 @@ static struct block *add_arena(size_t least, unsigned kind)
     list_append(&arenas, &arena->link);
     arena_count++;
     uintptr_t base = (uintptr_t)arena->segment.base;
-    return add_block(&(struct block){.arena = arena}, base, base + arena->segment.size, true);
+    return add_block(&(struct shareable_block){.arena = arena}, base, base + arena->segment.size, true);
 }
 
 static void remove_arena(struct arena *arena)
@@ -123,7 +123,7 @@ static void remove_arena(struct arena *arena)
 }
 
 /* Peers' idle mappings keep a closed arena's file alive, so its pages are given back too. */
-static void give_back(struct block *block)
+static void give_back(struct shareable_block *block)
 {
     struct arena *arena = block->arena;
     arena_give_back(arena, block->range.start, block->range.end);
@@ -139,7 +139,7 @@ static void give_back_all(void)
 {
     for (int bin = 0; bin < ARENA_KINDS * BINS; bin++) {
         for (struct link *link = bins[bin / BINS][bin % BINS].first; link;) {
-            struct block *block = CONTAINER_OF(link, struct block, link);
+            struct shareable_block *block = CONTAINER_OF(link, struct shareable_block, link);
             link = link->next;
             if (block->dirty_end)
                 give_back(block);
@@ -147,12 +147,12 @@ static void give_back_all(void)
     }
 }
 
-static struct block *find_free(size_t size, size_t alignment, unsigned kind)
+static struct shareable_block *find_free(size_t size, size_t alignment, unsigned kind)
 {
     for (int bin = bin_number(size); bin < BINS; bin++) {
         struct link *link = bins[kind][bin].last;
         for (int tries = 0; link && tries < TRIES_IN_BIN; tries++, link = link->previous) {
-            struct block *block = CONTAINER_OF(link, struct block, link);
+            struct shareable_block *block = CONTAINER_OF(link, struct shareable_block, link);
             if (round_up(block->range.start, alignment) + size <= block->range.end)
                 return block;
         }
@@ -160,12 +160,12 @@ static struct block *find_free(size_t size, size_t alignment, unsigned kind)
     return add_arena(size + (alignment > (size_t)getpagesize() ? alignment : 0), kind);
 }
 
-static void join_neighbour(struct block *joined, uintptr_t address)
+static void join_neighbour(struct shareable_block *joined, uintptr_t address)
 {
-    struct block *found = (struct block *)interval_at(blocks, address);
+    struct shareable_block *found = (struct shareable_block *)interval_at(blocks, address);
     if (!found || !found->is_free || found->arena != joined->arena)
         return;
-    struct block neighbour = remove_block(found);
+    struct shareable_block neighbour = remove_block(found);
     if (address < joined->range.start) {
         joined->range.start = neighbour.range.start;
         joined->dirty_start = neighbour.dirty_end ? neighbour.dirty_start : joined->dirty_start;
@@ -175,17 +175,17 @@ static void join_neighbour(struct block *joined, uintptr_t address)
     }
 }
 
-static void count(const struct block *block, int sign)
+static void count(const struct shareable_block *block, int sign)
 {
     counter_add(&counters.shareable_bytes, sign * (int64_t)size_of(block));
     if (block->arena->kind & ARENA_HUGE)
         counter_add(&counters.huge_page_bytes, sign * (int64_t)size_of(block));
 }
 
-static void free_block(struct block *block)
+static void free_block(struct shareable_block *block)
 {
     count(block, -1);
-    struct block joined = remove_block(block);
+    struct shareable_block joined = remove_block(block);
     if (joined.arena->is_inherited)
         return;
     joined.dirty_start = joined.range.start;
@@ -204,14 +204,14 @@ static void *allocate_from(size_t size, size_t alignment, unsigned kind)
     size_t unit = kind & ARENA_HUGE ? HUGE_PAGE : CACHE_LINE;
     size = round_up(size ? size : 1, unit);
     alignment = alignment > unit ? alignment : unit;
-    struct block *found = find_free(size, alignment, kind);
+    struct shareable_block *found = find_free(size, alignment, kind);
     if (!found)
         return NULL;
-    struct block whole = remove_block(found);
+    struct shareable_block whole = remove_block(found);
     uintptr_t start = round_up(whole.range.start, alignment);
     add_block(&whole, whole.range.start, start, true);
     add_block(&whole, start + size, whole.range.end, true);
-    struct block *block = add_block(&whole, start, start + size, false);
+    struct shareable_block *block = add_block(&whole, start, start + size, false);
     count(block, 1);
     if (arena_claim(block->arena, start, start + size))
         return (void *)start;
@@ -300,7 +300,7 @@ void *shareable_allocate_sparse(size_t size, size_t alignment)
 bool shareable_free(void *memory)
 {
     pthread_mutex_lock(&mutex);
-    struct block *block = (struct block *)interval_at(blocks, (uintptr_t)memory);
+    struct shareable_block *block = (struct shareable_block *)interval_at(blocks, (uintptr_t)memory);
     bool allocated = block && !block->is_free && block->range.start == (uintptr_t)memory;
     if (allocated)
         free_block(block);
@@ -335,7 +335,7 @@ void shareable_close(void)
     for (struct link *link = arenas.first; link;) {
         const struct segment *segment = &arena_of(link)->segment;
         link = link->next;
-        struct block *block = (struct block *)interval_at(blocks, (uintptr_t)segment->base);
+        struct shareable_block *block = (struct shareable_block *)interval_at(blocks, (uintptr_t)segment->base);
         if (block->is_free && size_of(block) == segment->size)
             give_back(block);
     }

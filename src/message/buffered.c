@@ -17,19 +17,19 @@ struct attachment {
     char *memory;
     int64_t size;
     struct list blocks;   /* by address, unless the memory is automatic */
-    struct block *newest; /* the next block goes after this one if it can; NULL for the start */
+    struct buffered_send *newest; /* the next block goes after this one if it can; NULL for the start */
     int64_t held, placed; /* blocks now, and ever */
     struct list flushes;
 };
 
-struct block {
+struct buffered_send {
     struct link link;
     struct attachment *attachment;
     int64_t serial, bytes;
     char payload[];
 };
 
-_Static_assert(sizeof(struct block) + _Alignof(struct block) <= PROMISED_OVERHEAD,
+_Static_assert(sizeof(struct buffered_send) + _Alignof(struct buffered_send) <= PROMISED_OVERHEAD,
                "a block must fit what MPI_BSEND_OVERHEAD promises");
 
 struct flush {
@@ -56,17 +56,17 @@ static bool is_automatic(const struct attachment *attachment)
 }
 
 /* Places a block in the gap after `previous`, or in the first gap for NULL, if it fits. */
-static struct block *place_after(struct attachment *attachment, struct block *previous,
+static struct buffered_send *place_after(struct attachment *attachment, struct buffered_send *previous,
                                  int64_t bytes)
 {
     struct link **forward = previous ? &previous->link.next : &attachment->blocks.first;
     struct link *next = *forward;
     char *start = previous ? previous->payload + previous->bytes : attachment->memory;
     char *end = next ? (char *)next : attachment->memory + attachment->size;
-    int64_t padding = (int64_t)(-(uintptr_t)start % _Alignof(struct block));
-    if (end - start - padding - (int64_t)sizeof(struct block) < bytes)
+    int64_t padding = (int64_t)(-(uintptr_t)start % _Alignof(struct buffered_send));
+    if (end - start - padding - (int64_t)sizeof(struct buffered_send) < bytes)
         return NULL;
-    struct block *block = (struct block *)(start + padding);
+    struct buffered_send *block = (struct buffered_send *)(start + padding);
     block->link = (struct link){.next = next, .previous = (struct link *)previous};
     *forward = &block->link;
     *(next ? &next->previous : &attachment->blocks.last) = &block->link;
@@ -75,19 +75,19 @@ static struct block *place_after(struct attachment *attachment, struct block *pr
 
 /* Goes round the memory as the standard's model does, but also uses the gaps that messages leave
  * when they finish out of order. */
-static struct block *place_in_memory(struct attachment *attachment, int64_t bytes)
+static struct buffered_send *place_in_memory(struct attachment *attachment, int64_t bytes)
 {
-    struct block *block = place_after(attachment, attachment->newest, bytes);
+    struct buffered_send *block = place_after(attachment, attachment->newest, bytes);
     if (!block)
         block = place_after(attachment, NULL, bytes);
     for (struct link *link = attachment->blocks.first; link && !block; link = link->next)
-        block = place_after(attachment, (struct block *)link, bytes);
+        block = place_after(attachment, (struct buffered_send *)link, bytes);
     return block;
 }
 
-static struct block *place_on_heap(struct attachment *attachment, int64_t bytes)
+static struct buffered_send *place_on_heap(struct attachment *attachment, int64_t bytes)
 {
-    struct block *block = malloc(sizeof *block + (size_t)bytes);
+    struct buffered_send *block = malloc(sizeof *block + (size_t)bytes);
     if (block)
         list_append(&attachment->blocks, &block->link);
     return block;
@@ -117,11 +117,11 @@ static struct attachment *attachment_in_force(const struct send_buffer *buffer)
     return buffer ? buffer->attachment : process_send_buffer.attachment;
 }
 
-static int take_block(struct send_buffer *through, int64_t bytes, struct block **taken)
+static int take_block(struct send_buffer *through, int64_t bytes, struct buffered_send **taken)
 {
     progress_hold();
     struct attachment *attachment = attachment_in_force(through);
-    struct block *block = NULL;
+    struct buffered_send *block = NULL;
     if (attachment)
         block = (is_automatic(attachment) ? place_on_heap : place_in_memory)(attachment, bytes);
     if (block) {
@@ -137,13 +137,13 @@ static int take_block(struct send_buffer *through, int64_t bytes, struct block *
     return error;
 }
 
-static void return_block(struct block *block)
+static void return_block(struct buffered_send *block)
 {
     progress_hold();
     struct attachment *attachment = block->attachment;
     int64_t serial = block->serial;
     if (attachment->newest == block)
-        attachment->newest = (struct block *)block->link.previous;
+        attachment->newest = (struct buffered_send *)block->link.previous;
     list_remove(&attachment->blocks, &block->link);
     attachment->held--;
     if (is_automatic(attachment))
@@ -161,7 +161,7 @@ static void return_block(struct block *block)
 
 int send_buffer_admits(struct send_buffer *through, int64_t bytes)
 {
-    struct block *block = NULL;
+    struct buffered_send *block = NULL;
     int error = take_block(through, bytes, &block);
     if (!error)
         return_block(block);
@@ -180,7 +180,7 @@ int buffered_send(const void *data, int64_t count, struct datatype *type, int ra
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     int64_t bytes = count * type->size;
-    struct block *block = NULL;
+    struct buffered_send *block = NULL;
     progress_breathe();
     int error = take_block(through, bytes, &block);
     for (int polls = 0; error && polls < POLLS_FOR_ROOM && progress_poll(); polls++) {

@@ -123,7 +123,7 @@ static NEVER_INLINE int finish_run(struct fastbox_reader *reader, const struct t
                                    struct request **requests, struct status *statuses)
 {
     struct queue *queue = &team->matcher->receives;
-    struct entry *entry = queue_first(queue);
+    struct queue_entry *entry = queue_first(queue);
     struct object *owner = is_counted(team->owner) ? team->owner : NULL;
     if (!entry || entry->sequence < queue->hashed_until)
         return 0;
@@ -132,7 +132,7 @@ static NEVER_INLINE int finish_run(struct fastbox_reader *reader, const struct t
     struct fastbox_reader at = *reader;
     uint64_t context = team->context;
     int done = 0, bytes = 0;
-    for (; done < most && entry; done++, entry = (struct entry *)entry->order.next) {
+    for (; done < most && entry; done++, entry = (struct queue_entry *)entry->order.next) {
         struct receive *receive = CONTAINER_OF(entry, struct receive, entry);
         struct record record;
         const struct envelope *envelope = fastbox_peek(&at, &record);

@@ -50,7 +50,7 @@ int message_exchange_in_place(void *buffer, int64_t count, struct datatype *type
     return error;
 }
 
-struct exchange {
+struct sendrecv {
     struct request request;
     struct request *send, *receive; /* kept until the exchange is freed */
     void *copy;
@@ -58,7 +58,7 @@ struct exchange {
 
 static int free_exchange(struct request *request)
 {
-    struct exchange *exchange = (struct exchange *)request;
+    struct sendrecv *exchange = (struct sendrecv *)request;
     exchange->send->kind->free(exchange->send);
     exchange->receive->kind->free(exchange->receive);
     free(exchange->copy);
@@ -67,13 +67,13 @@ static int free_exchange(struct request *request)
 
 static void explain_exchange(struct request *request)
 {
-    struct request *receive = ((struct exchange *)request)->receive;
+    struct request *receive = ((struct sendrecv *)request)->receive;
     receive->kind->explain(receive);
 }
 
 static struct need need_of_exchange(const struct request *request)
 {
-    const struct exchange *exchange = (const struct exchange *)request;
+    const struct sendrecv *exchange = (const struct sendrecv *)request;
     return request_need(request_is_complete(exchange->receive) ? exchange->send
                                                                : exchange->receive);
 }
@@ -81,7 +81,7 @@ static struct need need_of_exchange(const struct request *request)
 static void advance_exchange(struct request *part, void *context)
 {
     (void)part;
-    struct exchange *exchange = context;
+    struct sendrecv *exchange = context;
     if (request_watch(exchange->send, advance_exchange, exchange) ||
         request_watch(exchange->receive, advance_exchange, exchange))
         return;
@@ -98,7 +98,7 @@ int message_start_exchange(const void *send_buffer, int64_t send_count, struct d
                                              .explain = explain_exchange,
                                              .need = need_of_exchange,
                                              .is_send = true};
-    struct exchange *exchange = request_create(sizeof *exchange, &kind, team->owner);
+    struct sendrecv *exchange = request_create(sizeof *exchange, &kind, team->owner);
     *request = &exchange->request;
     message_start_send(send_buffer, send_count, send_type, destination, send_tag, team,
                        &exchange->send);
@@ -119,6 +119,6 @@ int message_start_exchange_in_place(void *buffer, int64_t count, struct datatype
     message_start_exchange(copy, count * type->size, datatype_predefined(NUMBER_MPI_BYTE),
                            destination, send_tag, buffer, count, type, source, receive_tag, team,
                            request);
-    ((struct exchange *)*request)->copy = copy;
+    ((struct sendrecv *)*request)->copy = copy;
     return MPI_SUCCESS;
 }

@@ -54,7 +54,7 @@ void messages_open(void)
 
 static void drop_matcher(struct matcher *matcher)
 {
-    for (struct entry *entry = NULL; (entry = queue_first(&matcher->messages));) {
+    for (struct queue_entry *entry = NULL; (entry = queue_first(&matcher->messages));) {
         queue_remove(&matcher->messages, entry);
         unexpected_free(CONTAINER_OF(entry, struct message, entry));
     }

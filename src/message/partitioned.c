@@ -15,11 +15,11 @@
 
 enum { SHAPE_TAG = INT_MAX }; /* above every partition's number */
 
-struct shape {
+struct partitioning {
     int64_t partitions, bytes_each;
 };
 
-struct piece {
+struct partition {
     struct partitioned *whole;
     char *staging;      /* for a piece that starts or ends inside one of the receiver's elements */
     atomic_bool marked; /* ready, or arrived, in this round */
@@ -31,9 +31,9 @@ struct partitioned {
     char *buffer;
     struct datatype *type;
     int rank, tag;
-    struct shape own, sent;
+    struct partitioning own, sent;
     bool announced;
-    struct piece *_Atomic pieces; /* one for each of the sender's partitions; NULL until known */
+    struct partition *_Atomic pieces; /* one for each of the sender's partitions; NULL until known */
     _Atomic int64_t unfinished;
 };
 
@@ -76,7 +76,7 @@ static uint64_t channel_context(const struct team *team, struct pairings *pairin
     return context_derive(context, CONTEXT_USE, count_pairing(pairings, sending, rank, tag));
 }
 
-static int64_t total_bytes(struct shape shape)
+static int64_t total_bytes(struct partitioning shape)
 {
     return shape.partitions * shape.bytes_each;
 }
@@ -95,7 +95,7 @@ static int64_t elements_in(const struct partitioned *whole, int64_t bytes)
 
 static void make_pieces(struct partitioned *whole)
 {
-    struct piece *pieces = allocate((size_t)whole->sent.partitions + 1, sizeof *pieces);
+    struct partition *pieces = allocate((size_t)whole->sent.partitions + 1, sizeof *pieces);
     for (int64_t i = 0; i < whole->sent.partitions; i++)
         pieces[i].whole = whole;
     whole->pieces = pieces;
@@ -104,7 +104,7 @@ static void make_pieces(struct partitioned *whole)
 /* The round also counts as unfinished until its starter calls finish_one(). */
 static void begin_round(struct partitioned *whole)
 {
-    struct piece *pieces = whole->pieces;
+    struct partition *pieces = whole->pieces;
     for (int64_t i = 0; i < whole->sent.partitions; i++)
         atomic_store_explicit(&pieces[i].marked, false, memory_order_relaxed);
     whole->unfinished = whole->sent.partitions + 1;
@@ -158,7 +158,7 @@ static int64_t bytes_kept(const struct partitioned *whole, int64_t offset)
 
 static void piece_has_arrived(struct request *receive, void *context)
 {
-    struct piece *piece = context;
+    struct partition *piece = context;
     struct partitioned *whole = piece->whole;
     request_finish(&receive, NULL);
     if (piece->staging) {
@@ -174,7 +174,7 @@ static void piece_has_arrived(struct request *receive, void *context)
 
 static void receive_piece(struct partitioned *whole, int number)
 {
-    struct piece *piece = &whole->pieces[number];
+    struct partition *piece = &whole->pieces[number];
     int64_t bytes = whole->sent.bytes_each;
     int64_t offset = number * bytes;
     struct request *receive = NULL;
@@ -288,7 +288,7 @@ static int create(const struct request_kind *kind, const void *buffer, int parti
     whole->type = type;
     whole->rank = rank;
     whole->tag = tag;
-    whole->own = (struct shape){partitions, bytes_each};
+    whole->own = (struct partitioning){partitions, bytes_each};
     object_retain(type);
     *created = whole;
     return MPI_SUCCESS;
@@ -387,7 +387,7 @@ int partitioned_ready_list(int length, const int *partitions, struct request *re
 
 static bool has_arrived(const struct partitioned *whole, int partition)
 {
-    const struct piece *pieces = whole->pieces;
+    const struct partition *pieces = whole->pieces;
     if (request_is_complete(&whole->request))
         return true;
     if (!pieces)

@@ -26,7 +26,7 @@ static struct list *bucket_of(const struct queue_index *index, uint64_t key)
     return &index->buckets[(mixed >> 32 ^ mixed >> 48) & index->mask];
 }
 
-static bool has_wildcard(const struct entry *entry)
+static bool has_wildcard(const struct queue_entry *entry)
 {
     return entry->source == MPI_ANY_SOURCE || entry->tag == MPI_ANY_TAG;
 }
@@ -58,11 +58,11 @@ static struct queue_index *current_index(struct queue *queue, enum queue_key by)
 
     struct link *link = NULL;
     for (struct link *earlier = queue->entries.last;
-         earlier && ((struct entry *)earlier)->sequence >= index->hashed_until;
+         earlier && ((struct queue_entry *)earlier)->sequence >= index->hashed_until;
          earlier = earlier->previous)
         link = earlier;
     for (; link; link = link->next) {
-        struct entry *entry = (struct entry *)link;
+        struct queue_entry *entry = (struct queue_entry *)link;
         list_append(bucket_of(index, key_of(by, entry->source, entry->tag)), &entry->chains[by]);
         index->wildcards += has_wildcard(entry);
     }
@@ -70,19 +70,19 @@ static struct queue_index *current_index(struct queue *queue, enum queue_key by)
     return index;
 }
 
-static struct entry *look_up(const struct queue_index *index, enum queue_key by, int source,
+static struct queue_entry *look_up(const struct queue_index *index, enum queue_key by, int source,
                              int tag)
 {
     uint64_t key = key_of(by, source, tag);
     LIST_FOR_EACH (link, bucket_of(index, key)) {
-        struct entry *entry = CONTAINER_OF(link - by, struct entry, chains);
+        struct queue_entry *entry = CONTAINER_OF(link - by, struct queue_entry, chains);
         if (key_of(by, entry->source, entry->tag) == key)
             return entry;
     }
     return NULL;
 }
 
-void queue_unhash(struct queue *queue, struct entry *entry)
+void queue_unhash(struct queue *queue, struct queue_entry *entry)
 {
     for (enum queue_key by = BY_BOTH; by < QUEUE_KEYS; by++) {
         struct queue_index *index = &queue->indices[by];
@@ -97,21 +97,21 @@ void queue_unhash(struct queue *queue, struct entry *entry)
     }
 }
 
-static struct entry *earlier_of(struct entry *a, struct entry *b)
+static struct queue_entry *earlier_of(struct queue_entry *a, struct queue_entry *b)
 {
     return !b || (a && a->sequence < b->sequence) ? a : b;
 }
 
-struct entry *queue_search_receives(struct queue *receives, int source, int tag)
+struct queue_entry *queue_search_receives(struct queue *receives, int source, int tag)
 {
     if (length_of(receives) <= LONGEST_WALK) {
-        struct entry *entry = queue_first(receives);
+        struct queue_entry *entry = queue_first(receives);
         while (entry && !receive_accepts(entry->source, entry->tag, source, tag))
-            entry = (struct entry *)entry->order.next;
+            entry = (struct queue_entry *)entry->order.next;
         return entry;
     }
     const struct queue_index *index = current_index(receives, BY_BOTH);
-    struct entry *found = look_up(index, BY_BOTH, source, tag);
+    struct queue_entry *found = look_up(index, BY_BOTH, source, tag);
     if (index->wildcards) {
         found = earlier_of(found, look_up(index, BY_BOTH, MPI_ANY_SOURCE, tag));
         found = earlier_of(found, look_up(index, BY_BOTH, source, MPI_ANY_TAG));
@@ -120,12 +120,12 @@ struct entry *queue_search_receives(struct queue *receives, int source, int tag)
     return found;
 }
 
-struct entry *queue_search_messages(struct queue *messages, int source, int tag)
+struct queue_entry *queue_search_messages(struct queue *messages, int source, int tag)
 {
     if (length_of(messages) <= LONGEST_WALK || (source == MPI_ANY_SOURCE && tag == MPI_ANY_TAG)) {
-        struct entry *entry = queue_first(messages);
+        struct queue_entry *entry = queue_first(messages);
         while (entry && !receive_accepts(source, tag, entry->source, entry->tag))
-            entry = (struct entry *)entry->order.next;
+            entry = (struct queue_entry *)entry->order.next;
         return entry;
     }
     enum queue_key by = BY_BOTH;

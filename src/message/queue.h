@@ -10,7 +10,7 @@
  * with their wildcards as part of the key. */
 enum queue_key { BY_BOTH, BY_TAG, BY_SOURCE, QUEUE_KEYS };
 
-struct entry {
+struct queue_entry {
     struct link order;
     int source, tag;
     uint64_t sequence;
@@ -25,9 +25,9 @@ struct queue {
     struct queue_index *indices; /* by enum queue_key; NULL until the queue has been long */
 };
 
-struct entry *queue_search_receives(struct queue *receives, int source, int tag);
-struct entry *queue_search_messages(struct queue *messages, int source, int tag);
-void queue_unhash(struct queue *queue, struct entry *entry);
+struct queue_entry *queue_search_receives(struct queue *receives, int source, int tag);
+struct queue_entry *queue_search_messages(struct queue *messages, int source, int tag);
+void queue_unhash(struct queue *queue, struct queue_entry *entry);
 void queue_free(struct queue *queue);
 
 /* The one test of whether a receive takes a message of its context. */
@@ -37,18 +37,18 @@ ALWAYS_INLINE bool receive_accepts(int wanted_source, int wanted_tag, int source
            (wanted_tag == tag || wanted_tag == MPI_ANY_TAG);
 }
 
-ALWAYS_INLINE struct entry *queue_first(const struct queue *queue)
+ALWAYS_INLINE struct queue_entry *queue_first(const struct queue *queue)
 {
-    return (struct entry *)queue->entries.first;
+    return (struct queue_entry *)queue->entries.first;
 }
 
-ALWAYS_INLINE void queue_append(struct queue *queue, struct entry *entry)
+ALWAYS_INLINE void queue_append(struct queue *queue, struct queue_entry *entry)
 {
     entry->sequence = queue->appended++;
     list_append(&queue->entries, &entry->order);
 }
 
-ALWAYS_INLINE void queue_remove(struct queue *queue, struct entry *entry)
+ALWAYS_INLINE void queue_remove(struct queue *queue, struct queue_entry *entry)
 {
     if (UNLIKELY(entry->sequence < queue->hashed_until))
         queue_unhash(queue, entry);
@@ -57,7 +57,7 @@ ALWAYS_INLINE void queue_remove(struct queue *queue, struct entry *entry)
 }
 
 /* Removes the `count` entries before `rest`, none of which is hashed. */
-ALWAYS_INLINE void queue_remove_until(struct queue *queue, struct entry *rest, int count)
+ALWAYS_INLINE void queue_remove_until(struct queue *queue, struct queue_entry *rest, int count)
 {
     queue->removed += (uint64_t)count;
     queue->entries.first = (struct link *)rest;
@@ -65,18 +65,18 @@ ALWAYS_INLINE void queue_remove_until(struct queue *queue, struct entry *rest, i
 }
 
 /* The earliest receive that accepts a message from `source` with `tag`. */
-ALWAYS_INLINE struct entry *queue_find_receive(struct queue *receives, int source, int tag)
+ALWAYS_INLINE struct queue_entry *queue_find_receive(struct queue *receives, int source, int tag)
 {
-    struct entry *first = queue_first(receives);
+    struct queue_entry *first = queue_first(receives);
     if (!first || LIKELY(receive_accepts(first->source, first->tag, source, tag)))
         return first;
     return queue_search_receives(receives, source, tag);
 }
 
 /* The earliest message that a receive for `source` and `tag` accepts. */
-ALWAYS_INLINE struct entry *queue_find_message(struct queue *messages, int source, int tag)
+ALWAYS_INLINE struct queue_entry *queue_find_message(struct queue *messages, int source, int tag)
 {
-    struct entry *first = queue_first(messages);
+    struct queue_entry *first = queue_first(messages);
     if (!first || receive_accepts(source, tag, first->source, first->tag))
         return first;
     return queue_search_messages(messages, source, tag);

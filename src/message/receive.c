@@ -102,7 +102,7 @@ ALWAYS_INLINE void post(struct receive *receive, struct matcher *matcher, int ra
         return;
     }
     lock_acquire(&matcher->lock);
-    struct entry *message = queue_find_message(&matcher->messages, rank, tag);
+    struct queue_entry *message = queue_find_message(&matcher->messages, rank, tag);
     receive->is_queued = !message;
     if (LIKELY(!message))
         queue_append(&matcher->receives, &receive->entry);

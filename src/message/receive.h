@@ -12,7 +12,7 @@ struct receive {
     int64_t sent_bytes;
     bool is_queued;   /* under the matcher's lock */
     bool is_blocking; /* its caller does nothing but wait for it */
-    struct entry entry;
+    struct queue_entry entry;
 };
 
 _Static_assert(sizeof(struct receive) + sizeof(struct pool_trailer) <= 4 * CACHE_LINE,
@@ -25,7 +25,7 @@ struct message {
     int64_t bytes;
     struct arrival *arrival; /* NULL if it came whole */
     int pool;                /* that it came from, if any */
-    struct entry entry;
+    struct queue_entry entry;
     char held[]; /* the bytes that came unasked */
 };
 
@@ -55,7 +55,7 @@ ALWAYS_INLINE void receive_write(const struct receive *receive, int64_t offset, 
 /* Takes the receive that a message matches out of the queue, under the matcher's lock. */
 ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct envelope *envelope)
 {
-    struct entry *entry = queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
+    struct queue_entry *entry = queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
     if (!entry)
         return NULL;
     queue_remove(&matcher->receives, entry);

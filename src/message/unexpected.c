@@ -98,7 +98,7 @@ static bool look(int rank, int tag, struct team *team, struct message **claimed,
     }
     struct matcher *matcher = team->matcher;
     lock_acquire(&matcher->lock);
-    struct entry *entry = queue_find_message(&matcher->messages, rank, tag);
+    struct queue_entry *entry = queue_find_message(&matcher->messages, rank, tag);
     if (entry) {
         struct message *message = CONTAINER_OF(entry, struct message, entry);
         status_set(status, entry->source, entry->tag, message->bytes);

@@ -24,13 +24,13 @@ enum { DEFAULT_TIMEOUT_SECONDS = 180, ROSTER_LIMIT = 1 << 30 };
 #define GREETING_MARK UINT64_C(0x0100000074666557) /* "Weft", and this exchange's version */
 
 /* What one root first tells the other. Numbers are little-endian. */
-struct greeting {
+struct port_greeting {
     uint64_t mark, context, root;
     char host[HOST_NAME_MAX + sizeof(uint64_t)]; /* empty if the group spans several */
 };
 
 /* What a root then tells its group. */
-struct terms {
+struct connection_terms {
     struct meeting meeting;
     bool network;
 };
@@ -48,11 +48,11 @@ static bool is_on_this_host(const struct rank_map *members)
     return true;
 }
 
-static int greet(const struct comm *comm, int socket, struct terms *terms)
+static int greet(const struct comm *comm, int socket, struct connection_terms *terms)
 {
-    struct greeting ours = {htole64(GREETING_MARK), htole64(team_fresh_context()),
+    struct port_greeting ours = {htole64(GREETING_MARK), htole64(team_fresh_context()),
                             htole64((uint64_t)comm->team.rank), ""};
-    struct greeting theirs;
+    struct port_greeting theirs;
     if (is_on_this_host(&comm->members))
         gethostname(ours.host, HOST_NAME_MAX);
     if (!call_exchange(socket, &ours, sizeof ours, &theirs, sizeof theirs, NO_DEADLINE))
@@ -123,7 +123,7 @@ static void make_room_for(const struct rank_map *remote)
 int processes_meet(struct comm *comm, int root, int socket, int error, struct comm **result)
 {
     bool is_root = comm->team.rank == root;
-    struct terms terms;
+    struct connection_terms terms;
     memset(&terms, 0, sizeof terms);
     if (is_root)
         terms.meeting.error = error ? error : greet(comm, socket, &terms);

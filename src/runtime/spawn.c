@@ -16,7 +16,7 @@
 enum { START_SECONDS = 180 };
 
 /* The root's arguments. */
-struct order {
+struct spawn_arguments {
     int command_count;
     char **commands;
     char ***arguments;
@@ -107,7 +107,7 @@ static char **environment_for(struct info *info)
     return variables.items;
 }
 
-static struct job_command describe(const struct order *order, int position, const char *here)
+static struct job_command describe(const struct spawn_arguments *order, int position, const char *here)
 {
     struct info *info = order->infos ? order->infos[position] : NULL;
     const char *folder = info_value(info, "wdir");
@@ -121,7 +121,7 @@ static struct job_command describe(const struct order *order, int position, cons
                                 directory, info_value(info, "host")};
 }
 
-static int launch(const struct order *order, const char *port)
+static int launch(const struct spawn_arguments *order, const char *port)
 {
     char *here = getcwd(NULL, 0);
     if (!here)
@@ -140,7 +140,7 @@ static int launch(const struct order *order, const char *port)
     return error;
 }
 
-static int check(const struct order *order, int *total)
+static int check(const struct spawn_arguments *order, int *total)
 {
     if (order->command_count < 1)
         return FAIL(MPI_ERR_ARG, "count is %d; it must be positive", order->command_count);
@@ -161,7 +161,7 @@ static int check(const struct order *order, int *total)
     return MPI_SUCCESS;
 }
 
-static int launch_and_answer(const struct order *order, int *socket)
+static int launch_and_answer(const struct spawn_arguments *order, int *socket)
 {
     char port[JOB_PORT_BYTES];
     int error = port_open(NULL, job_may_spread(), port);
@@ -180,7 +180,7 @@ static int launch_and_answer(const struct order *order, int *socket)
     return error;
 }
 
-static int spawn(const struct order *order, int root, struct comm *comm, struct comm **result,
+static int spawn(const struct spawn_arguments *order, int root, struct comm *comm, struct comm **result,
                  int *codes, int failure_code)
 {
     *result = NULL;
@@ -207,7 +207,7 @@ static int spawn(const struct order *order, int root, struct comm *comm, struct 
 int processes_spawn(const char *command, char **arguments, int count, struct info *info, int root,
                     struct comm *comm, struct comm **result, int *codes, int failure_code)
 {
-    struct order order = {1, (char **)&command, &arguments, &count, &info};
+    struct spawn_arguments order = {1, (char **)&command, &arguments, &count, &info};
     return spawn(&order, root, comm, result, codes, failure_code);
 }
 
@@ -215,6 +215,6 @@ int processes_spawn_multiple(int command_count, char **commands, char ***argumen
                              const int *counts, struct info **infos, int root, struct comm *comm,
                              struct comm **result, int *codes, int failure_code)
 {
-    struct order order = {command_count, commands, arguments, counts, infos};
+    struct spawn_arguments order = {command_count, commands, arguments, counts, infos};
     return spawn(&order, root, comm, result, codes, failure_code);
 }

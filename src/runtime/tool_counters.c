@@ -19,7 +19,7 @@ struct pvar_handle {
     bool running;
 };
 
-enum action { START, STOP, RESET, READ, READ_AND_RESET, WRITE, CLOSE };
+enum counter_action { START, STOP, RESET, READ, READ_AND_RESET, WRITE, CLOSE };
 
 static struct list sessions;
 
@@ -131,7 +131,7 @@ int pvar_open(struct pvar_session *session, int index, void *object, struct pvar
     return error;
 }
 
-static int act_on_handle(struct pvar_handle *handle, enum action action, unsigned long long *value)
+static int act_on_handle(struct pvar_handle *handle, enum counter_action action, unsigned long long *value)
 {
     if (is_level(handle->counter) && action != READ)
         return action == START || action == STOP ? MPI_T_ERR_PVAR_NO_STARTSTOP
@@ -149,7 +149,7 @@ static int act_on_handle(struct pvar_handle *handle, enum action action, unsigne
 }
 
 static int act_in_session(struct pvar_session *session, struct pvar_handle *handle,
-                          enum action action, unsigned long long *value)
+                          enum counter_action action, unsigned long long *value)
 {
     if (handle == PVAR_ALL_HANDLES && action <= RESET) {
         LIST_FOR_EACH (each, &session->handles)
@@ -165,7 +165,7 @@ static int act_in_session(struct pvar_session *session, struct pvar_handle *hand
     return MPI_SUCCESS;
 }
 
-static int act(struct pvar_session *session, struct pvar_handle *handle, enum action action,
+static int act(struct pvar_session *session, struct pvar_handle *handle, enum counter_action action,
                void *value)
 {
     if (!value && action >= READ && action <= WRITE)

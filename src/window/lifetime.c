@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 /* What each rank tells the others. A place whose segment has no size is not on offer. */
-struct offer {
+struct window_offer {
     int64_t size, unit;
     int32_t number, seats;
     struct shareable_place memory, control;
@@ -121,7 +121,7 @@ static bool may_go_direct(void)
     return settings.direct_windows && transports_share_memory();
 }
 
-static int make_offer(struct window *window, struct offer *offer)
+static int make_offer(struct window *window, struct window_offer *offer)
 {
     struct target *own = own_target(window);
     memset(offer, 0, sizeof *offer);
@@ -144,7 +144,7 @@ static int make_offer(struct window *window, struct offer *offer)
     return MPI_SUCCESS;
 }
 
-static void accept_offer(struct window *window, int rank, const struct offer *offer)
+static void accept_offer(struct window *window, int rank, const struct window_offer *offer)
 {
     struct target *target = &window->targets[rank];
     target->size = offer->size;
@@ -184,7 +184,7 @@ static int explain(int error, int rank)
 /* No rank leaves the last collective before all have entered it, ready to be reached. */
 static int introduce(struct window *window, int error)
 {
-    struct offer *offers = allocate((size_t)window->size, sizeof *offers);
+    struct window_offer *offers = allocate((size_t)window->size, sizeof *offers);
     int offer_error = make_offer(window, &offers[window->rank]);
     error = error ? error : offer_error;
     collective_allgather(&window->collective, MPI_IN_PLACE, sizeof *offers, offers);

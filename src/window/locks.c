@@ -4,7 +4,7 @@ static struct list proxies; /* remotes of any window that wait for a lock; under
 
 static void answer(struct remote *remote, bool agreed)
 {
-    order_send(remote, &(struct order){.kind = ANSWER_LOCK, .error = !agreed}, NULL, 0);
+    order_send(remote, &(struct rma_header){.kind = ANSWER_LOCK, .error = !agreed}, NULL, 0);
 }
 
 static bool admit(struct remote *remote)
@@ -50,11 +50,11 @@ static void leave(struct window *window, int rank, bool exclusive)
         proxies_admit();
         progress_release();
     } else {
-        order_send(remote_of(window, rank), &(struct order){.kind = NOTICE_LOCK_RETURNED}, NULL, 0);
+        order_send(remote_of(window, rank), &(struct rma_header){.kind = NOTICE_LOCK_RETURNED}, NULL, 0);
     }
 }
 
-void proxy_lock(struct remote *remote, const struct order *order)
+void proxy_lock(struct remote *remote, const struct rma_header *order)
 {
     struct control *control = own_target(remote->window)->control;
     if (order->kind == ORDER_TRY_LOCK) {
@@ -78,7 +78,7 @@ static void ask(struct window *window, int rank, enum order_kind kind, bool excl
 {
     struct remote *remote = remote_of(window, rank);
     remote->lock_answer = LOCK_ASKED;
-    order_send(remote, &(struct order){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
+    order_send(remote, &(struct rma_header){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
 }
 
 static bool await_answer(struct window *window, int rank)

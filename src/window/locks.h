@@ -14,6 +14,6 @@ void targets_lock_all(struct window *window);
 void targets_unlock_all(struct window *window);
 
 /* The target's side, under the polling lock. */
-void proxy_lock(struct remote *remote, const struct order *order);
+void proxy_lock(struct remote *remote, const struct rma_header *order);
 void proxy_unlock(struct remote *remote);
 void proxies_admit(void);

@@ -72,14 +72,14 @@ bool rdma_suits(struct remote *remote, const struct action *action)
 
 static void finish(struct transfer *transfer, bool succeeded)
 {
-    struct operation *operation = CONTAINER_OF(transfer, struct operation, transfer);
+    struct rma_operation *operation = CONTAINER_OF(transfer, struct rma_operation, transfer);
     peer_transport(transfer->peer)->deregister_memory(&operation->region);
     operation_end_piece(operation, succeeded ? MPI_SUCCESS : MPI_ERR_OTHER);
 }
 
 static void finish_atomic(struct transfer *transfer, bool succeeded)
 {
-    struct operation *operation = CONTAINER_OF(transfer, struct operation, transfer);
+    struct rma_operation *operation = CONTAINER_OF(transfer, struct rma_operation, transfer);
     operation->remote->accumulating--;
     operation_end_piece(operation, succeeded ? MPI_SUCCESS : MPI_ERR_OTHER);
 }
@@ -105,7 +105,7 @@ static void describe_atomic(struct transfer *transfer, const struct action *acti
         transfer->expected = word_at(source + transfer->length, transfer->length);
 }
 
-bool rdma_issue(struct operation *operation, const struct action *action)
+bool rdma_issue(struct rma_operation *operation, const struct action *action)
 {
     struct remote *remote = operation->remote;
     struct transport *network = peer_transport(remote->peer);

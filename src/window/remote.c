@@ -40,12 +40,12 @@ void remotes_clear(struct window *window)
         window->remotes = remote->next;
 }
 
-void order_send(struct remote *remote, struct order *order, const void *payload, size_t length)
+void order_send(struct remote *remote, struct rma_header *order, const void *payload, size_t length)
 {
     order->window = remote->window->targets[remote->rank].number;
     order->rank = remote->window->rank;
     outbox_send(remote->peer, HANDLER_WINDOW, order,
-                order->kind == ORDER_ACT ? sizeof *order : offsetof(struct order, offset), payload,
+                order->kind == ORDER_ACT ? sizeof *order : offsetof(struct rma_header, offset), payload,
                 length);
 }
 
@@ -73,16 +73,16 @@ static int explain(int error, int rank)
 
 static void explain_operation(struct request *request)
 {
-    struct operation *operation = (struct operation *)request;
+    struct rma_operation *operation = (struct rma_operation *)request;
     explain(request->status.error, operation->rank);
 }
 
 static const struct request_kind operation_kind = {.free = request_destroy,
                                                    .explain = explain_operation};
 
-struct operation *operation_begin(struct remote *remote, struct request **request)
+struct rma_operation *operation_begin(struct remote *remote, struct request **request)
 {
-    struct operation *operation =
+    struct rma_operation *operation =
         request_create(sizeof *operation, &operation_kind, remote->window);
     operation->remote = remote;
     operation->rank = remote->rank;
@@ -94,12 +94,12 @@ struct operation *operation_begin(struct remote *remote, struct request **reques
     return operation;
 }
 
-void operation_add_piece(struct operation *operation)
+void operation_add_piece(struct rma_operation *operation)
 {
     shared_count_add(&operation->pieces, 1);
 }
 
-void operation_end_piece(struct operation *operation, int error)
+void operation_end_piece(struct rma_operation *operation, int error)
 {
     keep_first(&operation->error, error);
     if (shared_count_add(&operation->pieces, -1))
@@ -122,14 +122,14 @@ static void end_message(struct request *request, void *operation)
     operation_end_piece(operation, request_finish(&request, NULL));
 }
 
-static void follow(struct operation *operation, struct request *request)
+static void follow(struct rma_operation *operation, struct request *request)
 {
     operation_add_piece(operation);
     if (!request_watch(request, end_message, operation))
         end_message(request, operation);
 }
 
-static void send_piece(struct operation *operation, struct buffer data, uint32_t tag)
+static void send_piece(struct rma_operation *operation, struct buffer data, uint32_t tag)
 {
     struct request *request = NULL;
     struct remote *remote = operation->remote;
@@ -139,7 +139,7 @@ static void send_piece(struct operation *operation, struct buffer data, uint32_t
 }
 
 /* A result that is a message has an answer too, which says whether the order was refused. */
-static void expect_result(struct operation *operation, const struct order *order,
+static void expect_result(struct rma_operation *operation, const struct rma_header *order,
                           struct buffer result)
 {
     operation_add_piece(operation);
@@ -170,9 +170,9 @@ static void simplify(struct action *action)
     action->type = plain;
 }
 
-static struct order order_for(const struct action *action)
+static struct rma_header order_for(const struct action *action)
 {
-    return (struct order){.kind = ORDER_ACT,
+    return (struct rma_header){.kind = ORDER_ACT,
                           .verb = (uint8_t)action->verb,
                           .offset = action->offset,
                           .count = action->count,
@@ -183,7 +183,7 @@ static struct order order_for(const struct action *action)
                           .modes = action->op ? float_modes_now() : 0};
 }
 
-static void send_order(struct remote *remote, struct order *order, const struct action *action)
+static void send_order(struct remote *remote, struct rma_header *order, const struct action *action)
 {
     char payload[AM_SURE_PAYLOAD];
     size_t length = 0;
@@ -202,7 +202,7 @@ static void send_order(struct remote *remote, struct order *order, const struct 
     counter_add(&counters.window_messages, 1);
 }
 
-static void send_in_pieces(struct operation *operation, struct order *order,
+static void send_in_pieces(struct rma_operation *operation, struct rma_header *order,
                            const struct action *action)
 {
     struct remote *remote = operation->remote;
@@ -232,13 +232,13 @@ static int settle(struct remote *remote, bool at_target)
 
 static void issue(struct remote *remote, struct action *action, struct request **request)
 {
-    struct order order = order_for(action);
+    struct rma_header order = order_for(action);
     bool by_rdma = rdma_suits(remote, action);
     if (!by_rdma && !order.result_bytes && type_is_inline(&order) && source_is_inline(&order)) {
         send_order(remote, &order, action);
         return;
     }
-    struct operation *operation = operation_begin(remote, request);
+    struct rma_operation *operation = operation_begin(remote, request);
     if (!by_rdma || !rdma_issue(operation, action))
         send_in_pieces(operation, &order, action);
     operation_end_piece(operation, MPI_SUCCESS);
@@ -274,7 +274,7 @@ void remote_ask_to_confirm(struct remote *remote)
     uint64_t asked = remote->asked;
     for (uint64_t sent = 0; (sent = remote->sent) > asked;) {
         if (atomic_compare_exchange_strong(&remote->asked, &asked, sent)) {
-            order_send(remote, &(struct order){.kind = ORDER_FLUSH, .token = sent}, NULL, 0);
+            order_send(remote, &(struct rma_header){.kind = ORDER_FLUSH, .token = sent}, NULL, 0);
             return;
         }
     }
@@ -301,7 +301,7 @@ int remotes_flush(struct window *window, bool at_targets)
     return last_error;
 }
 
-void remote_hear(struct remote *remote, const struct order *answer, const void *payload,
+void remote_hear(struct remote *remote, const struct rma_header *answer, const void *payload,
                  size_t length)
 {
     if (answer->kind == ANSWER_LOCK) {
@@ -312,7 +312,7 @@ void remote_hear(struct remote *remote, const struct order *answer, const void *
             remote->confirmed = answer->token;
     } else {
         (void)atomic_load(&remote->published); /* pairs with send_in_pieces() */
-        struct operation *operation = (struct operation *)(uintptr_t)answer->token;
+        struct rma_operation *operation = (struct rma_operation *)(uintptr_t)answer->token;
         if (length)
             datatype_unpack(operation->result.type, operation->result.address, 0, payload,
                             (int64_t)length);

@@ -46,7 +46,7 @@ enum order_kind {
 };
 
 /* The header of every active message. */
-struct order {
+struct rma_header {
     uint8_t kind, verb;
     bool exclusive;
     uint8_t error;
@@ -63,17 +63,17 @@ struct order {
 
 enum { TAG_OF_TYPE, TAG_OF_SOURCE, TAG_OF_RESULT, TAGS_PER_ORDER = 4 };
 
-static inline bool type_is_inline(const struct order *order)
+static inline bool type_is_inline(const struct rma_header *order)
 {
     return order->type_bytes <= AM_SURE_PAYLOAD;
 }
 
-static inline bool source_is_inline(const struct order *order)
+static inline bool source_is_inline(const struct rma_header *order)
 {
     return !order->source_bytes || order->type_bytes + order->source_bytes <= AM_SURE_PAYLOAD;
 }
 
-static inline bool result_is_inline(const struct order *order)
+static inline bool result_is_inline(const struct rma_header *order)
 {
     return order->result_bytes <= AM_SURE_PAYLOAD;
 }
@@ -82,7 +82,7 @@ struct remote *remote_of(struct window *window, int rank);
 void remotes_clear(struct window *window);
 
 /* Fills in `window` and `rank`. */
-void order_send(struct remote *remote, struct order *order, const void *payload, size_t length);
+void order_send(struct remote *remote, struct rma_header *order, const void *payload, size_t length);
 
 /* Starts a checked action. `request` is NULL, or left alone if the action ends at once. */
 void remote_issue(struct remote *remote, struct action *action, struct request **request);
@@ -96,7 +96,7 @@ int remote_await(struct remote *remote, bool at_target);
 int remotes_flush(struct window *window, bool at_targets);
 
 /* Takes an answer. */
-void remote_hear(struct remote *remote, const struct order *answer, const void *payload,
+void remote_hear(struct remote *remote, const struct rma_header *answer, const void *payload,
                  size_t length);
 
 /* Receives every active message of every window. */
@@ -104,7 +104,7 @@ am_handler window_handle_am;
 
 /* An operation that outlasts its call. It has a piece for each message, answer or transfer that it
  * waits for, and one for its issuer, so that it cannot end while pieces are still being added. */
-struct operation {
+struct rma_operation {
     struct request request;
     struct remote *remote; /* only while it is pending */
     int rank;
@@ -116,14 +116,14 @@ struct operation {
     struct region region;
 };
 
-struct operation *operation_begin(struct remote *remote, struct request **request);
-void operation_add_piece(struct operation *operation);
-void operation_end_piece(struct operation *operation, int error);
+struct rma_operation *operation_begin(struct remote *remote, struct request **request);
+void operation_add_piece(struct rma_operation *operation);
+void operation_end_piece(struct rma_operation *operation, int error);
 
 /* Registers the window's memory if some open transport has RDMA, and says how to reach it. */
 void rdma_expose(struct window *window, struct target_key *key);
 void rdma_conceal(struct window *window);
 
 /* False, having done nothing, if the action must go as an order instead. */
-bool rdma_issue(struct operation *operation, const struct action *action);
+bool rdma_issue(struct rma_operation *operation, const struct action *action);
 bool rdma_suits(struct remote *remote, const struct action *action);

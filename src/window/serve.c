@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 /* An order being carried out. */
-struct errand {
+struct served_rma {
     struct link link;
-    struct order order;
+    struct rma_header order;
     enum { STAGE_TYPE, STAGE_SOURCE, STAGE_ACT } stage;
     const char *payload;
     struct datatype *type;
@@ -24,7 +24,7 @@ struct leaving {
 
 static void advance(struct remote *remote);
 
-static void *target_address(struct remote *remote, const struct order *order)
+static void *target_address(struct remote *remote, const struct rma_header *order)
 {
     return (void *)((uintptr_t)own_target(remote->window)->memory + (uintptr_t)order->offset);
 }
@@ -48,9 +48,9 @@ static bool receive(struct remote *remote, struct buffer into, uint32_t tag)
     return true;
 }
 
-static bool receive_type(struct remote *remote, struct errand *errand)
+static bool receive_type(struct remote *remote, struct served_rma *errand)
 {
-    const struct order *order = &errand->order;
+    const struct rma_header *order = &errand->order;
     if (type_is_inline(order))
         return true;
     errand->received = allocate_bytes((size_t)order->type_bytes);
@@ -59,7 +59,7 @@ static bool receive_type(struct remote *remote, struct errand *errand)
 }
 
 /* The origin has checked the range, except in a dynamic window, where it cannot. */
-static void read_type(struct window *window, struct errand *errand)
+static void read_type(struct window *window, struct served_rma *errand)
 {
     errand->type = datatype_deserialize(errand->received ? errand->received : errand->payload);
     free(errand->received);
@@ -69,9 +69,9 @@ static void read_type(struct window *window, struct errand *errand)
         errand->error = MPI_ERR_RMA_RANGE;
 }
 
-static bool receive_source(struct remote *remote, struct errand *errand)
+static bool receive_source(struct remote *remote, struct served_rma *errand)
 {
-    const struct order *order = &errand->order;
+    const struct rma_header *order = &errand->order;
     if (source_is_inline(order))
         return true;
     struct buffer into = {target_address(remote, order), order->count, errand->type};
@@ -84,9 +84,9 @@ static bool receive_source(struct remote *remote, struct errand *errand)
                    order->tag + TAG_OF_SOURCE);
 }
 
-static void act(struct remote *remote, const struct errand *errand, void *result)
+static void act(struct remote *remote, const struct served_rma *errand, void *result)
 {
-    const struct order *order = &errand->order;
+    const struct rma_header *order = &errand->order;
     if (errand->error || (order->verb == VERB_PUT && !source_is_inline(order)))
         return;
     struct action action = {.verb = order->verb,
@@ -107,10 +107,10 @@ static void act(struct remote *remote, const struct errand *errand, void *result
     float_modes_exchange(before);
 }
 
-static void answer(struct remote *remote, const struct errand *errand, const void *result,
+static void answer(struct remote *remote, const struct served_rma *errand, const void *result,
                    int64_t bytes)
 {
-    struct order order = {
+    struct rma_header order = {
         .kind = ANSWER_RESULT, .error = (uint8_t)errand->error, .token = errand->order.token};
     order_send(remote, &order, result, errand->error ? 0 : (size_t)bytes);
 }
@@ -125,9 +125,9 @@ static void end_leaving(struct request *request, void *context)
 
 /* A get is sent straight from the window; an accumulate's result is a copy from before its update.
  */
-static void act_with_large_result(struct remote *remote, struct errand *errand)
+static void act_with_large_result(struct remote *remote, struct served_rma *errand)
 {
-    const struct order *order = &errand->order;
+    const struct rma_header *order = &errand->order;
     struct buffer result = {target_address(remote, order), order->count, errand->type};
     struct leaving *leaving = NULL;
     if (order->verb != VERB_GET && !errand->error) {
@@ -150,9 +150,9 @@ static void act_with_large_result(struct remote *remote, struct errand *errand)
         end_leaving(request, leaving);
 }
 
-static void finish_action(struct remote *remote, struct errand *errand)
+static void finish_action(struct remote *remote, struct served_rma *errand)
 {
-    const struct order *order = &errand->order;
+    const struct rma_header *order = &errand->order;
     if (result_is_inline(order)) {
         _Alignas(CACHE_LINE) char result[AM_SURE_PAYLOAD];
         act(remote, errand, result);
@@ -167,9 +167,9 @@ static void finish_action(struct remote *remote, struct errand *errand)
     free(errand->received);
 }
 
-static void confirm(struct remote *remote, const struct order *order)
+static void confirm(struct remote *remote, const struct rma_header *order)
 {
-    struct order confirmation = {
+    struct rma_header confirmation = {
         .kind = ANSWER_FLUSH, .error = (uint8_t)remote->refusal, .token = order->token};
     remote->refusal = MPI_SUCCESS;
     memory_barrier();
@@ -177,7 +177,7 @@ static void confirm(struct remote *remote, const struct order *order)
 }
 
 /* False if it must wait for a message. */
-static bool carry_out(struct remote *remote, struct errand *errand)
+static bool carry_out(struct remote *remote, struct served_rma *errand)
 {
     if (errand->order.kind != ORDER_ACT) {
         if (errand->order.kind == ORDER_FLUSH)
@@ -206,7 +206,7 @@ static bool carry_out(struct remote *remote, struct errand *errand)
 static void advance(struct remote *remote)
 {
     while (remote->orders.first) {
-        struct errand *errand = CONTAINER_OF(remote->orders.first, struct errand, link);
+        struct served_rma *errand = CONTAINER_OF(remote->orders.first, struct served_rma, link);
         if (!carry_out(remote, errand))
             return;
         list_remove(&remote->orders, &errand->link);
@@ -219,9 +219,9 @@ static void advance_deferred(struct deferred *deferred)
     advance(CONTAINER_OF(deferred, struct remote, deferred));
 }
 
-static void enqueue(struct remote *remote, const struct errand *arrived, size_t length)
+static void enqueue(struct remote *remote, const struct served_rma *arrived, size_t length)
 {
-    struct errand *errand = allocate_bytes(sizeof *errand + length);
+    struct served_rma *errand = allocate_bytes(sizeof *errand + length);
     *errand = *arrived;
     errand->payload = length ? memcpy(errand + 1, arrived->payload, length) : NULL;
     if (!remote->orders.first) {
@@ -234,9 +234,9 @@ static void enqueue(struct remote *remote, const struct errand *arrived, size_t 
 void window_handle_am(struct peer *from, const void *header, struct payload payload)
 {
     (void)from;
-    struct errand errand = {.payload = payload.bytes};
-    struct order *order = &errand.order;
-    memcpy(order, header, offsetof(struct order, offset));
+    struct served_rma errand = {.payload = payload.bytes};
+    struct rma_header *order = &errand.order;
+    memcpy(order, header, offsetof(struct rma_header, offset));
     if (order->kind == ORDER_ACT)
         memcpy(order, header, sizeof *order);
     if (order->kind == NOTICE_LOCK_RETURNED) {

@@ -10,7 +10,7 @@ static int rank, size;
 static MPI_Comm control;
 
 /* Each has the index of its partner in the other array, or NONE while it is queued. */
-static struct entry {
+static struct queue_entry {
     int source, tag, partner;
 } messages[CAPACITY], receives[2 * CAPACITY];
 static int message_count, receive_count;
@@ -18,14 +18,14 @@ static int message_count, receive_count;
 static int numbers[CAPACITY], delivered[2 * CAPACITY];
 static MPI_Request sends[CAPACITY], posted[2 * CAPACITY];
 
-static bool matches(struct entry receive, struct entry message)
+static bool matches(struct queue_entry receive, struct queue_entry message)
 {
     return receive.partner == NONE && message.partner == NONE &&
            (receive.source == MPI_ANY_SOURCE || receive.source == message.source) &&
            (receive.tag == MPI_ANY_TAG || receive.tag == message.tag);
 }
 
-static int first_message_for(struct entry receive)
+static int first_message_for(struct queue_entry receive)
 {
     for (int i = 0; i < message_count; i++)
         if (matches(receive, messages[i]))
@@ -36,7 +36,7 @@ static int first_message_for(struct entry receive)
 static void send_one(int source, int tag)
 {
     int number = message_count++;
-    messages[number] = (struct entry){source, tag, NONE};
+    messages[number] = (struct queue_entry){source, tag, NONE};
     for (int i = 0; rank == 0 && i < receive_count && messages[number].partner == NONE; i++)
         if (matches(receives[i], messages[number])) {
             receives[i].partner = number;
@@ -62,7 +62,7 @@ static void send_burst(uint64_t *state, int count, int tags)
         OK(MPI_Recv(NULL, 0, MPI_INT, source, 0, control, MPI_STATUS_IGNORE));
 }
 
-static void receive_one(struct entry receive, bool by_claim)
+static void receive_one(struct queue_entry receive, bool by_claim)
 {
     int number = receive_count++, expected = first_message_for(receive), found = 0;
     MPI_Status status;
@@ -95,7 +95,7 @@ static void cancel(int number)
 static void receive_burst(uint64_t *state, int count, int tags, int wild_percent)
 {
     for (int i = 0; i < count && receive_count < CAPACITY; i++) {
-        struct entry receive = {(int)random_below(state, size), (int)random_below(state, tags),
+        struct queue_entry receive = {(int)random_below(state, size), (int)random_below(state, tags),
                                 NONE};
         if (random_below(state, 100) < wild_percent)
             receive.source = MPI_ANY_SOURCE;
@@ -109,8 +109,8 @@ static void receive_burst(uint64_t *state, int count, int tags, int wild_percent
 
 static void settle(void)
 {
-    while (first_message_for((struct entry){MPI_ANY_SOURCE, MPI_ANY_TAG, NONE}) != NONE)
-        receive_one((struct entry){MPI_ANY_SOURCE, MPI_ANY_TAG, NONE}, false);
+    while (first_message_for((struct queue_entry){MPI_ANY_SOURCE, MPI_ANY_TAG, NONE}) != NONE)
+        receive_one((struct queue_entry){MPI_ANY_SOURCE, MPI_ANY_TAG, NONE}, false);
     for (int i = 0; i < receive_count; i++) {
         MPI_Status status;
         cancel(i);

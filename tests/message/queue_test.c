@@ -7,14 +7,14 @@
 
 enum { CAPACITY = 3000, STEPS = 60000 };
 
-static struct entry storage[CAPACITY];
+static struct queue_entry storage[CAPACITY];
 
 static int pick(uint64_t *seed, int values, int wildcard, bool may_be_wild)
 {
     return may_be_wild && random_below(seed, 8) == 0 ? wildcard : (int)random_below(seed, values);
 }
 
-static int model_find(struct entry **model, int length, bool holds_receives, int source, int tag)
+static int model_find(struct queue_entry **model, int length, bool holds_receives, int source, int tag)
 {
     for (int i = 0; i < length; i++)
         if (holds_receives ? receive_accepts(model[i]->source, model[i]->tag, source, tag)
@@ -27,7 +27,7 @@ static int model_find(struct entry **model, int length, bool holds_receives, int
 static void compare_with_model(bool holds_receives, int values, uint64_t seed)
 {
     struct queue queue = {0};
-    struct entry *model[CAPACITY]; /* the queue, then the spare entries */
+    struct queue_entry *model[CAPACITY]; /* the queue, then the spare entries */
     int length = 0;
     int found = 0;
     for (int i = 0; i < CAPACITY; i++)
@@ -35,7 +35,7 @@ static void compare_with_model(bool holds_receives, int values, uint64_t seed)
     for (int step = 0; step < STEPS; step++) {
         bool swelling = step / 5000 % 2 == 0;
         if (length < CAPACITY && random_below(&seed, 10) < (swelling ? 6 : 1)) {
-            struct entry *entry = model[length++];
+            struct queue_entry *entry = model[length++];
             entry->source = pick(&seed, values, MPI_ANY_SOURCE, holds_receives);
             entry->tag = pick(&seed, values, MPI_ANY_TAG, holds_receives);
             queue_append(&queue, entry);
@@ -51,9 +51,9 @@ static void compare_with_model(bool holds_receives, int values, uint64_t seed)
         if (at < 0 && length && !swelling) /* as a cancel would */
             at = (int)random_below(&seed, length);
         if (at >= 0) {
-            struct entry *entry = model[at];
+            struct queue_entry *entry = model[at];
             queue_remove(&queue, entry);
-            memmove(&model[at], &model[at + 1], (--length - at) * sizeof(struct entry *));
+            memmove(&model[at], &model[at + 1], (--length - at) * sizeof(struct queue_entry *));
             model[length] = entry;
         }
     }

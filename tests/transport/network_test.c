@@ -222,7 +222,7 @@ static void random_frames_and_envelopes_stay_in_bounds(void **state)
             assert_true(frame_size(&frame) % 8 == 0 &&
                         (frame.kind != FRAME_AM || frame.handler < HANDLER_COUNT));
         }
-        struct envelope envelope;
+        struct ofi_header envelope;
         size_t length = (size_t)random_below(&random, 200);
         if (envelope_decode(bytes, length, &envelope) && envelope.kind == ENVELOPE_AM) {
             envelopes++;

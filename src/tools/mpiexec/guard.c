@@ -64,7 +64,7 @@ static int await_signal(const sigset_t *signals, siginfo_t *information, int soc
     has_table =
         signal_file < 0 || polls->revents & POLLHUP || (polls->revents && mpir_take_table(socket));
     if (has_table && mpir_holds_ranks())
-        wire_send(socket, (const char *)&(struct notice){0}, sizeof(struct notice));
+        wire_send(socket, (const char *)&(struct signal_notice){0}, sizeof(struct signal_notice));
     if (count > 0 && polls[1].revents)
         return sigtimedwait(signals, information, &(struct timespec){0});
     errno = count ? EINTR : EAGAIN;
@@ -93,7 +93,7 @@ static _Noreturn void guard(pid_t supervisor, int notices, const sigset_t *signa
             continue;
         bool from_terminal = information.si_code == SI_KERNEL &&
                              (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP);
-        struct notice notice = {(uint8_t)signal, witness_saw(&information) || from_terminal,
+        struct signal_notice notice = {(uint8_t)signal, witness_saw(&information) || from_terminal,
                                 from_terminal};
         interrupted |= signal == SIGINT && from_terminal;
         if (write(notices, &notice, sizeof notice) > 0 && signal == SIGTSTP &&

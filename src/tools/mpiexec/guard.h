@@ -5,7 +5,7 @@
 #include "base/compiler.h"
 
 /* What the guard sends for each signal that it gets. */
-struct notice {
+struct signal_notice {
     uint8_t signal; /* or 0, when a debugger lets the ranks go */
     bool to_group;  /* then all in mpiexec's process group have had it */
     bool from_terminal;

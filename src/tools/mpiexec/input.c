@@ -8,7 +8,7 @@
 
 enum { READ_BYTES = 64 << 10, KEPT_LIMIT = 256 << 20 };
 
-struct reader {
+struct input_reader {
     struct watch watch;
     struct link link;
     size_t position; /* in the whole input */
@@ -21,7 +21,7 @@ static struct watch source = {.descriptor = -1};
 static bool has_ended;
 
 /* True if the reader has had all that there is, and wants more. */
-static bool feed(struct reader *reader)
+static bool feed(struct input_reader *reader)
 {
     ssize_t count = 0;
     for (size_t done; count >= 0 && (done = reader->position - kept_from) < kept.length;) {
@@ -42,12 +42,12 @@ static bool feed_all(void)
     bool wants_more = false;
     for (struct link *link = readers.first, *next; link; link = next) {
         next = link->next;
-        wants_more |= feed(CONTAINER_OF(link, struct reader, link));
+        wants_more |= feed(CONTAINER_OF(link, struct input_reader, link));
     }
     size_t least = kept_from + kept.length;
     LIST_FOR_EACH (link, &readers)
         least = (size_t)smaller((int64_t)least,
-                                (int64_t)CONTAINER_OF(link, struct reader, link)->position);
+                                (int64_t)CONTAINER_OF(link, struct input_reader, link)->position);
     byte_queue_release(&kept, least - kept_from);
     kept_from = least;
     return wants_more;
@@ -89,7 +89,7 @@ static void advance(struct watch *unused)
     take_more();
     feed_all();
     LIST_FOR_EACH (link, &readers) {
-        struct reader *reader = CONTAINER_OF(link, struct reader, link);
+        struct input_reader *reader = CONTAINER_OF(link, struct input_reader, link);
         if (reader->position == kept_from + kept.length) {
             watch_again(&reader->watch);
             break;
@@ -103,7 +103,7 @@ int input_add_reader(void)
     if (pipe2(ends, O_CLOEXEC))
         return -1;
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    struct reader *reader = allocate(1, sizeof *reader);
+    struct input_reader *reader = allocate(1, sizeof *reader);
     list_append(&readers, &reader->link);
     watch_open_edges(&reader->watch, EVENTS_CONTROL, ends[1], POLLOUT, advance);
     return ends[0];

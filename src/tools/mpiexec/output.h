@@ -13,7 +13,7 @@
 /* One rank's standard output or error. */
 struct stream {
     struct watch watch;
-    struct origin origin;
+    struct stream_origin origin;
     struct source sources[2]; /* into mpiexec's own stream and into a file, where each has a sink */
     enum printing printing;
     bool is_narrow;  /* it holds one packet */

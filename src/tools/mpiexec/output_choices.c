@@ -4,7 +4,7 @@
 #include "base/report.h"
 #include "tools/mpiexec/text_file.h"
 
-struct reading {
+struct output_reading {
     struct stream_options *streams;
     struct words *texts;
     bool tag, timestamp, no_copy, no_job;
@@ -12,7 +12,7 @@ struct reading {
 };
 
 /* A user's name for a file is no pattern. */
-static const char *pattern_after(struct reading *reading, const char *name, const char *pattern)
+static const char *pattern_after(struct output_reading *reading, const char *name, const char *pattern)
 {
     struct byte_queue plain = {0};
     for (; *name; name++)
@@ -22,7 +22,7 @@ static const char *pattern_after(struct reading *reading, const char *name, cons
     return words_last(reading->texts);
 }
 
-static void cut_qualifiers(struct reading *reading, char *text)
+static void cut_qualifiers(struct output_reading *reading, char *text)
 {
     for (char *colon; (colon = strrchr(text, ':')) && word_is(colon + 1, "nocopy|nojobid|raw");) {
         reading->no_copy |= word_is(colon + 1, "nocopy");
@@ -32,7 +32,7 @@ static void cut_qualifiers(struct reading *reading, char *text)
 }
 
 /* Open MPI 5's --output. */
-static bool read_directive(struct reading *reading, char *value)
+static bool read_directive(struct output_reading *reading, char *value)
 {
     cut_qualifiers(reading, value);
     const char *name = strsep(&value, "=");
@@ -57,7 +57,7 @@ int output_choices_read(struct stream_options *streams, const struct choices *ch
                         struct words *texts)
 {
     const struct chosen *items = choices->items;
-    struct reading reading = {streams, texts, .tag = chosen_is_on(&items[CHOICE_TAG]),
+    struct output_reading reading = {streams, texts, .tag = chosen_is_on(&items[CHOICE_TAG]),
                               .timestamp = chosen_is_on(&items[CHOICE_TIMESTAMP])};
     streams->merge = chosen_is_on(&items[CHOICE_MERGE]);
     if (items[CHOICE_OUTPUT_FOLDER].value) {

@@ -20,7 +20,7 @@ static void write_date(char field[static FIELD_BYTES], int64_t when)
 }
 
 /* False if the letter stands for nothing. */
-static bool write_field(char field[static FIELD_BYTES], char letter, const struct origin *origin,
+static bool write_field(char field[static FIELD_BYTES], char letter, const struct stream_origin *origin,
                         int64_t time, int64_t start)
 {
     switch (letter) {
@@ -56,7 +56,7 @@ static bool write_field(char field[static FIELD_BYTES], char letter, const struc
     }
 }
 
-void pattern_expand(struct byte_queue *text, const char *pattern, const struct origin *origin,
+void pattern_expand(struct byte_queue *text, const char *pattern, const struct stream_origin *origin,
                     int64_t time)
 {
     static int64_t start;
@@ -73,7 +73,7 @@ void pattern_expand(struct byte_queue *text, const char *pattern, const struct o
     }
 }
 
-char *pattern_text(const char *pattern, const struct origin *origin)
+char *pattern_text(const char *pattern, const struct stream_origin *origin)
 {
     struct byte_queue text = {0};
     pattern_expand(&text, pattern, origin, clock_nanoseconds());

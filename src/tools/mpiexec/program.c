@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct search {
+struct program_search {
     struct program *program;
     const char *here, *directory; /* absolute: mpiexec's folder, and the ranks' */
     bool saw_unusable;
@@ -20,7 +20,7 @@ static char *absolute(const char *base, const char *path)
     return *path == '/' ? text_format("%s", path) : text_format("%s/%s", base, path);
 }
 
-static void try_folder(struct search *search, const char *folder)
+static void try_folder(struct program_search *search, const char *folder)
 {
     if (search->program->file)
         return;
@@ -37,7 +37,7 @@ static void try_folder(struct search *search, const char *folder)
     free(path);
 }
 
-static void try_folders(struct search *search, const char *list)
+static void try_folders(struct program_search *search, const char *list)
 {
     char *copy = text_format("%s", list ? list : "");
     for (char *rest = list ? copy : NULL; rest;)
@@ -56,7 +56,7 @@ const char *program_variable(const struct program *program, const char *name)
     return getenv(name);
 }
 
-static int search_everywhere(struct search *search)
+static int search_everywhere(struct program_search *search)
 {
     struct program *program = search->program;
     const char *name = program->arguments.items[0];
@@ -86,7 +86,7 @@ int program_find(struct program *program)
     const char *here = known ? known : ".";
     char *directory =
         program->directory ? absolute(here, program->directory) : text_format("%s", here);
-    int status = search_everywhere(&(struct search){program, here, directory, false});
+    int status = search_everywhere(&(struct program_search){program, here, directory, false});
     free(directory);
     free(known);
     return status;

@@ -12,7 +12,7 @@
 /* Past either, pieces wait no longer for the end of another source's line. */
 enum { WAITING_BYTES = 64 << 20, PATIENCE = 2000 * MILLISECOND };
 
-struct piece {
+struct output_piece {
     struct link link;
     struct source *source;
     uint64_t serial;
@@ -94,9 +94,9 @@ static void make_busy(struct sink *sink)
     sink->is_busy = true;
 }
 
-static struct piece *piece_at(struct link *link)
+static struct output_piece *piece_at(struct link *link)
 {
-    return CONTAINER_OF(link, struct piece, link);
+    return CONTAINER_OF(link, struct output_piece, link);
 }
 
 static void start_line(struct sink *sink)
@@ -106,7 +106,7 @@ static void start_line(struct sink *sink)
     sink->unfinished = NULL;
 }
 
-static void pass_on(struct sink *sink, struct piece *piece)
+static void pass_on(struct sink *sink, struct output_piece *piece)
 {
     struct source *source = piece->source;
     if (source->prefix && sink->unfinished != source)
@@ -128,12 +128,12 @@ static void pass_on(struct sink *sink, struct piece *piece)
 }
 
 /* The next piece of the unfinished line, if it may pass those before it. */
-static struct piece *rest_of_line(const struct sink *sink)
+static struct output_piece *rest_of_line(const struct sink *sink)
 {
     if (!sink->unfinished->whole_count)
         return NULL;
     LIST_FOR_EACH (link, &sink->waiting) {
-        struct piece *piece = piece_at(link);
+        struct output_piece *piece = piece_at(link);
         if (!piece->is_whole && !piece->source->has_no_order)
             break;
         if (piece->source == sink->unfinished)
@@ -152,9 +152,9 @@ static bool are_of_one_rank(const struct source *first, const struct source *sec
 static int64_t pass_on_what_is_due(struct sink *sink, bool is_patient)
 {
     while (sink->waiting.first) {
-        struct piece *piece = piece_at(sink->waiting.first);
+        struct output_piece *piece = piece_at(sink->waiting.first);
         if (sink->expects_more && !are_of_one_rank(sink->unfinished, piece->source)) {
-            struct piece *rest = rest_of_line(sink);
+            struct output_piece *rest = rest_of_line(sink);
             if (!rest && is_patient && sink->waiting_bytes < WAITING_BYTES &&
                 (!sink->unfinished->is_closed || sink->unfinished->whole_count) &&
                 clock_nanoseconds() < piece->time + PATIENCE)
@@ -172,8 +172,8 @@ void sink_put(struct source *source, const char *bytes, size_t count, enum piece
     struct sink *sink = source->sink;
     if (!count)
         return;
-    struct piece *piece = allocate_bytes(sizeof *piece + count);
-    *piece = (struct piece){.source = source,
+    struct output_piece *piece = allocate_bytes(sizeof *piece + count);
+    *piece = (struct output_piece){.source = source,
                             .serial = ++serial,
                             .time = clock_nanoseconds(),
                             .end = end,

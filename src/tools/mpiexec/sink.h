@@ -11,7 +11,7 @@
 /* One stream's way into one sink. It stays where it is. */
 struct source {
     struct sink *sink;
-    const struct origin *origin;
+    const struct stream_origin *origin;
     const char *prefix; /* a pattern that starts each line; or NULL */
     bool has_no_order;  /* the program cannot have meant its pieces to stand between others' */
     bool is_closed;

@@ -31,7 +31,7 @@ static struct {
     struct watch notices, children;
     int status;
     bool is_doomed, is_ending, has_killed;
-    struct notice asked; /* the latest that asked for the job's end */
+    struct signal_notice asked; /* the latest that asked for the job's end */
     bool has_children;   /* ranks, or processes that they left behind */
     int64_t timeout_at, terminate_at, kill_at, interrupted_at;
     pid_t *told; /* stragglers that have been asked to end */
@@ -114,14 +114,14 @@ static void children_ready(struct watch *watch)
         reap();
 }
 
-static void pass_on(struct notice notice, pid_t process)
+static void pass_on(struct signal_notice notice, pid_t process)
 {
     if (!notice.to_group || getpgid(process) != getpgrp())
         kill(process, notice.signal);
 }
 
 /* A script does not pass signals on, so they go to the MPI program under it too. */
-static void signal_ranks(struct notice notice)
+static void signal_ranks(struct signal_notice notice)
 {
     LIST_FOR_EACH (link, &running_ranks) {
         const struct rank *rank = CONTAINER_OF(link, struct rank, running);
@@ -136,11 +136,11 @@ static void signal_ranks(struct notice notice)
 static void kill_ranks(void)
 {
     supervisor_end_job(EXIT_BY_SIGNAL + state.asked.signal);
-    signal_ranks((struct notice){.signal = SIGKILL});
+    signal_ranks((struct signal_notice){.signal = SIGKILL});
     state.has_killed = true;
 }
 
-static void take_notice(struct notice notice)
+static void take_notice(struct signal_notice notice)
 {
     signal_ranks(notice);
     bool ends = false;
@@ -160,7 +160,7 @@ static void take_notice(struct notice notice)
 
 static void notices_ready(struct watch *watch)
 {
-    struct notice notice;
+    struct signal_notice notice;
     ssize_t count = read(watch->descriptor, &notice, sizeof notice);
     if (count == sizeof notice && !notice.signal) {
         server_release();
@@ -208,7 +208,7 @@ static int64_t meet_deadlines(void)
     if (is_due(&state.terminate_at) && supervisor_is_ending()) {
         state.is_ending = true;
         if (state.asked.signal != SIGTERM)
-            signal_ranks((struct notice){.signal = SIGTERM});
+            signal_ranks((struct signal_notice){.signal = SIGTERM});
         state.kill_at = smaller(state.kill_at, clock_nanoseconds() + grace());
     }
     if (is_due(&state.kill_at))

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-enum stage {
+enum rank_stage {
     STAGE_OUTSIDE,  /* it has not used MPI */
     STAGE_JOINED,   /* it may end when it likes, as with sessions */
     STAGE_IN_WORLD, /* between MPI_Init and MPI_Finalize */
@@ -27,7 +27,7 @@ struct rank {
     /* A rank that is a script may run MPI programs one after another. The nth programs of all
      * ranks are a job: their round is n. */
     int round;
-    enum stage stage;
+    enum rank_stage stage;
     struct connection *connection; /* to the program of this round, while it lives */
     struct words addresses;        /* of each round from 1, as far as they are published */
     struct list fetchers;          /* connections that wait for one of them */

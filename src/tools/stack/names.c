@@ -17,7 +17,7 @@
 enum { MOST_SCOPES = 64, LONGEST_NAME = 120 };
 
 /* A file, or an address in one. Ranks share most of theirs, so each is looked up once. */
-struct known {
+struct known_place {
     struct key {
         uint64_t device, inode, offset;
     } key;
@@ -33,12 +33,12 @@ static int compare(const void *first, const void *second)
     return memcmp(first, second, sizeof(struct key));
 }
 
-static struct known *recall(void **tree, struct key key)
+static struct known_place *recall(void **tree, struct key key)
 {
-    struct known **found = tfind(&key, tree, compare);
+    struct known_place **found = tfind(&key, tree, compare);
     if (found)
         return *found;
-    struct known *known = allocate(1, sizeof *known);
+    struct known_place *known = allocate(1, sizeof *known);
     known->key = key;
     return tree_insert(known, tree, compare);
 }
@@ -55,7 +55,7 @@ int open_as(pid_t process, const char *path)
 static Dwfl_Module *module_of(const char *path, int file, struct key key)
 {
     static const Dwfl_Callbacks CALLBACKS = {.find_debuginfo = dwfl_standard_find_debuginfo};
-    struct known *known = recall(&files, key);
+    struct known_place *known = recall(&files, key);
     if (!known->session && (known->session = dwfl_begin(&CALLBACKS))) {
         known->module = dwfl_report_elf(known->session, path, path, dup(file), 0, true);
         dwfl_report_end(known->session, NULL, NULL);
@@ -174,7 +174,7 @@ const char *names_at(pid_t process, const char *path, uint64_t offset)
         free(unreadable);
         return unreadable = look_up(NULL, path, offset);
     }
-    struct known *known = recall(&addresses, (struct key){facts.st_dev, facts.st_ino, offset});
+    struct known_place *known = recall(&addresses, (struct key){facts.st_dev, facts.st_ino, offset});
     if (!known->names)
         known->names = look_up(module_of(path, file, (struct key){facts.st_dev, facts.st_ino, 0}),
                                path, offset);

@@ -101,7 +101,7 @@ static void accept_in_turn(struct dialogue *dialogue, struct slot *slot)
 /* The sender, or NULL for a stranger. */
 static struct dialogue *sender_of(struct slot *slot)
 {
-    struct envelope *envelope = &slot->envelope;
+    struct ofi_header *envelope = &slot->envelope;
     if (!envelope_decode(slot->bytes, slot->length, envelope))
         return NULL;
     struct dialogue *dialogue = dialogue_of(contacts_find(&ofi.dialogues, envelope->from));
@@ -200,7 +200,7 @@ bool completions_take(bool by_caretaker)
 
 static void run_handler(const struct slot *slot)
 {
-    const struct envelope *envelope = &slot->envelope;
+    const struct ofi_header *envelope = &slot->envelope;
     const uint8_t *header = slot->bytes + ENVELOPE_BYTES;
     struct payload payload = {.bytes = header + envelope->header_length,
                               .length = slot->length - ENVELOPE_BYTES - envelope->header_length};

@@ -89,7 +89,7 @@ void dialogue_note_error(struct dialogue *dialogue, int error)
     dialogue->error_at = clock_nanoseconds();
 }
 
-static void seal(const struct dialogue *dialogue, struct slot *slot, struct envelope envelope,
+static void seal(const struct dialogue *dialogue, struct slot *slot, struct ofi_header envelope,
                  size_t length)
 {
     envelope.from = own_name();
@@ -136,7 +136,7 @@ static bool post_notice(struct dialogue *dialogue, enum envelope_kind kind)
         write_bytes(&writer, ofi.host, sizeof ofi.host);
         length = GREETING_FIXED_BYTES + ofi_address_encode(&ofi.address, writer.next);
     }
-    seal(dialogue, slot, (struct envelope){.kind = kind}, length);
+    seal(dialogue, slot, (struct ofi_header){.kind = kind}, length);
     return post(dialogue, slot);
 }
 
@@ -192,7 +192,7 @@ enum outcome dialogue_send(struct dialogue *dialogue, struct active_message *am)
     if (am->header_length)
         memcpy(slot->bytes + ENVELOPE_BYTES, am->header, am->header_length);
     am_copy_payload(am, slot->bytes + head, COPY_PLAIN);
-    struct envelope envelope = {
+    struct ofi_header envelope = {
         .kind = ENVELOPE_AM, .handler = am->handler, .header_length = am->header_length};
     seal(dialogue, slot, envelope, am->header_length + am->length);
     dialogue->next_out++;

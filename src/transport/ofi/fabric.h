@@ -32,7 +32,7 @@ struct slot {
     uint8_t *bytes;
     size_t length;
     struct dialogue *dialogue;
-    struct envelope envelope;  /* of a message received */
+    struct ofi_header envelope;  /* of a message received */
     struct transfer *transfer; /* of which this is a piece */
 };
 

@@ -12,7 +12,7 @@ enum {
     SLOTS_PER_RESERVED = 4,           /* one in so many is left for messages */
 };
 
-enum verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
+enum rdma_verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
 
 /* What a transfer's scratch holds. */
 struct __attribute__((may_alias)) errand {
@@ -24,14 +24,14 @@ struct __attribute__((may_alias)) errand {
 };
 
 /* An atomic's values, in its slot's registered buffer. */
-struct operands {
+struct atomic_operands {
     uint64_t operand, expected, earlier;
 };
 
-static struct errand *errand_of(struct transfer *transfer)
+static struct transfer_scratch *errand_of(struct transfer *transfer)
 {
-    _Static_assert(sizeof(struct errand) <= sizeof transfer->scratch, "it must fit");
-    return (struct errand *)transfer->scratch;
+    _Static_assert(sizeof(struct transfer_scratch) <= sizeof transfer->scratch, "it must fit");
+    return (struct transfer_scratch *)transfer->scratch;
 }
 
 static struct transfer *transfer_of(struct link *link)
@@ -76,7 +76,7 @@ static bool has_room(const struct nic *nic)
 }
 
 /* -1 if none has room. */
-static int choose_rail(const struct dialogue *dialogue, enum verb verb)
+static int choose_rail(const struct dialogue *dialogue, enum rdma_verb verb)
 {
     int best = verb == VERB_ATOMIC ? rail_for_atomics(dialogue) : dialogue->home;
     for (int rail = 0; verb != VERB_ATOMIC && rail < ofi.address.count; rail++)
@@ -89,7 +89,7 @@ static int choose_rail(const struct dialogue *dialogue, enum verb verb)
 static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_rma_iov *place)
 {
     const struct transfer *transfer = slot->transfer;
-    struct operands *operands = (struct operands *)slot->bytes;
+    struct atomic_operands *operands = (struct atomic_operands *)slot->bytes;
     struct fid_ep *port = slot->nic->endpoint;
     void *descriptor = slot->nic->buffers_descriptor;
     store_word(&operands->operand, transfer->operand, transfer->length);
@@ -106,7 +106,7 @@ static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_
 static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, int rail)
 {
     struct transfer *transfer = slot->transfer;
-    const struct errand *errand = errand_of(transfer);
+    const struct transfer_scratch *errand = errand_of(transfer);
     const struct remote_key *key = transfer->key;
     struct fi_rma_iov place = {.addr = key->address + transfer->offset + errand->posted,
                                .len = slot->length,
@@ -133,7 +133,7 @@ static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, in
 /* Posts what it can, and says whether nothing is left to post. */
 static bool post_pieces(struct transfer *transfer)
 {
-    struct errand *errand = errand_of(transfer);
+    struct transfer_scratch *errand = errand_of(transfer);
     const struct dialogue *dialogue = transfer->peer->link;
     errand->failed |= dialogue->departed;
     while (errand->posted < transfer->length && !errand->failed) {
@@ -160,7 +160,7 @@ static bool post_pieces(struct transfer *transfer)
     return true;
 }
 
-static void count_down(struct errand *errand)
+static void count_down(struct transfer_scratch *errand)
 {
     if (!--errand->pieces)
         list_append(&ofi.finished, &errand->link);
@@ -177,10 +177,10 @@ void transfers_post(void)
 void transfer_finish_piece(struct slot *slot, bool succeeded)
 {
     struct transfer *transfer = slot->transfer;
-    struct errand *errand = errand_of(transfer);
+    struct transfer_scratch *errand = errand_of(transfer);
     slot->nic->bytes_under_way -= slot->length;
     if (succeeded && errand->verb == VERB_ATOMIC && transfer->local)
-        memcpy(transfer->local, &((struct operands *)slot->bytes)->earlier, transfer->length);
+        memcpy(transfer->local, &((struct atomic_operands *)slot->bytes)->earlier, transfer->length);
     errand->failed |= !succeeded;
     count_down(errand);
 }
@@ -191,7 +191,7 @@ void transfer_announce(struct link *link)
     transfer->finished(transfer, !errand_of(transfer)->failed);
 }
 
-static bool is_possible(const struct transfer *transfer, enum verb verb)
+static bool is_possible(const struct transfer *transfer, enum rdma_verb verb)
 {
     if (transfer->key->words[KEY_TRANSPORT] != OFI_NUMBER)
         return false;
@@ -208,14 +208,14 @@ static bool is_possible(const struct transfer *transfer, enum verb verb)
                : !fi_fetch_atomicvalid(port, word_type(transfer), operation_of(transfer), &count);
 }
 
-static enum outcome start(struct transfer *transfer, enum verb verb)
+static enum outcome start(struct transfer *transfer, enum rdma_verb verb)
 {
     if (!transfer->length)
         return OUTCOME_DONE;
     pthread_mutex_lock(&ofi.mutex);
     bool possible = is_possible(transfer, verb);
     if (possible) {
-        *errand_of(transfer) = (struct errand){.pieces = 1, .verb = verb};
+        *errand_of(transfer) = (struct transfer_scratch){.pieces = 1, .verb = verb};
         list_append(&ofi.waiting, &errand_of(transfer)->link);
         transfers_post();
     }

@@ -69,7 +69,7 @@ void ofi_address_pair(const struct ofi_address *own, const struct ofi_address *t
         partners[0] = 0;
 }
 
-bool envelope_decode(const uint8_t *bytes, size_t length, struct envelope *envelope)
+bool envelope_decode(const uint8_t *bytes, size_t length, struct ofi_header *envelope)
 {
     struct reader reader = {.next = bytes, .left = length};
     envelope->from = read_name(&reader);

@@ -44,7 +44,7 @@ enum envelope_kind {
 enum { ENVELOPE_BYTES = 32, GREETING_FIXED_BYTES = 8 + CONTACT_HOST_BYTES };
 
 /* Starts every message. An active message's header and payload follow. */
-struct envelope {
+struct ofi_header {
     struct peer_name from;
     uint32_t number;
     uint64_t pass;
@@ -53,7 +53,7 @@ struct envelope {
     size_t header_length;
 };
 
-static inline void envelope_encode(const struct envelope *envelope, uint8_t *bytes)
+static inline void envelope_encode(const struct ofi_header *envelope, uint8_t *bytes)
 {
     struct writer writer = {.next = bytes, .left = ENVELOPE_BYTES};
     write_name(&writer, envelope->from);
@@ -65,7 +65,7 @@ static inline void envelope_encode(const struct envelope *envelope, uint8_t *byt
 }
 
 /* False if no peer would send this message of `length` bytes. */
-bool envelope_decode(const uint8_t *bytes, size_t length, struct envelope *envelope);
+bool envelope_decode(const uint8_t *bytes, size_t length, struct ofi_header *envelope);
 
 /* What messages from one process to another must show. `secret` is that of the receiver's job. */
 uint64_t envelope_pass(const uint8_t secret[static JOB_SECRET_BYTES], struct peer_name from,

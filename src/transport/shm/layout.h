@@ -45,7 +45,7 @@ struct shm_header {
 };
 
 /* What a record in an inbox starts with. */
-struct origin {
+struct sender_record {
     struct peer_name name;
     struct segment_name segment;
 };

@@ -91,7 +91,7 @@ static NEVER_INLINE void read_inbox(void)
     struct record record;
     const char *content = NULL;
     for (int budget = RECORD_BUDGET; budget > 0 && (content = fastbox_peek(&inbox, &record));) {
-        const struct origin *origin = (const struct origin *)content;
+        const struct sender_record *origin = (const struct sender_record *)content;
         struct peer *from = peer_at(peer_index_of(origin->name));
         if (!shm_link_of(from))
             shm_link_to(from, &origin->segment);

@@ -14,7 +14,7 @@ static char *reserve(struct shm_link *link, size_t content)
     if (link->fastbox.box)
         return fastbox_reserve(&link->fastbox, record_bytes(content));
 
-    struct origin origin = {{job.id, job.rank}, shm_segment.name};
+    struct sender_record origin = {{job.id, job.rank}, shm_segment.name};
     if (!inbox_claim(&link->inbox, &link->header->inbox_claims,
                      record_bytes(sizeof origin + content)))
         return NULL;

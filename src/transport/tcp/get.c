@@ -8,7 +8,7 @@
 
 enum { KEY_SLOT, KEY_SERIAL, KEY_TRANSPORT = 5 };
 
-struct entry {
+struct exposed_region {
     const uint8_t *base;
     size_t length;
     uint64_t serial; /* 0 while it is free */
@@ -17,7 +17,7 @@ struct entry {
 
 /* Under tcp.mutex. */
 static struct {
-    struct entry *entries;
+    struct exposed_region *entries;
     size_t count, first_free; /* which is `count` if none is */
     uint64_t serial;
 } table;
@@ -39,7 +39,7 @@ static void grow_table(void)
     size_t count = larger(16, 2 * table.count);
     table.entries = reallocate(table.entries, count, sizeof *table.entries);
     for (; table.count < count; table.count++)
-        table.entries[table.count] = (struct entry){.next_free = table.count + 1};
+        table.entries[table.count] = (struct exposed_region){.next_free = table.count + 1};
 }
 
 bool tcp_register(void *base, size_t length, unsigned access, struct region *region)
@@ -52,7 +52,7 @@ bool tcp_register(void *base, size_t length, unsigned access, struct region *reg
         grow_table();
     size_t slot = table.first_free;
     table.first_free = table.entries[slot].next_free;
-    table.entries[slot] = (struct entry){.base = base, .length = length, .serial = ++table.serial};
+    table.entries[slot] = (struct exposed_region){.base = base, .length = length, .serial = ++table.serial};
     region->key.words[KEY_SLOT] = slot;
     region->key.words[KEY_SERIAL] = table.serial;
     region->key.words[KEY_TRANSPORT] = tcp_transport.number;
@@ -66,7 +66,7 @@ void tcp_deregister(struct region *region)
         return;
     size_t slot = region->key.words[KEY_SLOT];
     pthread_mutex_lock(&tcp.mutex);
-    table.entries[slot] = (struct entry){.next_free = table.first_free};
+    table.entries[slot] = (struct exposed_region){.next_free = table.first_free};
     table.first_free = slot;
     pthread_mutex_unlock(&tcp.mutex);
 }
@@ -75,7 +75,7 @@ void tcp_deregister(struct region *region)
 static const uint8_t *locate(uint64_t slot, uint64_t serial, uint64_t offset, uint64_t length)
 {
     pthread_mutex_lock(&tcp.mutex);
-    struct entry entry = slot < table.count ? table.entries[slot] : (struct entry){0};
+    struct exposed_region entry = slot < table.count ? table.entries[slot] : (struct exposed_region){0};
     pthread_mutex_unlock(&tcp.mutex);
     bool holds = serial && entry.serial == serial && offset <= entry.length &&
                  length <= entry.length - offset;
@@ -109,8 +109,8 @@ void get_serve(struct route *route, const uint64_t words[static GET_WORDS])
     const uint8_t *bytes = length ? locate(words[1], words[2], words[3], length) : NULL;
     pthread_mutex_lock(&route->mutex);
     if (bytes) {
-        struct stream *stream = allocate_bytes(sizeof *stream);
-        *stream = (struct stream){.number = number, .length = length, .bytes = bytes};
+        struct served_get *stream = allocate_bytes(sizeof *stream);
+        *stream = (struct served_get){.number = number, .length = length, .bytes = bytes};
         list_append(&route->streams, &stream->link);
         output_flush(route);
     } else {

@@ -21,12 +21,12 @@ enum {
     STRANGER_AFTER = 500 * MILLISECOND, /* an answer that is this old may give way to a new one */
 };
 
-enum stage { STAGE_CONNECT, STAGE_GREETING, STAGE_PROOF, STAGE_VERDICT };
+enum handshake_stage { STAGE_CONNECT, STAGE_GREETING, STAGE_PROOF, STAGE_VERDICT };
 
 struct handshake {
     struct link link;
     int socket;
-    enum stage stage;
+    enum handshake_stage stage;
     int64_t started;
     struct dialing *dialing; /* NULL when answering */
     int way;

@@ -75,7 +75,7 @@ static bool write_chunk(struct rail *rail)
 
 static void begin_chunk(struct route *route, struct rail *rail)
 {
-    struct stream *stream = CONTAINER_OF(route->streams.first, struct stream, link);
+    struct served_get *stream = CONTAINER_OF(route->streams.first, struct served_get, link);
     size_t length =
         smaller(stream->length - stream->offset, route->rails[1] ? STRIPE_BYTES : CHUNK_LIMIT);
     frame_encode_words(FRAME_CHUNK, (uint64_t[]){stream->number, stream->offset}, CHUNK_WORDS,

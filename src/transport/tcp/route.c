@@ -151,7 +151,7 @@ void route_free(struct route *route)
     while (route->streams.first) {
         struct link *link = route->streams.first;
         list_remove(&route->streams, link);
-        free(CONTAINER_OF(link, struct stream, link));
+        free(CONTAINER_OF(link, struct served_get, link));
     }
     pthread_mutex_destroy(&route->mutex);
     free(route->output.memory);

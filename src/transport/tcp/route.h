@@ -17,7 +17,7 @@
 enum { RAIL_LIMIT = 8, TROUBLE_BYTES = 96 };
 
 /* A get that this process is answering. */
-struct stream {
+struct served_get {
     struct link link;
     uint64_t number, offset, length;
     const uint8_t *bytes;

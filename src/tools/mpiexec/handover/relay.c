@@ -20,7 +20,7 @@
 enum { READ_BYTES = 64 << 10 };
 
 struct passage {
-    struct origin origin;
+    struct stream_origin origin;
     int pipe[2];
     int file; /* or -1 */
     bool within_line;
@@ -34,7 +34,7 @@ static bool has_field(const char *pattern, const char *letters)
     return false;
 }
 
-static int open_file(const char *pattern, const struct origin *origin, bool empties)
+static int open_file(const char *pattern, const struct stream_origin *origin, bool empties)
 {
     char *path = pattern_text(pattern, origin);
     int file = pattern_open_file(path, empties);
@@ -44,7 +44,7 @@ static int open_file(const char *pattern, const struct origin *origin, bool empt
     return file;
 }
 
-static void empty_file_of(const char *host, const char *pattern, const struct origin *origin)
+static void empty_file_of(const char *host, const char *pattern, const struct stream_origin *origin)
 {
     struct byte_queue own = {0};
     for (; *pattern; pattern++) {
@@ -65,7 +65,7 @@ int relay_prepare(struct stream_options *streams, const struct hosts *hosts)
 {
     for (int i = 0; i < 2; i++) {
         const char *pattern = streams->files[i];
-        struct origin origin = {.stream = i + 1};
+        struct stream_origin origin = {.stream = i + 1};
         if (!pattern || has_field(pattern, "rRwi") || (i && streams->merge))
             continue;
         if (has_field(pattern, "h")) {

@@ -111,7 +111,7 @@ static int read_counts(struct hosts *hosts, const char *name, bool of_tasks)
                 : MPI_SUCCESS;
 }
 
-static int read_slurm(struct allocation *allocation)
+static int read_slurm(struct scheduler_allocation *allocation)
 {
     const char *name = variable("SLURM_JOB_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST";
     struct hosts *hosts = &allocation->hosts;
@@ -136,7 +136,7 @@ static int read_slurm(struct allocation *allocation)
 }
 
 /* A line for each slot. */
-static int read_node_file(struct allocation *allocation)
+static int read_node_file(struct scheduler_allocation *allocation)
 {
     static const char *const NAMES[] = {"PBS_NODEFILE", "COBALT_NODEFILE", "LOADL_HOSTFILE",
                                         "OAR_NODEFILE"};
@@ -161,7 +161,7 @@ static int take_lsf_task(char *line, void *hosts)
     return error;
 }
 
-static int read_lsf(struct allocation *allocation)
+static int read_lsf(struct scheduler_allocation *allocation)
 {
     struct hosts *hosts = &allocation->hosts;
     const char *file = variable("LSB_AFFINITY_HOSTFILE"); /* empty if the job asked for none */
@@ -200,7 +200,7 @@ static int take_grid_engine_line(char *line, void *hosts)
     return add_named(hosts, name, &host);
 }
 
-static int read_grid_engine(struct allocation *allocation)
+static int read_grid_engine(struct scheduler_allocation *allocation)
 {
     const char *file = variable("PE_HOSTFILE");
     return file ? text_file_each_line(file, "host file", take_grid_engine_line, &allocation->hosts)
@@ -222,7 +222,7 @@ static int take_flux_line(char *line, void *hosts)
 }
 
 /* Flux tells its hosts only when asked. */
-static int read_flux(struct allocation *allocation)
+static int read_flux(struct scheduler_allocation *allocation)
 {
     static const char *const COMMAND[] = {
         "flux", "resource", "list", "-n", "-s", "up", "-o", "weft {nnodes} {ncores} {nodelist}",
@@ -243,18 +243,18 @@ static int read_flux(struct allocation *allocation)
     return error;
 }
 
-int allocation_read(struct allocation *allocation, const char *schedulers)
+int allocation_read(struct scheduler_allocation *allocation, const char *schedulers)
 {
     /* Flux may run inside an allocation of any other, and Slurm may imitate PBS. */
     static const struct {
         const char *name;
-        int (*read)(struct allocation *allocation);
+        int (*read)(struct scheduler_allocation *allocation);
     } SCHEDULERS[] = {{"flux", read_flux},
                       {"slurm", read_slurm},
                       {"tm", read_node_file},
                       {"lsf", read_lsf},
                       {"gridengine", read_grid_engine}};
-    *allocation = (struct allocation){0};
+    *allocation = (struct scheduler_allocation){0};
     if (allocation_is_taken() || word_is(schedulers, "user"))
         return MPI_SUCCESS;
     int error = MPI_SUCCESS;

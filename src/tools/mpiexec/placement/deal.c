@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct lap {
-    struct tally **open, **with_room; /* the first may get more in a later lap */
+    struct entry_slots **open, **with_room; /* the first may get more in a later lap */
     int open_count, room_count;
 };
 
@@ -11,7 +11,7 @@ static void begin_lap(struct lap *lap, bool is_first, enum excess excess)
 {
     int kept = 0;
     for (int i = 0; i < lap->open_count; i++) {
-        struct tally *entry = lap->open[i];
+        struct entry_slots *entry = lap->open[i];
         if (!is_first)
             entry->limit += excess == EXCESS_IS_SPREAD ? 1 : entry->slots;
         if (entry->most)
@@ -24,11 +24,11 @@ static void begin_lap(struct lap *lap, bool is_first, enum excess excess)
     lap->open_count = kept;
 }
 
-bool deal_ranks(struct tally *entries, int entry_count, int turn, enum excess excess, int *hosts,
+bool deal_ranks(struct entry_slots *entries, int entry_count, int turn, enum excess excess, int *hosts,
                 int count)
 {
-    struct lap lap = {allocate((size_t)entry_count + 1, sizeof(struct tally *)),
-                      allocate((size_t)entry_count + 1, sizeof(struct tally *)), entry_count, 0};
+    struct lap lap = {allocate((size_t)entry_count + 1, sizeof(struct entry_slots *)),
+                      allocate((size_t)entry_count + 1, sizeof(struct entry_slots *)), entry_count, 0};
     for (int i = 0; i < entry_count; i++)
         lap.open[i] = &entries[i];
     begin_lap(&lap, true, excess);
@@ -38,7 +38,7 @@ bool deal_ranks(struct tally *entries, int entry_count, int turn, enum excess ex
             begin_lap(&lap, false, excess);
         int kept = 0;
         for (int i = 0; i < lap.room_count; i++) {
-            struct tally *entry = lap.with_room[i];
+            struct entry_slots *entry = lap.with_room[i];
             for (int j = 0; j < turn && entry->used < entry->limit && dealt < count; j++) {
                 hosts[dealt++] = entry->host;
                 entry->used++;
@@ -56,7 +56,7 @@ bool deal_ranks(struct tally *entries, int entry_count, int turn, enum excess ex
 void deal_renumber(int *hosts, int count, int host_count, int turn)
 {
     int *positions = allocate((size_t)host_count, sizeof *positions); /* from 1 */
-    struct tally *entries = allocate((size_t)smaller(host_count, count), sizeof *entries);
+    struct entry_slots *entries = allocate((size_t)smaller(host_count, count), sizeof *entries);
     int entry_count = 0;
     for (int rank = 0; rank < count; rank++) {
         int *position = &positions[hosts[rank]];

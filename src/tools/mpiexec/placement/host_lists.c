@@ -29,7 +29,7 @@ static int read_surroundings(struct host_lists *lists, const struct chosen *item
     struct hosts *hosts = &lists->common;
     if (items[CHOICE_HOST_FILE].value)
         return hosts_read_file(hosts, items[CHOICE_HOST_FILE].value);
-    struct allocation allocation;
+    struct scheduler_allocation allocation;
     int error = allocation_read(&allocation, items[CHOICE_SCHEDULERS].value);
     *hosts = allocation.hosts;
     lists->cpus_per_rank = allocation.cpus_per_rank;
@@ -96,7 +96,7 @@ static int make_common(struct host_lists *lists, struct hosts *hosts)
     return error;
 }
 
-static int read_rank_file(struct host_lists *lists, const struct request *request,
+static int read_rank_file(struct host_lists *lists, const struct placement_request *request,
                           const struct chosen *items)
 {
     struct hosts ranks = {0};
@@ -112,7 +112,7 @@ static int read_rank_file(struct host_lists *lists, const struct request *reques
 }
 
 int host_lists_read(struct host_lists *lists, const struct plan *plan,
-                    const struct request *request)
+                    const struct placement_request *request)
 {
     *lists = (struct host_lists){.own = allocate((size_t)plan->program_count, sizeof *lists->own),
                                  .program_count = plan->program_count};

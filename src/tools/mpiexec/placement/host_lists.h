@@ -15,5 +15,5 @@ struct host_lists {
 
 /* Fails with an explanation. They are to be freed in any case. */
 int host_lists_read(struct host_lists *lists, const struct plan *plan,
-                    const struct request *request);
+                    const struct placement_request *request);
 void host_lists_free(struct host_lists *lists);

@@ -14,13 +14,13 @@
 struct work {
     struct placement *placement;
     struct plan *plan;
-    struct request request;
+    struct placement_request request;
     struct host_lists lists;
     int parts[LEVELS]; /* what the rules leave of this host, once it was needed */
 
     /* The common list and then each program's own, with where each of those starts. */
     const struct host **listed;
-    struct tally *entries;
+    struct entry_slots *entries;
     int *starts;
     int entry_count;
     bool has_local;
@@ -60,7 +60,7 @@ static int cpus_here(struct work *work)
 
 static int slots_of(struct work *work, const struct host *host)
 {
-    const struct request *request = &work->request;
+    const struct placement_request *request = &work->request;
     const struct rules *rules = &request->rules;
     if (!host->slots || (request->not_here && host_is_local(host->name)))
         return 0;
@@ -92,14 +92,14 @@ static int slots_of(struct work *work, const struct host *host)
     return host->cpus || work->lists.are_implied ? fitting : 1;
 }
 
-struct known {
+struct known_host {
     const char *name;
     int host;
 };
 
 static int compare_known(const void *first, const void *second)
 {
-    return strcasecmp(((const struct known *)first)->name, ((const struct known *)second)->name);
+    return strcasecmp(((const struct known_host *)first)->name, ((const struct known_host *)second)->name);
 }
 
 static void free_nothing(void *known)
@@ -117,7 +117,7 @@ static void take_if_missing(char **text, const char *other)
 static void identify_hosts(struct work *work)
 {
     struct hosts *hosts = &work->placement->hosts;
-    struct known *known = allocate((size_t)work->entry_count, sizeof *known);
+    struct known_host *known = allocate((size_t)work->entry_count, sizeof *known);
     struct byte_queue *lists = allocate((size_t)work->entry_count, sizeof *lists);
     hosts->items = allocate((size_t)work->entry_count, sizeof *hosts->items);
     void *tree = NULL;
@@ -125,8 +125,8 @@ static void identify_hosts(struct work *work)
         const struct host *listed = work->listed[i];
         bool local = host_is_local(listed->name);
         work->has_local |= local;
-        known[i] = (struct known){local ? "" : listed->name, hosts->count};
-        struct known **found = tsearch(&known[i], &tree, compare_known);
+        known[i] = (struct known_host){local ? "" : listed->name, hosts->count};
+        struct known_host **found = tsearch(&known[i], &tree, compare_known);
         int index = work->entries[i].host = found ? (*found)->host : hosts->count;
         hosts->count += index == hosts->count;
         struct host *host = &hosts->items[index];
@@ -174,7 +174,7 @@ static void count_slots(struct work *work, int from, int to, int *last_list)
     struct placement *placement = work->placement;
     bool per_host = work->request.per_host || work->request.rules.per_place;
     for (int i = from; i < to; i++) {
-        struct tally *entry = &work->entries[i];
+        struct entry_slots *entry = &work->entries[i];
         struct host *host = &placement->hosts.items[entry->host];
         entry->slots =
             per_host && last_list[entry->host] == to ? 0 : slots_of(work, work->listed[i]);
@@ -203,7 +203,7 @@ static void prepare_entries(struct work *work)
 }
 
 /* The entries that a program's ranks are dealt to. */
-static struct tally *entries_of(const struct work *work, int program, int *count)
+static struct entry_slots *entries_of(const struct work *work, int program, int *count)
 {
     bool has_own = work->lists.own[program].count;
     *count = has_own                    ? work->lists.own[program].count
@@ -215,7 +215,7 @@ static struct tally *entries_of(const struct work *work, int program, int *count
 static int64_t slots_for(const struct work *work, int program)
 {
     int count = 0;
-    const struct tally *entries = entries_of(work, program, &count);
+    const struct entry_slots *entries = entries_of(work, program, &count);
     int64_t slots = 0;
     while (count--)
         slots += entries[count].slots;
@@ -241,7 +241,7 @@ static int settle_size(struct work *work)
 
 static int refuse_excess(const struct work *work, int program)
 {
-    const struct request *request = &work->request;
+    const struct placement_request *request = &work->request;
     int64_t slots = slots_for(work, program);
     if (!slots)
         return FAIL(MPI_ERR_ARG, "no host has a slot for %.80s%s",
@@ -259,7 +259,7 @@ static int refuse_excess(const struct work *work, int program)
 /* Ranks of programs with hosts of their own take slots of the common list too. */
 static void charge_common(struct work *work, int *uncharged)
 {
-    for (struct tally *entry = work->entries; entry < work->entries + work->starts[0]; entry++) {
+    for (struct entry_slots *entry = work->entries; entry < work->entries + work->starts[0]; entry++) {
         int taken = (int)smaller(uncharged[entry->host], entry->limit - entry->used);
         entry->used += taken;
         uncharged[entry->host] -= taken;
@@ -268,7 +268,7 @@ static void charge_common(struct work *work, int *uncharged)
 
 static int deal_programs(struct work *work)
 {
-    const struct request *request = &work->request;
+    const struct placement_request *request = &work->request;
     const struct rules *rules = &request->rules;
     int host_count = work->placement->hosts.count;
     int *hosts = work->placement->host_of = allocate((size_t)work->placement->size, sizeof *hosts);
@@ -283,7 +283,7 @@ static int deal_programs(struct work *work)
     for (int i = 0; i < work->plan->program_count && !error; i++) {
         int count = work->plan->programs[i].count;
         int entry_count = 0;
-        struct tally *entries = entries_of(work, i, &entry_count);
+        struct entry_slots *entries = entries_of(work, i, &entry_count);
         if (!work->lists.own[i].count)
             charge_common(work, uncharged);
         if (!deal_ranks(entries, entry_count, turn,

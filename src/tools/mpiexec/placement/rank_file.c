@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct reading {
+struct rank_file_reading {
     struct hosts lines; /* `mentions` holds each one's rank, from 1 */
     bool physical;
 };
@@ -23,7 +23,7 @@ static bool skip_word(const char **text, const char *word)
 
 static int parse_line(char *line, void *context)
 {
-    struct reading *reading = context;
+    struct rank_file_reading *reading = context;
     line[strcspn(line, "#")] = '\0';
     text_close_up(line, "=:,;-");
     if (!*line)
@@ -78,14 +78,14 @@ static int finish(int error, struct hosts *lines, struct hosts *hosts, const cha
 int rank_file_parse(struct hosts *hosts, const char *text, size_t length, const char *source,
                     bool physical)
 {
-    struct reading reading = {.physical = physical};
+    struct rank_file_reading reading = {.physical = physical};
     int error = text_each_line(text, length, source, parse_line, &reading);
     return finish(error, &reading.lines, hosts, source);
 }
 
 int rank_file_read(struct hosts *hosts, const char *path, bool physical)
 {
-    struct reading reading = {.physical = physical};
+    struct rank_file_reading reading = {.physical = physical};
     int error = text_file_each_line(path, "rank file", parse_line, &reading);
     return finish(error, &reading.lines, hosts, path);
 }

@@ -9,8 +9,8 @@
 
 #include <stdio.h>
 
-struct reading {
-    struct request *request;
+struct request_reading {
+    struct placement_request *request;
     struct rules *rules;
     struct words *texts;
     bool may_overload, ordered, wants_rank_file;
@@ -61,7 +61,7 @@ const char *request_list_each(const char *list, const char *mark, struct words *
 }
 
 /* "N:LEVEL" */
-static bool read_per_place(struct reading *reading, char **rest)
+static bool read_per_place(struct request_reading *reading, char **rest)
 {
     int count = 0;
     bool good = is_count(strsep(rest, ":"), &count);
@@ -70,9 +70,9 @@ static bool read_per_place(struct reading *reading, char **rest)
     return good && reading->rules->place;
 }
 
-static bool read_modifier(struct reading *reading, char *value)
+static bool read_modifier(struct request_reading *reading, char *value)
 {
-    struct request *request = reading->request;
+    struct placement_request *request = reading->request;
     const char *name = strsep(&value, "=");
     if (value) {
         if (word_is(name, "file"))
@@ -98,9 +98,9 @@ static bool read_modifier(struct reading *reading, char *value)
     return true;
 }
 
-static bool read_map_by(struct reading *reading, const char *value)
+static bool read_map_by(struct request_reading *reading, const char *value)
 {
-    struct request *request = reading->request;
+    struct placement_request *request = reading->request;
     char *rest = keep(reading->texts, value);
     char *word = strsep(&rest, ":");
     enum level level = word_is(word, "slot") ? LEVEL_HOST : level_named(word);
@@ -131,7 +131,7 @@ static bool read_map_by(struct reading *reading, const char *value)
     return good && (request->rank_file || !reading->wants_rank_file);
 }
 
-static bool read_rank_by(struct reading *reading, const char *value)
+static bool read_rank_by(struct request_reading *reading, const char *value)
 {
     struct rules *rules = reading->rules;
     char *modifier = keep(reading->texts, value);
@@ -151,7 +151,7 @@ static bool read_rank_by(struct reading *reading, const char *value)
 }
 
 /* Hydra's "0+2,1+4,3": each rank's processors, with commas between ranks. */
-static bool read_user_list(struct reading *reading, char *rest)
+static bool read_user_list(struct request_reading *reading, char *rest)
 {
     struct byte_queue items = {0};
     bool good = rest;
@@ -169,7 +169,7 @@ static bool read_user_list(struct reading *reading, char *rest)
     return good;
 }
 
-static bool read_bind_to(struct reading *reading, const char *value)
+static bool read_bind_to(struct request_reading *reading, const char *value)
 {
     struct rules *rules = reading->rules;
     char *rest = keep(reading->texts, value);
@@ -201,7 +201,7 @@ static const char BIND_TO_REMEDY[] =
 int request_read_host_binding(struct rules *rules, const char *value, struct words *texts)
 {
     *rules = (struct rules){.threads = rules->threads, .cpus = rules->cpus};
-    return read_bind_to(&(struct reading){.rules = rules, .texts = texts}, value)
+    return read_bind_to(&(struct request_reading){.rules = rules, .texts = texts}, value)
                ? MPI_SUCCESS
                : chosen_refuse(&(struct chosen){value, "a host's binding"}, BIND_TO_REMEDY);
 }
@@ -215,9 +215,9 @@ static int read_count(const struct chosen *chosen, int *count)
 }
 
 /* The options that --map-by has replaced. */
-static int read_older_forms(struct reading *reading, const struct chosen *items)
+static int read_older_forms(struct request_reading *reading, const struct chosen *items)
 {
-    struct request *request = reading->request;
+    struct placement_request *request = reading->request;
     struct rules *rules = reading->rules;
     const struct chosen *slots = &items[CHOICE_DEFAULT_SLOTS];
     const struct chosen *per_host = &items[CHOICE_PER_HOST];
@@ -258,7 +258,7 @@ static int read_older_forms(struct reading *reading, const struct chosen *items)
     return MPI_SUCCESS;
 }
 
-static int bind_several_cpus(struct reading *reading, const struct chosen *bind_to)
+static int bind_several_cpus(struct request_reading *reading, const struct chosen *bind_to)
 {
     struct rules *rules = reading->rules;
     if (rules->method > METHOD_MAP || rules->unit > LEVEL_CORE || rules->width > 1)
@@ -273,7 +273,7 @@ static int bind_several_cpus(struct reading *reading, const struct chosen *bind_
 }
 
 /* What --bind-to left open follows from the rest. */
-static int settle_binding(struct reading *reading, const struct chosen *bind_to)
+static int settle_binding(struct request_reading *reading, const struct chosen *bind_to)
 {
     struct rules *rules = reading->rules;
     int cpus = reading->request->cpus_per_rank;
@@ -308,13 +308,13 @@ static bool is_hydras(const struct chosen *chosen)
            strncmp(chosen->source, "HYDRA", strlen("HYDRA")) == 0;
 }
 
-int request_read(struct request *request, const struct choices *choices, struct words *texts)
+int request_read(struct placement_request *request, const struct choices *choices, struct words *texts)
 {
     const struct chosen *map_by = &choices->items[CHOICE_MAP_BY];
     const struct chosen *rank_by = &choices->items[CHOICE_RANK_BY];
     const struct chosen *bind_to = &choices->items[CHOICE_BIND_TO];
     struct rules *rules = &request->rules;
-    struct reading reading = {request, rules, .texts = texts};
+    struct request_reading reading = {request, rules, .texts = texts};
     if (read_older_forms(&reading, choices->items))
         return MPI_ERR_ARG;
     if (map_by->value && !read_map_by(&reading, map_by->value))
@@ -334,7 +334,7 @@ int request_read(struct request *request, const struct choices *choices, struct 
     if (rank_by->value && !read_rank_by(&reading, rank_by->value))
         return chosen_refuse(rank_by, "use slot, node, fill, span, or a level such as socket");
     if (request->rank_file) {
-        *request = (struct request){
+        *request = (struct placement_request){
             .rules = {.method = rules->method == METHOD_NONE ? METHOD_NONE : METHOD_DEFAULT,
                       .cpus = rules->cpus},
             .rank_file = request->rank_file,

@@ -13,7 +13,7 @@ enum numbering { NUMBER_AS_DEALT, NUMBER_HOST_BY_HOST, NUMBER_HOSTS_IN_TURN, NUM
 /* What becomes of ranks for which no slot is left. */
 enum excess { EXCESS_GOES_ROUND, EXCESS_IS_SPREAD, EXCESS_IS_REFUSED };
 
-struct request {
+struct placement_request {
     struct rules rules;
     enum dealing dealing;
     enum numbering numbering;
@@ -29,7 +29,7 @@ struct request {
 
 /* Fills in a request that is all zeroes but for rules.threads, and then points into `choices` and
  * `texts`. These fail with an explanation. */
-int request_read(struct request *request, const struct choices *choices, struct words *texts);
+int request_read(struct placement_request *request, const struct choices *choices, struct words *texts);
 
 /* What a host file's binding= makes of the rules. */
 int request_read_host_binding(struct rules *rules, const char *value, struct words *texts);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* `width` units, from `offset` on within the `range` units at `base`. Both wrap around. */
-struct span {
+struct unit_share {
     int base, range, offset, width;
     int key, sequence; /* for sorting */
 };
@@ -17,19 +17,19 @@ struct division {
     const struct rules *rules;
     const struct topology *topology;
     struct parts units, places;
-    struct span *spans;
+    struct unit_share *spans;
     int count;
 };
 
-static int unit_of(const struct division *division, const struct span *span, int index)
+static int unit_of(const struct division *division, const struct unit_share *span, int index)
 {
     return (span->base + (span->offset + index) % span->range) % division->units.count;
 }
 
 static int compare_spans(const void *first, const void *second)
 {
-    const struct span *a = first;
-    const struct span *b = second;
+    const struct unit_share *a = first;
+    const struct unit_share *b = second;
     return a->key != b->key ? a->key - b->key : a->sequence - b->sequence;
 }
 
@@ -38,7 +38,7 @@ static void sort_spans(const struct division *division, int count, enum level in
 {
     int *visits = allocate(PROCESSOR_LIMIT + 1, sizeof *visits);
     for (int i = 0; i < count; i++) {
-        struct span *span = &division->spans[i];
+        struct unit_share *span = &division->spans[i];
         int position = division->units.starts[unit_of(division, span, 0)];
         int part = division->topology->processors[position].part[in_turn];
         span->key = in_turn ? visits[smaller(part + 1, PROCESSOR_LIMIT)]++ : position;
@@ -49,13 +49,13 @@ static void sort_spans(const struct division *division, int count, enum level in
 }
 
 /* The `parts` that lie at `stride` places from this one on. */
-static struct span parts_at(const struct parts *parts, const struct parts *places, int place,
+static struct unit_share parts_at(const struct parts *parts, const struct parts *places, int place,
                             int stride)
 {
     int first = parts->part_at[places->starts[place]];
     int last = parts->part_at[places->starts[(place + stride - 1) % places->count + 1] - 1];
     int range = (last - first + parts->count) % parts->count + 1;
-    return (struct span){.base = first, .range = stride >= places->count ? parts->count : range};
+    return (struct unit_share){.base = first, .range = stride >= places->count ? parts->count : range};
 }
 
 /* How many ranks each place holds before any share a unit, or a core within a larger unit. */
@@ -103,7 +103,7 @@ static int deal_to_places(const struct division *division, int stride, int *visi
             while (visits[place] >= rooms[place] * (i / total + 1))
                 place = (place + 1) % division->places.count;
         fits &= visits[place] < rooms[place];
-        division->spans[i] = (struct span){.key = place, .sequence = visits[place]++};
+        division->spans[i] = (struct unit_share){.key = place, .sequence = visits[place]++};
         place = (place + stride) % division->places.count;
     }
     free(rooms);
@@ -117,7 +117,7 @@ static int map_to_places(const struct division *division)
     int *visits = allocate((size_t)division->places.count, sizeof *visits);
     int error = deal_to_places(division, stride, visits);
     for (int i = 0; !error && i < division->count; i++) {
-        struct span *span = &division->spans[i];
+        struct unit_share *span = &division->spans[i];
         int visit = span->sequence;
         int company = visits[span->key];
         *span = parts_at(&division->units, &division->places, span->key, stride);
@@ -144,7 +144,7 @@ static void pick_domains(const struct division *division)
     int step = rules->domain_order >= ORDER_SPREAD ? (int)larger(domains / count, 1) : 1;
     domains /= step;
     for (int i = 0; i < domains; i++)
-        division->spans[i] = (struct span){
+        division->spans[i] = (struct unit_share){
             .base = i * step * rules->width, .range = rules->width, .width = rules->width};
     if (rules->domain_order == ORDER_SCATTER) {
         for (enum level level = LEVEL_CORE; level < LEVEL_HOST; level++)
@@ -175,7 +175,7 @@ static int divide_units(const struct rules *rules, const struct topology *topolo
         topology,
         topology_parts(topology, rules->unit),
         topology_parts(topology, place),
-        allocate((size_t)larger(count, topology->count), sizeof(struct span)),
+        allocate((size_t)larger(count, topology->count), sizeof(struct unit_share)),
         count,
     };
     int error = need_parts(&division.units, rules->unit);

@@ -53,8 +53,8 @@ static void withdraw_favour(void)
     favourite->favoured = false;
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         report_fatal("membarrier() has stopped working: %m. Let the seccomp filter allow it");
-    /* Acquire: pairs with the release in solo_end(). */
-    while (atomic_load_explicit(&favourite->solo_depth, memory_order_acquire))
+    /* Acquire: pairs with the release in biased_end(). */
+    while (atomic_load_explicit(&favourite->biased_depth, memory_order_acquire))
         sched_yield();
 }
 
@@ -75,7 +75,7 @@ static void take_favour(void)
     }
 }
 
-bool solo_begin_slowly(void)
+bool biased_begin_slowly(void)
 {
     if (lock_globals.are_real)
         return false;
@@ -84,7 +84,7 @@ bool solo_begin_slowly(void)
     lock_globals.kept_waiting--;
     if (!lock_globals.are_real && !lock_thread.favoured)
         take_favour();
-    bool is_solo = solo_try();
+    bool is_solo = biased_try();
     pthread_mutex_unlock(&exclusion);
     return is_solo;
 }
@@ -98,14 +98,14 @@ void locks_begin_visit(void)
     }
     lock_globals.have_company = true;
     withdraw_favour();
-    lock_thread.solo_depth = 1;
+    lock_thread.biased_depth = 1;
 }
 
 void locks_end_visit(void)
 {
-    if (!solo_depth())
+    if (!biased_depth())
         return;
-    solo_end();
+    biased_end();
     if (favourite)
         favourite->favoured = true;
     pthread_mutex_unlock(&exclusion);

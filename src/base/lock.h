@@ -26,7 +26,7 @@ struct lock_globals {
 };
 
 struct lock_thread {
-    atomic_int solo_depth;
+    atomic_int biased_depth;
     atomic_bool favoured;
 };
 
@@ -37,7 +37,7 @@ INTERNAL FAST_THREAD_LOCAL struct lock_thread lock_thread;
 void locks_begin_visit(void);
 void locks_end_visit(void);
 
-bool solo_begin_slowly(void);
+bool biased_begin_slowly(void);
 void lock_contend(struct lock *lock);
 void lock_wake_one(struct lock *lock);
 
@@ -47,35 +47,35 @@ ALWAYS_INLINE bool locks_have_company(void)
     return atomic_load_explicit(&lock_globals.have_company, memory_order_relaxed);
 }
 
-ALWAYS_INLINE int solo_depth(void)
+ALWAYS_INLINE int biased_depth(void)
 {
-    return atomic_load_explicit(&lock_thread.solo_depth, memory_order_relaxed);
+    return atomic_load_explicit(&lock_thread.biased_depth, memory_order_relaxed);
 }
 
 /* Release: pairs with the acquire in withdraw_favour(). */
-ALWAYS_INLINE void solo_end(void)
+ALWAYS_INLINE void biased_end(void)
 {
-    atomic_store_explicit(&lock_thread.solo_depth, solo_depth() - 1, memory_order_release);
+    atomic_store_explicit(&lock_thread.biased_depth, biased_depth() - 1, memory_order_release);
 }
 
-/* solo_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
-ALWAYS_INLINE bool solo_try(void)
+/* biased_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
+ALWAYS_INLINE bool biased_try(void)
 {
-    int depth = solo_depth();
-    atomic_store_explicit(&lock_thread.solo_depth, depth + 1, memory_order_release);
+    int depth = biased_depth();
+    atomic_store_explicit(&lock_thread.biased_depth, depth + 1, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst); /* the other thread's membarrier is the fence */
     /* Acquire: pairs with the store in locks_end_visit(). */
     if (LIKELY(atomic_load_explicit(&lock_thread.favoured, memory_order_acquire)) || depth)
         return true;
-    solo_end();
+    biased_end();
     return false;
 }
 
-/* True if no other thread can touch the library until solo_end(), so that plain operations may
+/* True if no other thread can touch the library until biased_end(), so that plain operations may
  * stand in for locks and atomics. After false there is nothing to end. */
-ALWAYS_INLINE bool solo_begin(void)
+ALWAYS_INLINE bool biased_begin(void)
 {
-    return LIKELY(solo_try()) || solo_begin_slowly();
+    return LIKELY(biased_try()) || biased_begin_slowly();
 }
 
 /* Acquire: pairs with the release in lock_release(). */
@@ -88,26 +88,26 @@ ALWAYS_INLINE bool lock_seize(struct lock *lock)
 
 ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
-    if (!solo_begin() && !lock_seize(lock))
+    if (!biased_begin() && !lock_seize(lock))
         lock_contend(lock);
 }
 
 /* Succeeds whenever locks are not real, even if this thread holds the lock. */
 ALWAYS_INLINE bool lock_try(struct lock *lock)
 {
-    return solo_begin() ||
+    return biased_begin() ||
            (!atomic_load_explicit(&lock->state, memory_order_relaxed) && lock_seize(lock));
 }
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    if (LIKELY(solo_depth()))
-        solo_end();
+    if (LIKELY(biased_depth()))
+        biased_end();
     else if (atomic_exchange_explicit(&lock->state, 0, memory_order_release) > 1)
         lock_wake_one(lock);
 }
 
-ALWAYS_INLINE int solo_count_add(atomic_int *count, int change)
+ALWAYS_INLINE int biased_count_add(atomic_int *count, int change)
 {
     int value = atomic_load_explicit(count, memory_order_relaxed) + change;
     atomic_store_explicit(count, value, memory_order_relaxed);
@@ -118,9 +118,9 @@ ALWAYS_INLINE int solo_count_add(atomic_int *count, int change)
 ALWAYS_INLINE int shared_count_add(atomic_int *count, int change)
 {
     /* Acquire and release: whoever sees zero sees all that the other holders wrote. */
-    if (!solo_begin())
+    if (!biased_begin())
         return atomic_fetch_add_explicit(count, change, memory_order_acq_rel) + change;
-    int value = solo_count_add(count, change);
-    solo_end();
+    int value = biased_count_add(count, change);
+    biased_end();
     return value;
 }

@@ -29,7 +29,7 @@ struct pool_shard *pool_shard_of_thread(struct pool *pool);
 /* Frees every item, taken or not. */
 void pool_clear(struct pool *pool);
 
-/* For a caller that is solo or holds the shard's lock. */
+/* For a caller that has the bias or holds the shard's lock. */
 ALWAYS_INLINE void *pool_take_from(struct pool_shard *shard, size_t size)
 {
     if (UNLIKELY(!shard->free))
@@ -41,9 +41,9 @@ ALWAYS_INLINE void *pool_take_from(struct pool_shard *shard, size_t size)
 
 ALWAYS_INLINE void *pool_take(struct pool *pool, size_t size)
 {
-    if (LIKELY(solo_begin())) {
+    if (LIKELY(biased_begin())) {
         void *item = pool_take_from(pool->shards, size);
-        solo_end();
+        biased_end();
         return item;
     }
     struct pool_shard *shard = pool_shard_of_thread(pool);

@@ -7,10 +7,9 @@ enum {
     MESSAGE_COST_BYTES = 8 * KIB, /* what could be moved in the time that a message costs */
 };
 
-/* The pipeline runs on a hypercube whose corner 0 is the root. In round t, each corner swaps with
+/* Johnsson and Ho's pipelined broadcast: m segments take m - 1 + log p steps, the fewest possible. It runs on a hypercube whose corner 0 is the root. In round t, each corner swaps with
  * its neighbour along dimension t, modulo their number. Segment t leaves the root then, and doubles
- * its holders in each round until that dimension comes again. So m segments take m - 1 + log p
- * rounds, which is the fewest possible.
+ * its holders in each round until that dimension comes again.
  *
  * Ranks beyond a power of two double up at corners from 1 on. One of a pair sends for the corner.
  * The other receives for it, and hands the sender the latest segment that is done everywhere. */
@@ -102,6 +101,7 @@ static void bcast_in_parts(struct schedule *schedule, const struct subgroup *gro
         schedule_copy(schedule, data, bytes);
 }
 
+/* For short data, a binomial tree: log p steps, n log p bytes. */
 void plan_bcast(struct schedule *schedule, const struct subgroup *group, struct buffer data,
                 int root)
 {

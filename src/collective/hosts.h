@@ -1,5 +1,4 @@
-/* Which members of a team share a host, and the algorithms that go by host: within each first, and
- * then among one leader from each. */
+/* Which members of a team share a host, and the hierarchical algorithms: within each host first, and then among one leader from each. They cost the sum of their stages. */
 #pragma once
 
 #include "collective/schedule.h"

@@ -13,7 +13,7 @@ static int wrap(int64_t rank, int size)
     return (int)(rank < 0 ? rank + size : rank >= size ? rank - size : rank);
 }
 
-/* Dissemination: after round k a rank has heard, at some remove, from 2^k others. */
+/* Dissemination, log p steps: after round k a rank has heard, at some remove, from 2^k others. */
 void plan_barrier(struct schedule *schedule, const struct subgroup *group)
 {
     struct buffer nothing = buffer_of_bytes(NULL, 0);
@@ -24,6 +24,7 @@ void plan_barrier(struct schedule *schedule, const struct subgroup *group)
     }
 }
 
+/* Binomial gather: log p steps, n bytes. */
 static void gather_in_family(struct schedule *schedule, const struct subgroup *group,
                              const struct pieces *pieces, const struct family *family)
 {
@@ -38,6 +39,7 @@ static void gather_in_family(struct schedule *schedule, const struct subgroup *g
     schedule_fence(schedule);
 }
 
+/* Binomial scatter: log p steps, n bytes. */
 static void scatter_in_family(struct schedule *schedule, const struct subgroup *group,
                               const struct pieces *pieces, const struct family *family)
 {
@@ -88,7 +90,7 @@ static int64_t arc_bytes(const struct pieces *pieces, int first, int64_t count)
            buffer_bytes(pieces_range(pieces, 0, (int)beyond));
 }
 
-/* For small data: on a copy that starts with this rank's piece, every arc is one message. */
+/* Bruck's allgather, log p steps: on a rotated copy, every arc is one message. */
 static void allgather_rotated(struct schedule *schedule, const struct subgroup *group,
                               const struct pieces *pieces)
 {
@@ -111,8 +113,8 @@ static void allgather_rotated(struct schedule *schedule, const struct subgroup *
     schedule_copy(schedule, head, buffer_slice(copy, buffer_bytes(tail), copy.count));
 }
 
-/* Each round doubles the arc of pieces that a rank holds, so both the rounds and the bytes are the
- * fewest possible, for any number of ranks. */
+/* Bruck's allgather in place: at most 2 log p steps, n bytes. Each round doubles the arc of pieces
+ * that a rank holds. */
 void plan_allgather_pieces(struct schedule *schedule, const struct subgroup *group,
                            const struct pieces *pieces)
 {
@@ -130,6 +132,7 @@ void plan_allgather_pieces(struct schedule *schedule, const struct subgroup *gro
     }
 }
 
+/* Linear gather or scatter: p - 1 steps, n bytes. */
 void plan_each(struct schedule *schedule, enum step_kind direction, const struct subgroup *group,
                const struct blocks *all, int skipped)
 {

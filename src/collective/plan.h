@@ -1,6 +1,6 @@
 /* The algorithms. Each adds one rank's steps to a schedule, and leaves them behind a fence. They
  * are chosen by bytes and rank count alone, because ranks may describe data with different types.
- */
+ * Costs are those on the critical path, for p ranks and n bytes in all. */
 #pragma once
 
 #include "collective/schedule.h"
@@ -43,13 +43,13 @@ void plan_swap_across(struct schedule *schedule, const struct subgroup *local,
 void plan_bcast(struct schedule *schedule, const struct subgroup *group, struct buffer data,
                 int root);
 
-/* pockets.c. Their schedule must end with them. */
-enum { POCKET_BYTES = 120 };
+/* irregular.c. Their schedule must end with them. */
+enum { INLINE_BYTES = 120 };
 
 /* A block's length, and the block itself if it fits. */
-struct pocket {
+struct block_header {
     int64_t length;
-    char bytes[POCKET_BYTES];
+    char bytes[INLINE_BYTES];
 };
 
 void plan_gatherv(struct schedule *schedule, const struct subgroup *group, struct buffer mine,

@@ -23,7 +23,7 @@ static void combine_in_order(struct schedule *schedule, struct buffer out, struc
     schedule_combine(schedule, out, mine_is_upper ? theirs : mine, mine_is_upper ? mine : theirs);
 }
 
-/* Dividing a vector. Going up the tree, the ranks of each range hold their combined vector in
+/* Recursive halving, for any p: 1 to 3 log p steps, 1 to 1.5 n bytes. Going up the tree, the ranks of each range hold their combined vector in
  * slices, in the order of tree_interleave(). When two halves join, their ranks take turns, so each
  * rank's new slice lies within its old one, between the slices of two ranks of the other half. It
  * gives them the rest of its old slice, and gets their part of its new one. */
@@ -125,6 +125,7 @@ static struct subgroup interleaved(const struct subgroup *group)
     return places;
 }
 
+/* Binomial reduce: log p steps, n log p bytes. */
 static void reduce_up_tree(struct schedule *schedule, const struct subgroup *group,
                            struct buffer in, struct buffer out, int root)
 {
@@ -149,6 +150,7 @@ static void reduce_up_tree(struct schedule *schedule, const struct subgroup *gro
     schedule_fence(schedule);
 }
 
+/* For long vectors, Rabenseifner's reduce: halving, then a gather. 2 to 2.5 n bytes. */
 void plan_reduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
                  struct buffer out, int root)
 {
@@ -164,7 +166,7 @@ void plan_reduce(struct schedule *schedule, const struct subgroup *group, struct
     plan_gather_pieces(schedule, &places, &pieces, tree_place(root, group->size));
 }
 
-/* Recursive doubling: at each fork, a rank swaps whole vectors with one of the other half. If the
+/* Recursive doubling: log p steps or one more, n log p bytes. At each fork, a rank swaps whole vectors with one of the other half. If the
  * lower half has a rank more, the first of the upper half serves that one too. The first of a range
  * has never been delayed by such a second message, so the delays do not add up. */
 static void double_up_tree(struct schedule *schedule, const struct subgroup *group,
@@ -188,6 +190,7 @@ static void double_up_tree(struct schedule *schedule, const struct subgroup *gro
     schedule_copy(schedule, out, value);
 }
 
+/* For long vectors, Rabenseifner's allreduce: halving, then an allgather. 2 to 2.5 n bytes. */
 void plan_allreduce(struct schedule *schedule, const struct subgroup *group, struct buffer in,
                     struct buffer out)
 {
@@ -217,7 +220,7 @@ void plan_reduce_scatter(struct schedule *schedule, const struct subgroup *group
     schedule_fence(schedule);
 }
 
-/* After round k, `value` combines the 2^k ranks that end with this one. */
+/* Hillis and Steele's scan: log p steps, n log p bytes. After round k, `value` combines the 2^k ranks that end with this one. */
 static void scan_by_doubling(struct schedule *schedule, const struct subgroup *group,
                              struct buffer in, struct buffer out, bool exclusive)
 {
@@ -265,6 +268,7 @@ static void hand_down_prefix(struct schedule *schedule, const struct subgroup *g
         schedule_copy(schedule, new_slice(trade, prefix), new_slice(trade, upper_prefix));
 }
 
+/* An up-sweep and down-sweep scan, by halving: 2 to 5 log p steps, 2 to 2.8 n bytes. */
 static void scan_by_dividing(struct schedule *schedule, const struct subgroup *group,
                              struct buffer in, struct buffer out, bool exclusive)
 {

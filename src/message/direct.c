@@ -1,5 +1,5 @@
 /* The way that most receives of short messages go: straight from the sender's fast box, with no
- * poll and no handler. All of it runs solo, so it takes no locks; what it cannot do goes the
+ * poll and no handler. All of it runs under the bias, so it takes no locks; what it cannot do goes the
  * general way. */
 #include "message/direct.h"
 
@@ -36,7 +36,7 @@ ALWAYS_INLINE bool fits(struct record record, const struct envelope *envelope, u
 /* Counts `messages` with that many bytes in all as received. */
 ALWAYS_INLINE void owe_credit(struct peer *peer, int messages, int bytes)
 {
-    if (UNLIKELY(solo_count_add(&peer->credit_owed, bytes + messages * CREDIT_PER_MESSAGE) >=
+    if (UNLIKELY(biased_count_add(&peer->credit_owed, bytes + messages * CREDIT_PER_MESSAGE) >=
                  credit_batch))
         credit_send(peer);
 }
@@ -67,14 +67,14 @@ ALWAYS_INLINE bool take(struct fastbox_reader *reader, void *address, int64_t ca
 int message_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                     struct team *team, struct status *status)
 {
-    if (LIKELY(type->contiguous && solo_try())) {
+    if (LIKELY(type->contiguous && biased_try())) {
         const struct matcher *matcher = team->matcher;
         struct fastbox_reader *reader = fastbox_from(rank, team);
         bool received = reader && !queue_first(&matcher->receives) &&
                         !queue_first(&matcher->messages) &&
                         take(reader, datatype_first_byte(type, buffer), count * type->size, rank,
                              tag, team, status);
-        solo_end();
+        biased_end();
         if (LIKELY(received))
             return MPI_SUCCESS;
     }
@@ -111,7 +111,7 @@ ALWAYS_INLINE bool finish(struct receive *receive, struct status *status,
         return false;
     }
     if (is_counted(owner))
-        solo_count_add(&owner->references, -1);
+        biased_count_add(&owner->references, -1);
     retire(receive);
     return true;
 }
@@ -153,7 +153,7 @@ static NEVER_INLINE int finish_run(struct fastbox_reader *reader, const struct t
         return 0;
     queue_remove_until(queue, entry, done);
     if (owner)
-        solo_count_add(&owner->references, -done);
+        biased_count_add(&owner->references, -done);
     reader->position = at.position;
     fastbox_consume(reader, 0);
     owe_credit(reader->peer, done, bytes);
@@ -162,7 +162,7 @@ static NEVER_INLINE int finish_run(struct fastbox_reader *reader, const struct t
 
 int receives_finish_directly(int count, struct request **requests, struct status *statuses)
 {
-    if (!solo_try())
+    if (!biased_try())
         return 0;
     int done = 0;
     while (done < count && requests[done] && requests[done]->kind == &receive_kind) {
@@ -175,6 +175,6 @@ int receives_finish_directly(int count, struct request **requests, struct status
             done += finish_run(reader, receive->team, (int)smaller(count - done, LONGEST_RUN),
                                &requests[done], statuses ? &statuses[done] : NULL);
     }
-    solo_end();
+    biased_end();
     return done;
 }

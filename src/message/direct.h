@@ -38,7 +38,7 @@ ALWAYS_INLINE bool try_to_post(void *buffer, int64_t count, const struct datatyp
     struct receive *receive = pool_take_from(receive_pool.shards, sizeof *receive);
     pooled_request_reset(&receive->request, &receive_kind, owner);
     if (is_counted(owner))
-        solo_count_add(&owner->references, 1);
+        biased_count_add(&owner->references, 1);
     receive->buffer = buffer_of_bytes(datatype_first_byte(type, buffer), count * type->size);
     receive->team = team;
     receive->is_queued = true;
@@ -53,9 +53,9 @@ ALWAYS_INLINE bool try_to_post(void *buffer, int64_t count, const struct datatyp
 ALWAYS_INLINE int direct_start_receive(void *buffer, int64_t count, struct datatype *type, int rank,
                                        int tag, struct team *team, struct request **request)
 {
-    if (LIKELY(solo_try())) {
+    if (LIKELY(biased_try())) {
         bool posted = try_to_post(buffer, count, type, rank, tag, team, request);
-        solo_end();
+        biased_end();
         if (LIKELY(posted))
             return MPI_SUCCESS;
     }

@@ -35,7 +35,7 @@ ALWAYS_INLINE bool protocol_send_one_line(const void *address, int64_t count,
 {
     int64_t bytes = count * type->size;
     if (UNLIKELY((uint64_t)bytes > ONE_LINE_PAYLOAD || rank < 0 || !type->contiguous ||
-                 !solo_try()))
+                 !biased_try()))
         return false;
     struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
     struct envelope *envelope = LIKELY(peer && may_send_eagerly(peer, bytes))
@@ -48,7 +48,7 @@ ALWAYS_INLINE bool protocol_send_one_line(const void *address, int64_t count,
                             record_inline(HANDLER_EAGER, sizeof *envelope, bytes));
         note_immediate(peer, bytes);
     }
-    solo_end();
+    biased_end();
     return envelope;
 }
 

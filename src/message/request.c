@@ -53,10 +53,10 @@ static void call_watcher(struct deferred *deferred)
 void request_complete(struct request *request)
 {
     enum request_state before = REQUEST_PENDING;
-    if (LIKELY(solo_begin())) {
+    if (LIKELY(biased_begin())) {
         before = state_of(request);
         atomic_store_explicit(&request->state, REQUEST_COMPLETE, memory_order_release);
-        solo_end();
+        biased_end();
     } else {
         before = atomic_exchange(&request->state, REQUEST_COMPLETE);
     }
@@ -75,12 +75,12 @@ bool request_watch(struct request *request, request_watcher *watcher, void *cont
     request->watcher = watcher;
     request->watcher_context = context;
     enum request_state pending = REQUEST_PENDING;
-    if (!solo_begin())
+    if (!biased_begin())
         return atomic_compare_exchange_strong(&request->state, &pending, REQUEST_WATCHED);
     bool is_pending = state_of(request) == pending;
     if (is_pending)
         set_state(request, REQUEST_WATCHED);
-    solo_end();
+    biased_end();
     return is_pending;
 }
 

@@ -49,11 +49,11 @@ static bool has_failed(void)
 
 static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
 {
-    bool is_solo = solo_begin();
+    bool is_solo = biased_begin();
     deferred->next = atomic_load_explicit(stack, memory_order_relaxed);
     if (is_solo) {
         atomic_store_explicit(stack, deferred, memory_order_relaxed);
-        solo_end();
+        biased_end();
     }
     while (!is_solo && !atomic_compare_exchange_weak(stack, &deferred->next, deferred))
         continue;
@@ -75,7 +75,7 @@ void progress_defer_to_program(struct deferred *deferred)
 static void run_deferred(struct deferred *_Atomic *stack)
 {
     struct deferred *latest = atomic_load_explicit(stack, memory_order_relaxed);
-    if (solo_depth())
+    if (biased_depth())
         atomic_store_explicit(stack, NULL, memory_order_relaxed);
     else
         latest = atomic_exchange(stack, NULL);

@@ -97,7 +97,7 @@ static int ranks_of(const struct group *group, const struct window *window, int 
     return MPI_SUCCESS;
 }
 
-/* An origin with a seat at the target is told, and tells, by a count in it; any other by a message.
+/* An origin with a slot at the target is told, and tells, by a count in it; any other by a message.
  */
 static void notify(struct window *window, int rank, _Atomic uint64_t *count, int tag)
 {
@@ -129,7 +129,7 @@ int window_post(struct group *group, int assertions, struct window *window)
     window->posted_count = group->map.size;
     light_barrier();
     for (int i = 0; i < group->map.size; i++) {
-        struct seat *guest = window->targets[ranks[i]].guest;
+        struct origin_slot *guest = window->targets[ranks[i]].guest;
         if (guest || !(assertions & MPI_MODE_NOCHECK))
             notify(window, ranks[i], guest ? &guest->posts : NULL, TAG_POST);
     }
@@ -143,14 +143,14 @@ static void take_notice(struct window *window, int rank, int tag)
 
 static void await_post(struct window *window, int rank)
 {
-    struct seat *seat = window->targets[rank].seat;
-    if (!seat) {
+    struct origin_slot *slot = window->targets[rank].slot;
+    if (!slot) {
         take_notice(window, rank, TAG_POST);
         return;
     }
     struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
-    struct wait wait = {.word = &seat->posts, .seen = seat->completions, .need = &need};
-    PROGRESS_UNTIL(seat->posts > wait.seen, &wait);
+    struct wait wait = {.word = &slot->posts, .seen = slot->completions, .need = &need};
+    PROGRESS_UNTIL(slot->posts > wait.seen, &wait);
 }
 
 int window_start(struct group *group, int assertions, struct window *window)
@@ -193,7 +193,7 @@ int window_complete(struct window *window)
         int rank = window->started_ranks[i];
         struct target *target = &window->targets[rank];
         set_hold(target, HOLD_NONE);
-        notify(window, rank, target->seat ? &target->seat->completions : NULL, TAG_COMPLETE);
+        notify(window, rank, target->slot ? &target->slot->completions : NULL, TAG_COMPLETE);
     }
     free(window->started_ranks);
     close_epoch(window, &window->started);
@@ -204,7 +204,7 @@ int window_complete(struct window *window)
 /* Answers true only once for each epoch. */
 static bool has_completed(struct window *window, int rank, bool waits)
 {
-    struct seat *guest = window->targets[rank].guest;
+    struct origin_slot *guest = window->targets[rank].guest;
     if (guest) {
         struct need need = need_of(NEED_MEMBER, &window->team, rank, 0);
         struct wait wait = {.word = &guest->completions, .seen = guest->posts - 1, .need = &need};

@@ -23,9 +23,9 @@ static void begin_bulk(struct control *control)
     while (atomic_load_explicit(&control->bulk_running, memory_order_relaxed) ||
            atomic_exchange(&control->bulk_running, true))
         back_off(&spins);
-    int seats = atomic_load_explicit(&control->seats_taken, memory_order_relaxed);
-    for (int i = 0; i < seats; i++)
-        while (atomic_load(&control->seats[i].atomics_running)) /* pairs with apply_to_word() */
+    int slots = atomic_load_explicit(&control->slots_taken, memory_order_relaxed);
+    for (int i = 0; i < slots; i++)
+        while (atomic_load(&control->slots[i].atomics_running)) /* pairs with apply_to_word() */
             back_off(&spins);
 }
 

@@ -1,7 +1,7 @@
 /* Doing an operation on mapped memory, for this process or on an origin's behalf.
  *
  * One aligned element of 4 or 8 bytes is updated by the processor's atomics, and anything else by
- * plain kernels. They exclude each other as in Dekker's algorithm: an atomic raises its seat's
+ * plain kernels. They exclude each other as in Dekker's algorithm: an atomic raises its slot's
  * count and then looks at the target's bulk flag; a bulk update seizes the flag and then waits for
  * the counts to fall. So atomics of different processes write no common line but their operand's.
  */
@@ -76,8 +76,8 @@ ALWAYS_INLINE bool apply_to_word(struct target *target, void *word, const struct
                                  const struct datatype *type, const void *operand,
                                  const void *expected, void *result)
 {
-    atomic_int *running = &target->seat->atomics_running;
-    bool solo = solo_begin();
+    atomic_int *running = &target->slot->atomics_running;
+    bool biased = biased_begin();
     atomic_fetch_add(running, 1);
     /* Pairs with the release in end_bulk(). */
     bool clear = !atomic_load(&target->control->bulk_running);
@@ -85,9 +85,9 @@ ALWAYS_INLINE bool apply_to_word(struct target *target, void *word, const struct
         update_word64(word, op, type, operand, expected, result);
     else if (LIKELY(clear))
         update_word32(word, op, type, operand, expected, result);
-    if (LIKELY(solo)) {
+    if (LIKELY(biased)) {
         atomic_store_explicit(running, 0, memory_order_release);
-        solo_end();
+        biased_end();
     } else {
         atomic_fetch_sub_explicit(running, 1, memory_order_release);
     }

@@ -14,7 +14,7 @@
 /* What each rank tells the others. A place whose segment has no size is not on offer. */
 struct window_offer {
     int64_t size, unit;
-    int32_t number, seats;
+    int32_t number, slots;
     struct shareable_place memory, control;
     struct target_key key;
 };
@@ -64,9 +64,9 @@ static int count_local(const struct window *window)
     return count;
 }
 
-static size_t control_size(int seats)
+static size_t control_size(int slots)
 {
-    return sizeof(struct control) + (size_t)seats * sizeof(struct seat);
+    return sizeof(struct control) + (size_t)slots * sizeof(struct origin_slot);
 }
 
 static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t unit)
@@ -103,17 +103,17 @@ static void *attach(struct window *window, const struct shareable_place *place, 
     return memory;
 }
 
-static void take_seat(struct window *window, struct target *target, struct control *control,
-                      int seats)
+static void take_slot(struct window *window, struct target *target, struct control *control,
+                      int slots)
 {
-    int taken = control->seats_taken;
-    while (taken < seats && !atomic_compare_exchange_weak(&control->seats_taken, &taken, taken + 1))
+    int taken = control->slots_taken;
+    while (taken < slots && !atomic_compare_exchange_weak(&control->slots_taken, &taken, taken + 1))
         ;
-    if (taken == seats)
+    if (taken == slots)
         return;
     target->control = control;
-    target->seat = &control->seats[taken];
-    target->seat->rank = window->rank;
+    target->slot = &control->slots[taken];
+    target->slot->rank = window->rank;
 }
 
 static bool may_go_direct(void)
@@ -128,18 +128,18 @@ static int make_offer(struct window *window, struct window_offer *offer)
     offer->size = own->size;
     offer->unit = own->unit;
     offer->number = object_number(&window->annotated.object);
-    offer->seats = count_local(window);
-    size_t size = control_size(offer->seats);
+    offer->slots = count_local(window);
+    size_t size = control_size(offer->slots);
     struct control *control = shareable_allocate_sparse(size, CACHE_LINE);
     if (!control)
         return MPI_ERR_NO_MEM;
-    take_seat(window, own, memset(control, 0, size), offer->seats);
+    take_slot(window, own, memset(control, 0, size), offer->slots);
     own->direct = true;
     if (may_go_direct())
         shareable_locate(control, size, &offer->control);
     if (own->size && !window->contiguous)
         shareable_locate(own->memory, (size_t)own->size, &offer->memory);
-    if (own->memory && (offer->seats < window->size || !transports_share_memory()))
+    if (own->memory && (offer->slots < window->size || !transports_share_memory()))
         rdma_expose(window, &offer->key);
     return MPI_SUCCESS;
 }
@@ -158,9 +158,9 @@ static void accept_offer(struct window *window, int rank, const struct window_of
     if (rank == window->rank || !is_local(window, rank))
         return;
     struct control *control =
-        may_go_direct() ? attach(window, &offer->control, control_size(offer->seats)) : NULL;
+        may_go_direct() ? attach(window, &offer->control, control_size(offer->slots)) : NULL;
     if (control)
-        take_seat(window, target, control, offer->seats);
+        take_slot(window, target, control, offer->slots);
     if (!window->contiguous && (target->control || window->flavor == MPI_WIN_FLAVOR_SHARED))
         target->memory = attach(window, &offer->memory, (size_t)offer->size);
     target->direct = target->control && window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
@@ -204,8 +204,8 @@ static int introduce(struct window *window, int error)
     progress_release();
     collective_allreduce(&window->collective, verdict, VERDICTS, NUMBER_MPI_MAX);
     struct control *control = own_target(window)->control;
-    for (int i = 0; control && i < control->seats_taken; i++)
-        window->targets[control->seats[i].rank].guest = &control->seats[i];
+    for (int i = 0; control && i < control->slots_taken; i++)
+        window->targets[control->slots[i].rank].guest = &control->slots[i];
     window->serves = verdict[VERDICT_NEEDS_SERVICE];
     int64_t failure = verdict[VERDICT_FAILURE];
     return failure ? explain(failure >> 32 == 2 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, (int)failure)

@@ -29,11 +29,11 @@ void proxies_admit(void)
 
 static void wake_seated(struct window *window, struct control *control)
 {
-    int seats = control->seats_taken;
-    for (struct seat *seat = control->seats; seat < control->seats + seats; seat++) {
-        if (seat->waiting &&
-            ticket_is_admitted(&control->lock, (struct ticket){seat->ticket, seat->exclusive}))
-            window_wake(window, seat->rank);
+    int slots = control->slots_taken;
+    for (struct origin_slot *slot = control->slots; slot < control->slots + slots; slot++) {
+        if (slot->waiting &&
+            ticket_is_admitted(&control->lock, (struct ticket){slot->ticket, slot->exclusive}))
+            window_wake(window, slot->rank);
     }
 }
 
@@ -41,7 +41,7 @@ static void leave(struct window *window, int rank, bool exclusive)
 {
     struct control *control = window->targets[rank].control;
     ticket_return(&control->lock, exclusive);
-    if (control->seated_waiters)
+    if (control->direct_waiters)
         wake_seated(window, control);
     if (!control->proxy_waiters)
         return;
@@ -93,16 +93,16 @@ static void await_turn(struct window *window, int rank, struct ticket ticket)
 {
     struct target *target = &window->targets[rank];
     struct control *control = target->control;
-    target->seat->ticket = ticket.number;
-    target->seat->exclusive = ticket.exclusive;
-    target->seat->waiting = true;
-    control->seated_waiters++;
+    target->slot->ticket = ticket.number;
+    target->slot->exclusive = ticket.exclusive;
+    target->slot->waiting = true;
+    control->direct_waiters++;
     struct need need = need_of(NEED_LOCK, &window->team, rank, 0);
     struct wait wait = {.word = &control->lock.returned, .need = &need};
     PROGRESS_UNTIL((wait.seen = control->lock.returned, ticket_is_admitted(&control->lock, ticket)),
                    &wait);
-    control->seated_waiters--;
-    target->seat->waiting = false;
+    control->direct_waiters--;
+    target->slot->waiting = false;
 }
 
 void target_lock(struct window *window, int rank, bool exclusive)

@@ -48,46 +48,46 @@ static bool receive(struct remote *remote, struct buffer into, uint32_t tag)
     return true;
 }
 
-static bool receive_type(struct remote *remote, struct served_rma *errand)
+static bool receive_type(struct remote *remote, struct served_rma *served)
 {
-    const struct rma_header *order = &errand->order;
+    const struct rma_header *order = &served->order;
     if (type_is_inline(order))
         return true;
-    errand->received = allocate_bytes((size_t)order->type_bytes);
-    return receive(remote, buffer_of_bytes(errand->received, order->type_bytes),
+    served->received = allocate_bytes((size_t)order->type_bytes);
+    return receive(remote, buffer_of_bytes(served->received, order->type_bytes),
                    order->tag + TAG_OF_TYPE);
 }
 
 /* The origin has checked the range, except in a dynamic window, where it cannot. */
-static void read_type(struct window *window, struct served_rma *errand)
+static void read_type(struct window *window, struct served_rma *served)
 {
-    errand->type = datatype_deserialize(errand->received ? errand->received : errand->payload);
-    free(errand->received);
-    errand->received = NULL;
+    served->type = datatype_deserialize(served->received ? served->received : served->payload);
+    free(served->received);
+    served->received = NULL;
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC &&
-        !regions_hold(window, errand->order.offset, errand->order.count, errand->type))
-        errand->error = MPI_ERR_RMA_RANGE;
+        !regions_hold(window, served->order.offset, served->order.count, served->type))
+        served->error = MPI_ERR_RMA_RANGE;
 }
 
-static bool receive_source(struct remote *remote, struct served_rma *errand)
+static bool receive_source(struct remote *remote, struct served_rma *served)
 {
-    const struct rma_header *order = &errand->order;
+    const struct rma_header *order = &served->order;
     if (source_is_inline(order))
         return true;
-    struct buffer into = {target_address(remote, order), order->count, errand->type};
-    if (!errand->error && order->verb != VERB_PUT) {
-        errand->received = malloc((size_t)order->source_bytes);
-        errand->error = errand->received ? MPI_SUCCESS : MPI_ERR_NO_MEM;
-        into = buffer_of_bytes(errand->received, order->source_bytes);
+    struct buffer into = {target_address(remote, order), order->count, served->type};
+    if (!served->error && order->verb != VERB_PUT) {
+        served->received = malloc((size_t)order->source_bytes);
+        served->error = served->received ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+        into = buffer_of_bytes(served->received, order->source_bytes);
     }
-    return receive(remote, errand->error ? buffer_of_bytes(NULL, 0) : into,
+    return receive(remote, served->error ? buffer_of_bytes(NULL, 0) : into,
                    order->tag + TAG_OF_SOURCE);
 }
 
-static void act(struct remote *remote, const struct served_rma *errand, void *result)
+static void act(struct remote *remote, const struct served_rma *served, void *result)
 {
-    const struct rma_header *order = &errand->order;
-    if (errand->error || (order->verb == VERB_PUT && !source_is_inline(order)))
+    const struct rma_header *order = &served->order;
+    if (served->error || (order->verb == VERB_PUT && !source_is_inline(order)))
         return;
     struct action action = {.verb = order->verb,
                             .op = order->op ? op_predefined(order->op) : NULL,
@@ -95,10 +95,10 @@ static void act(struct remote *remote, const struct served_rma *errand, void *re
                             .result_bytes = order->result_bytes,
                             .offset = order->offset,
                             .count = order->count,
-                            .type = errand->type};
+                            .type = served->type};
     if (order->source_bytes)
-        action.source = buffer_of_bytes(errand->received ? errand->received
-                                                         : errand->payload + order->type_bytes,
+        action.source = buffer_of_bytes(served->received ? served->received
+                                                         : served->payload + order->type_bytes,
                                         order->source_bytes);
     if (order->result_bytes)
         action.result = buffer_of_bytes(result, order->result_bytes);
@@ -107,12 +107,12 @@ static void act(struct remote *remote, const struct served_rma *errand, void *re
     float_modes_exchange(before);
 }
 
-static void answer(struct remote *remote, const struct served_rma *errand, const void *result,
+static void answer(struct remote *remote, const struct served_rma *served, const void *result,
                    int64_t bytes)
 {
     struct rma_header order = {
-        .kind = ANSWER_RESULT, .error = (uint8_t)errand->error, .token = errand->order.token};
-    order_send(remote, &order, result, errand->error ? 0 : (size_t)bytes);
+        .kind = ANSWER_RESULT, .error = (uint8_t)served->error, .token = served->order.token};
+    order_send(remote, &order, result, served->error ? 0 : (size_t)bytes);
 }
 
 static void end_leaving(struct request *request, void *context)
@@ -125,46 +125,46 @@ static void end_leaving(struct request *request, void *context)
 
 /* A get is sent straight from the window; an accumulate's result is a copy from before its update.
  */
-static void act_with_large_result(struct remote *remote, struct served_rma *errand)
+static void act_with_large_result(struct remote *remote, struct served_rma *served)
 {
-    const struct rma_header *order = &errand->order;
-    struct buffer result = {target_address(remote, order), order->count, errand->type};
+    const struct rma_header *order = &served->order;
+    struct buffer result = {target_address(remote, order), order->count, served->type};
     struct leaving *leaving = NULL;
-    if (order->verb != VERB_GET && !errand->error) {
+    if (order->verb != VERB_GET && !served->error) {
         leaving = malloc(sizeof *leaving + (size_t)order->result_bytes);
-        errand->error = leaving ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+        served->error = leaving ? MPI_SUCCESS : MPI_ERR_NO_MEM;
     }
     if (leaving) {
-        act(remote, errand, leaving->bytes);
+        act(remote, served, leaving->bytes);
         result = buffer_of_bytes(leaving->bytes, order->result_bytes);
     } else {
         leaving = allocate_bytes(sizeof *leaving);
     }
     leaving->window = remote->window;
     remote->window->answers_leaving++;
-    answer(remote, errand, NULL, 0);
+    answer(remote, served, NULL, 0);
     struct request *request = NULL;
-    message_start_send(result.address, errand->error ? 0 : result.count, result.type, remote->rank,
+    message_start_send(result.address, served->error ? 0 : result.count, result.type, remote->rank,
                        (int)order->tag + TAG_OF_RESULT, &remote->window->team, &request);
     if (!request_watch(request, end_leaving, leaving))
         end_leaving(request, leaving);
 }
 
-static void finish_action(struct remote *remote, struct served_rma *errand)
+static void finish_action(struct remote *remote, struct served_rma *served)
 {
-    const struct rma_header *order = &errand->order;
+    const struct rma_header *order = &served->order;
     if (result_is_inline(order)) {
         _Alignas(CACHE_LINE) char result[AM_SURE_PAYLOAD];
-        act(remote, errand, result);
+        act(remote, served, result);
         if (order->result_bytes)
-            answer(remote, errand, result, order->result_bytes);
+            answer(remote, served, result, order->result_bytes);
         else if (!remote->refusal)
-            remote->refusal = errand->error;
+            remote->refusal = served->error;
     } else {
-        act_with_large_result(remote, errand);
+        act_with_large_result(remote, served);
     }
-    object_release(errand->type);
-    free(errand->received);
+    object_release(served->type);
+    free(served->received);
 }
 
 static void confirm(struct remote *remote, const struct rma_header *order)
@@ -177,40 +177,40 @@ static void confirm(struct remote *remote, const struct rma_header *order)
 }
 
 /* False if it must wait for a message. */
-static bool carry_out(struct remote *remote, struct served_rma *errand)
+static bool carry_out(struct remote *remote, struct served_rma *served)
 {
-    if (errand->order.kind != ORDER_ACT) {
-        if (errand->order.kind == ORDER_FLUSH)
-            confirm(remote, &errand->order);
-        else if (errand->order.kind == ORDER_UNLOCK)
+    if (served->order.kind != ORDER_ACT) {
+        if (served->order.kind == ORDER_FLUSH)
+            confirm(remote, &served->order);
+        else if (served->order.kind == ORDER_UNLOCK)
             proxy_unlock(remote);
         else
-            proxy_lock(remote, &errand->order);
+            proxy_lock(remote, &served->order);
         return true;
     }
-    if (errand->stage == STAGE_TYPE) {
-        errand->stage = STAGE_SOURCE;
-        if (!receive_type(remote, errand))
+    if (served->stage == STAGE_TYPE) {
+        served->stage = STAGE_SOURCE;
+        if (!receive_type(remote, served))
             return false;
     }
-    if (errand->stage == STAGE_SOURCE) {
-        errand->stage = STAGE_ACT;
-        read_type(remote->window, errand);
-        if (!receive_source(remote, errand))
+    if (served->stage == STAGE_SOURCE) {
+        served->stage = STAGE_ACT;
+        read_type(remote->window, served);
+        if (!receive_source(remote, served))
             return false;
     }
-    finish_action(remote, errand);
+    finish_action(remote, served);
     return true;
 }
 
 static void advance(struct remote *remote)
 {
     while (remote->orders.first) {
-        struct served_rma *errand = CONTAINER_OF(remote->orders.first, struct served_rma, link);
-        if (!carry_out(remote, errand))
+        struct served_rma *served = CONTAINER_OF(remote->orders.first, struct served_rma, link);
+        if (!carry_out(remote, served))
             return;
-        list_remove(&remote->orders, &errand->link);
-        free(errand);
+        list_remove(&remote->orders, &served->link);
+        free(served);
     }
 }
 
@@ -221,21 +221,21 @@ static void advance_deferred(struct deferred *deferred)
 
 static void enqueue(struct remote *remote, const struct served_rma *arrived, size_t length)
 {
-    struct served_rma *errand = allocate_bytes(sizeof *errand + length);
-    *errand = *arrived;
-    errand->payload = length ? memcpy(errand + 1, arrived->payload, length) : NULL;
+    struct served_rma *served = allocate_bytes(sizeof *served + length);
+    *served = *arrived;
+    served->payload = length ? memcpy(served + 1, arrived->payload, length) : NULL;
     if (!remote->orders.first) {
         remote->deferred.run = advance_deferred;
         progress_defer(&remote->deferred);
     }
-    list_append(&remote->orders, &errand->link);
+    list_append(&remote->orders, &served->link);
 }
 
 void window_handle_am(struct peer *from, const void *header, struct payload payload)
 {
     (void)from;
-    struct served_rma errand = {.payload = payload.bytes};
-    struct rma_header *order = &errand.order;
+    struct served_rma served = {.payload = payload.bytes};
+    struct rma_header *order = &served.order;
     memcpy(order, header, offsetof(struct rma_header, offset));
     if (order->kind == ORDER_ACT)
         memcpy(order, header, sizeof *order);
@@ -249,7 +249,7 @@ void window_handle_am(struct peer *from, const void *header, struct payload payl
         remote_hear(remote, order, payload.bytes, payload.length);
     else if (!remote->orders.first && type_is_inline(order) && source_is_inline(order) &&
              result_is_inline(order))
-        carry_out(remote, &errand);
+        carry_out(remote, &served);
     else /* a handler may not start messages */
-        enqueue(remote, &errand, payload.length);
+        enqueue(remote, &served, payload.length);
 }

@@ -15,7 +15,7 @@
 #include "window/window.h"
 
 /* What one process of the host tells the others about its dealings with a target. */
-struct seat {
+struct origin_slot {
     _Alignas(CACHE_LINE) atomic_int atomics_running;
     atomic_bool waiting; /* for the lock, with this ticket */
     atomic_bool exclusive;
@@ -27,10 +27,10 @@ struct seat {
 /* Each rank has one for each window, in shareable memory. */
 struct control {
     _Alignas(CACHE_LINE) struct ticket_lock lock;
-    atomic_int seated_waiters, proxy_waiters;
+    atomic_int direct_waiters, proxy_waiters;
     _Alignas(CACHE_LINE) atomic_bool bulk_running; /* see apply.h */
-    atomic_int seats_taken;
-    struct seat seats[];
+    atomic_int slots_taken;
+    struct origin_slot slots[];
 };
 
 /* This process's access epoch on one target. */
@@ -47,8 +47,8 @@ struct target {
     char *memory; /* as mapped here, if it is */
     int64_t size, unit;
     struct control *control;       /* NULL unless mapped */
-    struct seat *seat;             /* this process's, in `control` */
-    struct seat *guest;            /* that rank's in this process's control, if it has one */
+    struct origin_slot *slot;             /* this process's, in `control` */
+    struct origin_slot *guest;            /* that rank's in this process's control, if it has one */
     struct remote *_Atomic remote; /* NULL until an order or a transfer passes either way */
     _Atomic enum hold hold;
     int number;  /* of the window's object in that process */

@@ -110,17 +110,17 @@ static struct operation describe(const struct collective_case *chosen, int size,
                               .receive = {receive, chosen->irregular && !scatters ? spread : NULL}};
 }
 
-/* Plans a sequel as if the pockets had come, each telling of a block of `bytes`. */
+/* Plans a sequel as if the headers had come, each telling of a block of `bytes`. */
 static void plan_any_sequel(struct schedule *schedule, int64_t bytes)
 {
     struct step *last = &schedule->steps[schedule->count - 1];
     if (last->kind != STEP_SEQUEL)
         return;
     for (struct step *step = schedule->steps; step < last; step++) {
-        struct pocket *pockets = step->data.address;
-        for (size_t i = 0; step->kind == STEP_RECEIVE && i < step->data.count / sizeof *pockets;
+        struct block_header *headers = step->data.address;
+        for (size_t i = 0; step->kind == STEP_RECEIVE && i < step->data.count / sizeof *headers;
              i++)
-            pockets[i].length = bytes;
+            headers[i].length = bytes;
     }
     last->planner(schedule, last->context);
 }

@@ -107,7 +107,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     if (!tcp.epoll) {
         tcp.epoll = bells_create();
-        tcp.bell = tcp.caretaker.bell = bell_create();
+        tcp.bell = tcp.service_thread.bell = bell_create();
         am_handlers[HANDLER_EAGER] = note_am;
     }
     struct reader input = {bytes, length, false};

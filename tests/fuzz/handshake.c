@@ -24,7 +24,7 @@ static void listen_on_loopback(void)
     listening.way[0] = way_from_socket_address(&place.any);
     job = (struct job){.id = 7, .rank = 1, .size = 3, .secret = {42}};
     tcp.epoll = bells_create();
-    tcp.bell = tcp.caretaker.bell = bell_create();
+    tcp.bell = tcp.service_thread.bell = bell_create();
 }
 
 static void await_input(int descriptor)
@@ -32,7 +32,7 @@ static void await_input(int descriptor)
     REQUIRE(poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 20000) == 1);
 }
 
-/* Does the caretaker's work until none is left, and says whether a handshake still goes on. */
+/* Does the service thread's work until none is left, and says whether a handshake still goes on. */
 static bool advance(int first_wait_milliseconds)
 {
     struct pollfd watched[HANDSHAKE_LIMIT + WAY_LIMIT];

@@ -1,4 +1,4 @@
-/* A ring (src/transport/fastbox.h, and the one-line path of src/message/direct.h): records of any
+/* A fast box (src/transport/fastbox.h, and the one-line path of src/message/direct.h): records of any
  * lengths arrive whole and in order, and the writer is never stuck, for LAPS laps.
  *
  * check: SIZE=8 LONGEST=2 LAPS=3

@@ -1,4 +1,4 @@
-/* What ring.pml and inbox.pml share: the memory of src/transport/fastbox.h, counted in lines.
+/* What fastbox.pml and inbox.pml share: the memory of src/transport/fastbox.h, counted in lines.
  *
  * Steps happen in program order. That is what the C's releases and acquires give, since a reader
  * looks at nothing but what an acquired word covers. The EARLY faults are the lack of one. */

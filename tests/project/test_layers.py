@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -60,6 +61,14 @@ class Layers(unittest.TestCase):
             for header in wrong_includes(path, path.read_text())
         ]
         self.assertFalse(wrong, "\n" + "\n".join(wrong))
+
+    def test_each_type_name_has_one_meaning(self):
+        homes = defaultdict(set)
+        for path in [*ROOT.glob("src/**/*.[ch]"), *ROOT.glob("bindings/**/*.[ch]")]:
+            for name in re.findall(r"(?m)^(?:struct|enum|union) (\w+) {", path.read_text()):
+                homes[name].add(str(path.relative_to(ROOT)))
+        self.assertIn("request", homes)
+        self.assertEqual({name: paths for name, paths in homes.items() if len(paths) > 1}, {})
 
     def test_the_check_sees_each_kind_of_fault(self):
         text = """#include "comm/comm.h"

@@ -1,2 +1,2 @@
 # What the network transports share.
-target_sources(weft_core PRIVATE caretaker.c contact.c ports.c proof.c)
+target_sources(weft_core PRIVATE service_thread.c contact.c ports.c proof.c)

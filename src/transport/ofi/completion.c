@@ -111,7 +111,7 @@ static struct dialogue *sender_of(struct slot *slot)
     return is_proven && name_is_possible(envelope->from) ? dialogue_named(envelope->from) : NULL;
 }
 
-static void receive(struct slot *slot, bool by_caretaker)
+static void receive(struct slot *slot, bool by_service_thread)
 {
     struct dialogue *dialogue = slot->dialogue = sender_of(slot);
     if (UNLIKELY(!dialogue)) {
@@ -127,7 +127,7 @@ static void receive(struct slot *slot, bool by_caretaker)
         dialogue->dismissed = true;
         slot_give_back(slot);
     } else if (LIKELY(slot->envelope.number == dialogue->next_in)) {
-        accept_in_turn(dialogue, by_caretaker ? move_to_heap(slot) : slot);
+        accept_in_turn(dialogue, by_service_thread ? move_to_heap(slot) : slot);
     } else { /* its buffer may be needed for the message that it overtook */
         keep_early(dialogue, move_to_heap(slot));
     }
@@ -163,7 +163,7 @@ static void take_error(struct nic *nic)
         slot_give_back(slot);
 }
 
-static bool take_from(struct nic *nic, bool by_caretaker)
+static bool take_from(struct nic *nic, bool by_service_thread)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
     ssize_t count = fi_cq_read(nic->completions, entries, COUNT_OF(entries));
@@ -177,19 +177,19 @@ static bool take_from(struct nic *nic, bool by_caretaker)
             finish_outgoing(slot, 0);
         } else {
             slot->length = entries[i].len;
-            receive(slot, by_caretaker);
+            receive(slot, by_service_thread);
         }
     }
     return count > 0 || count == -FI_EAVAIL;
 }
 
-bool completions_take(bool by_caretaker)
+bool completions_take(bool by_service_thread)
 {
     bool any = false;
     FOR_EACH_NIC (nic) {
         repost(nic, SLOT_SMALL);
         repost(nic, SLOT_LARGE);
-        any |= take_from(nic, by_caretaker);
+        any |= take_from(nic, by_service_thread);
     }
     if (UNLIKELY(ofi.has_debts))
         dialogues_pay_debts();

@@ -1,5 +1,5 @@
 /* Sending messages, and knowing whether a peer is still there. A fabric tells nothing of a peer
- * that is merely silent, so the caretakers exchange heartbeats. */
+ * that is merely silent, so the service_threads exchange heartbeats. */
 #include "transport/ofi/fabric.h"
 
 #include "base/allocate.h"

@@ -8,7 +8,7 @@
  * Everything here, and every call of libfabric, is under ofi.mutex. Handlers run outside it. */
 #pragma once
 
-#include "transport/network/caretaker.h"
+#include "transport/network/service_thread.h"
 #include "transport/ofi/library.h"
 #include "transport/ofi/ofi.h"
 #include "transport/ofi/wire.h"
@@ -96,11 +96,11 @@ struct ofi {
     bool provider_refused; /* it was busy, and no event may tell when it no longer is */
     bool closing;
 
-    int bells, bell; /* the rails' descriptors, and the caretaker's news for a sleeper */
+    int bells, bell; /* the rails' descriptors, and the service thread's news for a sleeper */
     bool bell_rang;
     atomic_bool was_polled;
-    struct caretaker caretaker;
-    pid_t opener; /* tells the process that has the caretaker from a fork of it */
+    struct service_thread service_thread;
+    pid_t opener; /* tells the process that has the service thread from a fork of it */
 };
 
 INTERNAL struct ofi ofi;
@@ -147,9 +147,9 @@ struct fid_mr *nic_register(struct nic *nic, void *base, size_t length, uint64_t
 
 struct slot *slot_copy(const struct slot *slot);
 void slot_give_back(struct slot *slot);
-/* Reposts receives, and takes completions. The caretaker copies what arrives, so that the buffers
+/* Reposts receives, and takes completions. The service thread copies what arrives, so that the buffers
  * go back while the application computes. Says whether there were any. */
-bool completions_take(bool by_caretaker);
+bool completions_take(bool by_service_thread);
 /* Runs the handlers of what has arrived or finished, with the mutex released meanwhile. */
 bool completions_announce(void);
 void slots_discard(struct list *slots);

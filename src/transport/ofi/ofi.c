@@ -31,11 +31,11 @@ static bool stand_in(void)
     return rounds || ofi.has_debts || ofi.waiting.first;
 }
 
-static void *ofi_caretaker(void *argument)
+static void *ofi_service_thread(void *argument)
 {
-    struct caretaker *caretaker = argument;
+    struct service_thread *service_thread = argument;
     int64_t tick = TICK, next_check = 0;
-    while (!caretaker->stopping) {
+    while (!service_thread->stopping) {
         bool is_needed = !atomic_exchange(&ofi.was_polled, false), is_busy = false;
         int64_t now = clock_nanoseconds();
         if (is_needed || now >= next_check) {
@@ -48,7 +48,7 @@ static void *ofi_caretaker(void *argument)
             pthread_mutex_unlock(&ofi.mutex);
         }
         tick = is_busy ? TICK : smaller(2 * tick, SLOW_TICK);
-        bell_await(caretaker->bell, smaller(tick, next_check - now));
+        bell_await(service_thread->bell, smaller(tick, next_check - now));
     }
     return NULL;
 }
@@ -77,7 +77,7 @@ static const char *ofi_open(bool asked)
     ofi_transport.atomic = ofi.nics[0].info->caps & FI_ATOMIC ? ofi_atomic : NULL;
     completions_take(false);
     ofi.opener = getpid();
-    caretaker_start(&ofi.caretaker, ofi_caretaker);
+    service_thread_start(&ofi.service_thread, ofi_service_thread);
     return NULL;
 }
 
@@ -237,7 +237,7 @@ static void say_goodbyes(void)
 static void ofi_close(void)
 {
     say_goodbyes();
-    caretaker_stop(&ofi.caretaker);
+    service_thread_stop(&ofi.service_thread);
     slots_discard(&ofi.arrived);
     for (struct dialogue *dialogue = dialogue_of(ofi.dialogues.first), *next; dialogue;
          dialogue = next) {
@@ -254,11 +254,11 @@ static void ofi_close(void)
 }
 
 /* A process may exit with the transport open, and libfabric's destructors must then find the
- * caretaker gone. The priority runs this after the one that closes the transports. */
+ * service thread gone. The priority runs this after the one that closes the transports. */
 __attribute__((destructor(102))) static void stop_at_exit(void)
 {
     if (ofi.opener == getpid())
-        caretaker_stop(&ofi.caretaker);
+        service_thread_stop(&ofi.service_thread);
 }
 
 struct transport ofi_transport = {

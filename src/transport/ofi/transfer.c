@@ -15,7 +15,7 @@ enum {
 enum rdma_verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
 
 /* What a transfer's scratch holds. */
-struct __attribute__((may_alias)) errand {
+struct __attribute__((may_alias)) scratch {
     struct link link;
     size_t posted;
     int pieces; /* under way, and one more while it is in the queue */
@@ -28,7 +28,7 @@ struct atomic_operands {
     uint64_t operand, expected, earlier;
 };
 
-static struct transfer_scratch *errand_of(struct transfer *transfer)
+static struct transfer_scratch *scratch_of(struct transfer *transfer)
 {
     _Static_assert(sizeof(struct transfer_scratch) <= sizeof transfer->scratch, "it must fit");
     return (struct transfer_scratch *)transfer->scratch;
@@ -106,26 +106,26 @@ static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_
 static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, int rail)
 {
     struct transfer *transfer = slot->transfer;
-    const struct transfer_scratch *errand = errand_of(transfer);
+    const struct transfer_scratch *scratch = scratch_of(transfer);
     const struct remote_key *key = transfer->key;
-    struct fi_rma_iov place = {.addr = key->address + transfer->offset + errand->posted,
+    struct fi_rma_iov place = {.addr = key->address + transfer->offset + scratch->posted,
                                .len = slot->length,
                                .key = key->words[dialogue->partners[rail]]};
     if (!(slot->nic->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR))
         place.addr -= key->words[KEY_REGISTERED_AT];
-    if (errand->verb == VERB_ATOMIC)
+    if (scratch->verb == VERB_ATOMIC)
         return post_atomic(slot, dialogue->addresses[rail], &place);
 
     void *descriptor = region_descriptor(transfer->local_region, rail);
     struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){(uint8_t *)transfer->local + errand->posted, slot->length},
+        .msg_iov = &(struct iovec){(uint8_t *)transfer->local + scratch->posted, slot->length},
         .desc = &descriptor,
         .iov_count = 1,
         .addr = dialogue->addresses[rail],
         .rma_iov = &place,
         .rma_iov_count = 1,
         .context = slot};
-    return errand->verb == VERB_GET
+    return scratch->verb == VERB_GET
                ? fi_readmsg(slot->nic->endpoint, &message, FI_COMPLETION)
                : fi_writemsg(slot->nic->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
@@ -133,11 +133,11 @@ static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, in
 /* Posts what it can, and says whether nothing is left to post. */
 static bool post_pieces(struct transfer *transfer)
 {
-    struct transfer_scratch *errand = errand_of(transfer);
+    struct transfer_scratch *scratch = scratch_of(transfer);
     const struct dialogue *dialogue = transfer->peer->link;
-    errand->failed |= dialogue->departed;
-    while (errand->posted < transfer->length && !errand->failed) {
-        int rail = choose_rail(dialogue, errand->verb);
+    scratch->failed |= dialogue->departed;
+    while (scratch->posted < transfer->length && !scratch->failed) {
+        int rail = choose_rail(dialogue, scratch->verb);
         if (rail < 0)
             return false;
         struct nic *nic = &ofi.nics[rail];
@@ -145,50 +145,50 @@ static bool post_pieces(struct transfer *transfer)
         size_t most = nic->info->ep_attr->max_msg_size;
         slot->transfer = transfer;
         slot->length =
-            smaller(transfer->length - errand->posted, most < PIECE_BYTES ? most : PIECE_BYTES);
+            smaller(transfer->length - scratch->posted, most < PIECE_BYTES ? most : PIECE_BYTES);
         ssize_t error = post_piece(slot, dialogue, rail);
         if (error) {
             ofi.provider_refused = true;
-            return errand->failed = error != -FI_EAGAIN;
+            return scratch->failed = error != -FI_EAGAIN;
         }
         slot_take(slot);
         nic->bytes_under_way += slot->length;
-        errand->posted += slot->length;
-        errand->pieces++;
+        scratch->posted += slot->length;
+        scratch->pieces++;
         counter_add(&counters.ofi_bytes, (int64_t)slot->length);
     }
     return true;
 }
 
-static void count_down(struct transfer_scratch *errand)
+static void count_down(struct transfer_scratch *scratch)
 {
-    if (!--errand->pieces)
-        list_append(&ofi.finished, &errand->link);
+    if (!--scratch->pieces)
+        list_append(&ofi.finished, &scratch->link);
 }
 
 void transfers_post(void)
 {
     for (struct link *link; (link = ofi.waiting.first) && post_pieces(transfer_of(link));) {
         list_remove(&ofi.waiting, link);
-        count_down(errand_of(transfer_of(link)));
+        count_down(scratch_of(transfer_of(link)));
     }
 }
 
 void transfer_finish_piece(struct slot *slot, bool succeeded)
 {
     struct transfer *transfer = slot->transfer;
-    struct transfer_scratch *errand = errand_of(transfer);
+    struct transfer_scratch *scratch = scratch_of(transfer);
     slot->nic->bytes_under_way -= slot->length;
-    if (succeeded && errand->verb == VERB_ATOMIC && transfer->local)
+    if (succeeded && scratch->verb == VERB_ATOMIC && transfer->local)
         memcpy(transfer->local, &((struct atomic_operands *)slot->bytes)->earlier, transfer->length);
-    errand->failed |= !succeeded;
-    count_down(errand);
+    scratch->failed |= !succeeded;
+    count_down(scratch);
 }
 
 void transfer_announce(struct link *link)
 {
     struct transfer *transfer = transfer_of(link);
-    transfer->finished(transfer, !errand_of(transfer)->failed);
+    transfer->finished(transfer, !scratch_of(transfer)->failed);
 }
 
 static bool is_possible(const struct transfer *transfer, enum rdma_verb verb)
@@ -215,8 +215,8 @@ static enum outcome start(struct transfer *transfer, enum rdma_verb verb)
     pthread_mutex_lock(&ofi.mutex);
     bool possible = is_possible(transfer, verb);
     if (possible) {
-        *errand_of(transfer) = (struct transfer_scratch){.pieces = 1, .verb = verb};
-        list_append(&ofi.waiting, &errand_of(transfer)->link);
+        *scratch_of(transfer) = (struct transfer_scratch){.pieces = 1, .verb = verb};
+        list_append(&ofi.waiting, &scratch_of(transfer)->link);
         transfers_post();
     }
     pthread_mutex_unlock(&ofi.mutex);

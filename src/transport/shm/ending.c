@@ -39,7 +39,7 @@ static void let_go(struct shm_link *link, struct shm_header *header)
     lock_release(&peer->lock);
     if (!is_foreign)
         return;
-    size_t size = segment_bytes(header->queue_bytes, header->ring_count);
+    size_t size = segment_bytes(header->queue_bytes, header->fastbox_count);
     munmap(header, size);
     if ((header = passing_inherit(&link->name, &size)))
         munmap(header, size);

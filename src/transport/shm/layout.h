@@ -1,7 +1,7 @@
 /* A process's segment, and its view of a peer's.
  *
  * A segment holds the queues that its owner reads, and the spool and shuttles that it sends long
- * payloads in. It has one inbox and a fixed number of rings, which the first senders to become busy
+ * payloads in. It has one inbox and a fixed number of fast boxes, which the first senders to become busy
  * claim for themselves. So neither memory nor polling grows with the job, and only pages in use
  * are ever touched. */
 #pragma once
@@ -17,7 +17,7 @@ enum {
     CHUNK_COUNT = 32,
     CHUNK_BYTES = 64 << 10,
     SHUTTLE_COUNT = 64,
-    RING_LIMIT = 64
+    FASTBOX_LIMIT = 64
 };
 
 /* Where a record's payload is if it is longer than AM_SURE_PAYLOAD. */
@@ -30,11 +30,11 @@ struct shm_header {
     _Alignas(APART) struct sleeper sleeper;
 
     _Alignas(APART) uint32_t queue_bytes;
-    uint32_t ring_count;
+    uint32_t fastbox_count;
     int32_t process;        /* as process_vm_readv() wants it */
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
     uint64_t token;         /* what it must then read */
-    _Atomic uint64_t rings_claimed; /* a bit for each */
+    _Atomic uint64_t fastboxes_claimed; /* a bit for each */
     atomic_bool unreadable;         /* a peer has been denied that call */
     atomic_bool has_left;           /* its owner has finished with MPI, and may end */
 
@@ -66,7 +66,7 @@ struct shm_link {
     struct shuttles *shuttles; /* NULL until the peer has sent a long payload */
     uint32_t borrowed_chunks;  /* a bit for each that it has ever borrowed from */
     enum { PEER_LIVES, PEER_HAS_LEFT, PEER_IS_LOST } fate;
-    int claimed_ring; /* plus one, while the move to it has yet to be announced */
+    int claimed_fastbox; /* plus one, while the move to it has yet to be announced */
 };
 
 INTERNAL struct segment shm_segment;
@@ -100,7 +100,7 @@ static inline size_t shuttle_offset(unsigned shuttle)
     return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES + (size_t)shuttle * SHM_WHOLE_PAYLOAD;
 }
 
-/* Queue 0 is the inbox, and the rings follow. */
+/* Queue 0 is the inbox, and the fast boxes follow. */
 static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
 {
     return shuttle_offset(SHUTTLE_COUNT) + queue * queue_stride(queue_bytes);
@@ -111,9 +111,9 @@ static inline struct fastbox *queue_at(struct shm_header *header, unsigned queue
     return (struct fastbox *)((char *)header + queue_offset(header->queue_bytes, queue));
 }
 
-static inline size_t segment_bytes(size_t queue_bytes, unsigned ring_count)
+static inline size_t segment_bytes(size_t queue_bytes, unsigned fastbox_count)
 {
-    return queue_offset(queue_bytes, 1 + ring_count);
+    return queue_offset(queue_bytes, 1 + fastbox_count);
 }
 
 /* The peer's link, made if it has none. */
@@ -133,7 +133,7 @@ enum outcome shm_send(struct peer *peer, struct active_message *am);
 void shm_start_reading(void);
 bool shm_poll(void);
 
-/* For a peer that has ended: frees its ring, or answers false if records of its may be unread. */
+/* For a peer that has ended: frees its fast box, or answers false if records of its may be unread. */
 bool shm_stop_reading(struct peer *peer);
 
 bool shm_take_leave(void);

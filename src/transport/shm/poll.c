@@ -1,4 +1,4 @@
-/* Reading the inbox and the rings. */
+/* Reading the inbox and the fast boxes. */
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -6,8 +6,8 @@
 enum { RECORD_BUDGET = 256, LONG_PAYLOAD_COST = RECORD_BUDGET / 16 };
 
 static struct fastbox_reader inbox;
-static struct fastbox_reader rings[RING_LIMIT];
-static unsigned ring_count;
+static struct fastbox_reader fastboxes[FASTBOX_LIMIT];
+static unsigned fastbox_count;
 
 static struct fastbox_reader reader_of(unsigned queue, struct peer *peer)
 {
@@ -21,7 +21,7 @@ static struct fastbox_reader reader_of(unsigned queue, struct peer *peer)
 void shm_start_reading(void)
 {
     inbox = reader_of(0, NULL);
-    ring_count = 0;
+    fastbox_count = 0;
 }
 
 static struct payload stored_payload(struct shm_link *link, struct record record)
@@ -63,7 +63,7 @@ ALWAYS_INLINE void deliver(struct peer *from, struct record record, const char *
     lock_release(&from->lock);
 }
 
-static NEVER_INLINE void read_ring(struct fastbox_reader *reader)
+static NEVER_INLINE void read_fastbox(struct fastbox_reader *reader)
 {
     struct record record;
     const char *header = NULL;
@@ -80,7 +80,7 @@ static void follow_to_fastbox(struct peer *from, const char *header)
 {
     uint64_t queue = 0;
     memcpy(&queue, header, sizeof queue);
-    from->fastbox_in = &rings[ring_count++];
+    from->fastbox_in = &fastboxes[fastbox_count++];
     *from->fastbox_in = reader_of(queue, from);
     struct shm_header *writer = shm_map(shm_link_of(from));
     from->fastbox_in->writer = writer ? &writer->sleeper : NULL;
@@ -117,10 +117,10 @@ bool shm_stop_reading(struct peer *peer)
     if (!reader)
         return true;
     size_t stride = queue_stride(header->queue_bytes);
-    size_t ring = (size_t)((char *)reader->box - (char *)queue_at(header, 1)) / stride;
+    size_t fastbox = (size_t)((char *)reader->box - (char *)queue_at(header, 1)) / stride;
     memset(reader->box, 0, stride);
-    header->rings_claimed &= ~(UINT64_C(1) << ring);
-    *reader = rings[--ring_count];
+    header->fastboxes_claimed &= ~(UINT64_C(1) << fastbox);
+    *reader = fastboxes[--fastbox_count];
     reader->peer->fastbox_in = reader;
     peer->fastbox_in = NULL;
     return true;
@@ -132,9 +132,9 @@ bool shm_poll(void)
     bool worked = fastbox_peek(&inbox, &record);
     if (worked)
         read_inbox();
-    for (struct fastbox_reader *reader = rings; reader < rings + ring_count; reader++) {
+    for (struct fastbox_reader *reader = fastboxes; reader < fastboxes + fastbox_count; reader++) {
         if (fastbox_peek(reader, &record)) {
-            read_ring(reader);
+            read_fastbox(reader);
             worked = true;
         }
     }

@@ -43,13 +43,13 @@ static enum outcome commit(struct shm_link *link, const struct active_message *a
 static void move_to_fastbox_if_busy(struct shm_link *link)
 {
     struct shm_header *header = link->header;
-    if (!link->claimed_ring && link->inbox_records >= RECORDS_BEFORE_RING) {
-        int ring = __builtin_ffsll((long long)~atomic_load(&header->rings_claimed));
-        uint64_t bit = ring && ring <= (int)header->ring_count ? UINT64_C(1) << (ring - 1) : 0;
-        if (bit && !(atomic_fetch_or(&header->rings_claimed, bit) & bit))
-            link->claimed_ring = ring;
+    if (!link->claimed_fastbox && link->inbox_records >= RECORDS_BEFORE_RING) {
+        int fastbox = __builtin_ffsll((long long)~atomic_load(&header->fastboxes_claimed));
+        uint64_t bit = fastbox && fastbox <= (int)header->fastbox_count ? UINT64_C(1) << (fastbox - 1) : 0;
+        if (bit && !(atomic_fetch_or(&header->fastboxes_claimed, bit) & bit))
+            link->claimed_fastbox = fastbox;
     }
-    uint64_t queue = link->claimed_ring;
+    uint64_t queue = link->claimed_fastbox;
     char *content = queue ? reserve(link, sizeof queue) : NULL;
     if (!content)
         return;

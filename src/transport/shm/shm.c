@@ -36,7 +36,7 @@ static const char *shm_open_segment(bool asked)
 
     struct shm_header *header = own_header();
     header->queue_bytes = queue_bytes;
-    header->ring_count = settings.shm_rings;
+    header->fastbox_count = settings.shm_rings;
     header->process = getpid();
     header->owner_address = (uintptr_t)header;
     header->token = hash_mix(job.id, shm_segment.name.inode);
@@ -63,7 +63,7 @@ static void shm_close(void)
         struct shm_header *header = link->header;
         shm_links = link->next;
         if (header)
-            munmap(header, segment_bytes(header->queue_bytes, header->ring_count));
+            munmap(header, segment_bytes(header->queue_bytes, header->fastbox_count));
         free(link->shuttles);
         free(link);
     }

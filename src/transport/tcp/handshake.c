@@ -1,5 +1,5 @@
 /* Making connections: calling a peer's ways in turn, answering calls, and the handshake that
- * frame.h describes. All of it is the caretaker's. */
+ * frame.h describes. All of it is the service thread's. */
 #include "transport/tcp/route.h"
 
 #include "base/allocate.h"

@@ -1,5 +1,5 @@
 /* Writing to rails. What a socket does not take stays in the route's buffer, for the next poll or,
- * if none comes, for the caretaker. */
+ * if none comes, for the service_thread. */
 #include "transport/tcp/route.h"
 
 #include "base/counters.h"
@@ -147,7 +147,7 @@ static void note_output(struct route *route, bool has_output)
         return;
     route->has_output = has_output;
     if (has_output)
-        caretaker_alert();
+        service_thread_alert();
 }
 
 static bool is_unheard(const struct route *route)

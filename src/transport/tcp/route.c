@@ -134,7 +134,7 @@ void route_fail(struct route *route, const char *format, ...)
         route->fault = duplicate_text(text);
     }
     pthread_mutex_unlock(&route->mutex);
-    bell_ring(tcp.caretaker.bell);
+    bell_ring(tcp.service_thread.bell);
 }
 
 void route_free(struct route *route)

@@ -4,12 +4,12 @@
  * interface. Active messages go in order on rail 0; the chunks that answer a get go on whichever
  * has room.
  *
- * The caretaker makes connections and is the only one to add rails. Only poll reads them. Anyone
+ * The service thread makes connections and is the only one to add rails. Only poll reads them. Anyone
  * may write to them, under the route's mutex, which is never held together with tcp.mutex. */
 #pragma once
 
 #include "base/byte_queue.h"
-#include "transport/network/caretaker.h"
+#include "transport/network/service_thread.h"
 #include "transport/network/ports.h"
 #include "transport/tcp/frame.h"
 #include "transport/tcp/tcp.h"
@@ -45,12 +45,12 @@ struct rail {
     size_t target_left, chunk_length;
     bool ended; /* and closed; written under the route's mutex too */
 
-    bool unanswered; /* at the caretaker's last look, the kernel was asking in vain */
+    bool unanswered; /* at the service thread's last look, the kernel was asking in vain */
 };
 
 enum attempt_state { ATTEMPT_DUE, ATTEMPT_RUNNING, ATTEMPT_FAILED, ATTEMPT_OVER };
 
-/* The search for rails to a peer: the caretaker's own, once it has been told of it. */
+/* The search for rails to a peer: the service thread's own, once it has been told of it. */
 struct dialing {
     struct link link;
     struct route *route;
@@ -93,15 +93,15 @@ struct tcp {
     char host[CONTACT_HOST_BYTES];
 
     int epoll; /* holds every rail, and the bell */
-    int bell;  /* the caretaker has made room for sends */
+    int bell;  /* the service thread has made room for sends */
     atomic_int rail_count, blocked_count;
     atomic_uint polls;
     _Atomic int64_t chunk_moved_at;
     bool closing;               /* what still arrives is dropped */
     struct route *_Atomic held; /* routes whose output waits for the next poll */
 
-    struct caretaker caretaker;
-    atomic_bool caretaker_is_alert; /* it will look at the routes within a tick */
+    struct service_thread service_thread;
+    atomic_bool service_thread_is_alert; /* it will look at the routes within a tick */
 
     pthread_mutex_t mutex;
     struct contacts routes;
@@ -124,7 +124,7 @@ static inline struct route *route_of(struct contact *contact)
 /* Makes the route if there is none. */
 struct route *route_to(struct peer_name name, const char *description);
 void route_add_rail(struct route *route, int number, int socket, int own_port);
-/* Stops using a rail whose connection is over. If that is a fault, the caretaker will report it. */
+/* Stops using a rail whose connection is over. If that is a fault, the service thread will report it. */
 void route_lose_rail(struct rail *rail, const char *why);
 /* For poll, at the end of a rail's input. */
 void route_close_rail(struct rail *rail);
@@ -164,7 +164,7 @@ void get_advance(struct route *route, struct transfer *transfer, size_t length);
 void get_finish(struct route *route, struct transfer *transfer, bool succeeded);
 void gets_close(void);
 
-/* handshake.c, for the caretaker. */
+/* handshake.c, for the service_thread. */
 
 struct pollfd;
 enum { HANDSHAKE_LIMIT = 256 };
@@ -177,6 +177,6 @@ void handshakes_close(void);
 
 /* watch.c */
 
-void *tcp_caretaker(void *argument);
-/* Makes sure that the caretaker looks at the routes soon. */
-void caretaker_alert(void);
+void *tcp_service_thread(void *argument);
+/* Makes sure that the service thread looks at the routes soon. */
+void service_thread_alert(void);

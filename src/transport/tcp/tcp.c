@@ -53,7 +53,7 @@ static const char *tcp_open(bool asked)
     tcp.bell = bell_create();
     tcp.epoll = bells_create();
     bells_add(tcp.epoll, tcp.bell);
-    caretaker_start(&tcp.caretaker, tcp_caretaker);
+    service_thread_start(&tcp.service_thread, tcp_service_thread);
     return NULL;
 }
 
@@ -92,7 +92,7 @@ static const char *tcp_connect(struct peer *peer, const uint8_t *address, size_t
     pthread_mutex_lock(&tcp.mutex);
     list_append(&tcp.new_dialings, &dialing->link);
     pthread_mutex_unlock(&tcp.mutex);
-    bell_ring(tcp.caretaker.bell);
+    bell_ring(tcp.service_thread.bell);
     return NULL;
 }
 
@@ -224,7 +224,7 @@ static void tcp_close(void)
 {
     tcp.closing = true;
     await_delivery();
-    caretaker_stop(&tcp.caretaker);
+    service_thread_stop(&tcp.service_thread);
     say_goodbyes(); /* of those who called meanwhile */
     for (int i = 0; i < tcp.ways.count; i++)
         close(tcp.listeners[i]);

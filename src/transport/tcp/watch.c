@@ -1,4 +1,4 @@
-/* The caretaker's loop: handshakes, output that nobody else writes, and peers that are lost. */
+/* The service thread's loop: handshakes, output that nobody else writes, and peers that are lost. */
 #include "transport/tcp/route.h"
 
 #include "base/report.h"
@@ -17,11 +17,11 @@ enum {
 
 static atomic_bool was_alerted;
 
-void caretaker_alert(void)
+void service_thread_alert(void)
 {
     was_alerted = true;
-    if (!tcp.caretaker_is_alert && !atomic_exchange(&tcp.caretaker_is_alert, true))
-        bell_ring(tcp.caretaker.bell);
+    if (!tcp.service_thread_is_alert && !atomic_exchange(&tcp.service_thread_is_alert, true))
+        bell_ring(tcp.service_thread.bell);
 }
 
 /* Writes the output that has been left lying, and says whether any went. */
@@ -53,7 +53,7 @@ static int64_t tend_output(int64_t now)
         alert_until = now + (int64_t)ALERT_TICKS * TICK;
     if (now < alert_until)
         return now + TICK;
-    tcp.caretaker_is_alert = false;
+    tcp.service_thread_is_alert = false;
     /* A sender sets was_alerted and then reads the flag above, so one of us sees the other. */
     return was_alerted ? now + TICK : any_left ? now + SLOW_TICK : INT64_MAX;
 }
@@ -101,13 +101,13 @@ static int64_t report_faults(int64_t now)
     return due;
 }
 
-void *tcp_caretaker(void *argument)
+void *tcp_service_thread(void *argument)
 {
-    struct caretaker *caretaker = argument;
+    struct service_thread *service_thread = argument;
     struct pollfd watched[1 + HANDSHAKE_LIMIT + WAY_LIMIT] = {
-        {.fd = caretaker->bell, .events = POLLIN}};
+        {.fd = service_thread->bell, .events = POLLIN}};
     int64_t next_check = 0;
-    while (!caretaker->stopping) {
+    while (!service_thread->stopping) {
         int64_t now = clock_nanoseconds();
         if (now >= next_check) {
             check_rails();
@@ -122,7 +122,7 @@ void *tcp_caretaker(void *argument)
         if (ppoll(watched, (nfds_t)count + 1, &limit, NULL) <= 0)
             continue;
         if (watched[0].revents)
-            bell_hush(caretaker->bell);
+            bell_hush(service_thread->bell);
         handshakes_advance(watched + 1, count);
     }
     handshakes_close();

@@ -1,29 +1,26 @@
-/* MPI_Gatherv and MPI_Scatterv. Only the root knows all the sizes, so blocks cannot be joined on a
- * tree as they are. Among many ranks each has a pocket of one size instead, and the pockets take
- * the tree. They tell each rank the sizes in its family, from which it plans the rest: longer
- * blocks take the tree too, joined in a bundle, and the longest follow as messages of their own. */
+/* MPI_Gatherv and MPI_Scatterv on a binomial tree, in two passes: 2 log p steps, n + 128 p bytes. Only the root knows all the sizes, so first a header of one size for each rank takes the tree. From the headers of its family a rank plans the rest: longer blocks take the tree too, joined in a bundle, and the longest follow as messages of their own. */
 #include "collective/plan.h"
 
-enum { POCKETED_RANKS = 64 };
+enum { TREE_RANKS = 64 };
 
 /* One rank's part in a call. */
 struct relay {
     struct subgroup group;
     int root, first, end;   /* its family is [first, end) */
-    struct pocket *pockets; /* the family's */
+    struct block_header *headers; /* the family's */
     struct buffer mine;
     struct buffer *blocks; /* at the root of a gather */
 };
 
-static struct pocket *pocket_of(const struct relay *relay, int member)
+static struct block_header *header_of(const struct relay *relay, int member)
 {
-    return &relay->pockets[member - relay->first];
+    return &relay->headers[member - relay->first];
 }
 
 static bool is_bundled(const struct relay *relay, int member)
 {
-    int64_t length = pocket_of(relay, member)->length;
-    return length > POCKET_BYTES && plan_joins_blocks(length, relay->group.size);
+    int64_t length = header_of(relay, member)->length;
+    return length > INLINE_BYTES && plan_joins_blocks(length, relay->group.size);
 }
 
 /* NULL if there is no memory. */
@@ -32,22 +29,22 @@ static struct relay *make_relay(struct schedule *schedule, const struct subgroup
 {
     struct family family;
     tree_family(group->rank, group->size, root, &family);
-    int64_t bytes = (family.end - family.first) * (int64_t)sizeof(struct pocket);
+    int64_t bytes = (family.end - family.first) * (int64_t)sizeof(struct block_header);
     struct relay *relay = schedule_bytes(schedule, sizeof *relay).address;
-    struct pocket *pockets = schedule_bytes(schedule, bytes).address;
-    if (!relay || !pockets)
+    struct block_header *headers = schedule_bytes(schedule, bytes).address;
+    if (!relay || !headers)
         return NULL;
-    memset(pockets, 0, (size_t)bytes);
-    *relay = (struct relay){*group, root, family.first, family.end, pockets, mine, NULL};
+    memset(headers, 0, (size_t)bytes);
+    *relay = (struct relay){*group, root, family.first, family.end, headers, mine, NULL};
     return relay;
 }
 
-static struct pieces all_pockets(const struct relay *relay)
+static struct pieces all_headers(const struct relay *relay)
 {
-    int64_t each = sizeof(struct pocket);
+    int64_t each = sizeof(struct block_header);
     int size = relay->group.size;
     return (struct pieces){
-        buffer_of_bytes(displace(relay->pockets, -relay->first * each), size * each), size, NULL};
+        buffer_of_bytes(displace(relay->headers, -relay->first * each), size * each), size, NULL};
 }
 
 /* Room for the family's bundled blocks. False if there is no memory. */
@@ -60,17 +57,17 @@ static bool make_bundle(struct schedule *schedule, const struct relay *relay, st
     offsets[0] = 0;
     for (int i = 0; i < count; i++)
         offsets[i + 1] =
-            offsets[i] + (is_bundled(relay, relay->first + i) ? relay->pockets[i].length : 0);
+            offsets[i] + (is_bundled(relay, relay->first + i) ? relay->headers[i].length : 0);
     *bundle = (struct pieces){schedule_bytes(schedule, offsets[count]), relay->group.size,
                               displace(offsets, -relay->first * (int64_t)sizeof *offsets)};
     return bundle->vector.address;
 }
 
-static void fill_pocket(struct schedule *schedule, struct pocket *pocket, struct buffer block)
+static void fill_header(struct schedule *schedule, struct block_header *header, struct buffer block)
 {
-    pocket->length = buffer_bytes(block);
-    if (pocket->length <= POCKET_BYTES)
-        schedule_copy(schedule, buffer_of_bytes(pocket->bytes, pocket->length), block);
+    header->length = buffer_bytes(block);
+    if (header->length <= INLINE_BYTES)
+        schedule_copy(schedule, buffer_of_bytes(header->bytes, header->length), block);
 }
 
 static void fill_bundle(struct schedule *schedule, const struct relay *relay,
@@ -83,7 +80,7 @@ static void fill_bundle(struct schedule *schedule, const struct relay *relay,
 static void send_if_left(struct schedule *schedule, const struct relay *relay, int member, int to,
                          struct buffer block)
 {
-    if (buffer_bytes(block) > POCKET_BYTES && !is_bundled(relay, member))
+    if (buffer_bytes(block) > INLINE_BYTES && !is_bundled(relay, member))
         schedule_send(schedule, &relay->group, to, block);
 }
 
@@ -91,9 +88,9 @@ static void send_if_left(struct schedule *schedule, const struct relay *relay, i
 static void take(struct schedule *schedule, const struct relay *relay, const struct pieces *bundle,
                  int member, int from, struct buffer block)
 {
-    struct pocket *pocket = pocket_of(relay, member);
-    if (pocket->length <= POCKET_BYTES)
-        schedule_copy(schedule, block, buffer_of_bytes(pocket->bytes, pocket->length));
+    struct block_header *header = header_of(relay, member);
+    if (header->length <= INLINE_BYTES)
+        schedule_copy(schedule, block, buffer_of_bytes(header->bytes, header->length));
     else if (is_bundled(relay, member))
         schedule_copy(schedule, block, pieces_range(bundle, member, member + 1));
     else
@@ -124,21 +121,21 @@ void plan_gatherv(struct schedule *schedule, const struct subgroup *group, struc
                   const struct blocks *all, int root)
 {
     struct relay *relay =
-        group->size < POCKETED_RANKS ? NULL : make_relay(schedule, group, mine, root);
+        group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
     if (!relay) {
         plan_gather_directly(schedule, group, mine, all, root);
         return;
     }
-    if (group->rank == root) { /* its own pocket stays empty */
+    if (group->rank == root) { /* its own header stays empty */
         relay->blocks = schedule_bytes(schedule, group->size * (int64_t)sizeof mine).address;
         for (int member = 0; relay->blocks && member < group->size; member++)
             relay->blocks[member] = blocks_at(all, member);
         schedule_copy(schedule, blocks_at(all, root), mine);
     } else {
-        fill_pocket(schedule, pocket_of(relay, group->rank), mine);
+        fill_header(schedule, header_of(relay, group->rank), mine);
     }
-    struct pieces pockets = all_pockets(relay);
-    plan_gather_pieces(schedule, group, &pockets, root);
+    struct pieces headers = all_headers(relay);
+    plan_gather_pieces(schedule, group, &headers, root);
     schedule_sequel(schedule, gather_the_rest, relay,
                     group->rank == root ? all->data.type : mine.type);
 }
@@ -147,11 +144,11 @@ static void scatter_from_root(struct schedule *schedule, const struct relay *rel
                               const struct blocks *all)
 {
     const struct subgroup *group = &relay->group;
-    struct pieces pockets = all_pockets(relay), bundle;
+    struct pieces headers = all_headers(relay), bundle;
     for (int member = 0; member < group->size; member++)
         if (member != relay->root)
-            fill_pocket(schedule, pocket_of(relay, member), blocks_at(all, member));
-    plan_scatter_pieces(schedule, group, &pockets, relay->root);
+            fill_header(schedule, header_of(relay, member), blocks_at(all, member));
+    plan_scatter_pieces(schedule, group, &headers, relay->root);
     if (!make_bundle(schedule, relay, &bundle))
         return;
     for (int member = 0; member < group->size; member++)
@@ -181,14 +178,14 @@ void plan_scatterv(struct schedule *schedule, const struct subgroup *group,
                    const struct blocks *all, struct buffer mine, int root)
 {
     struct relay *relay =
-        group->size < POCKETED_RANKS ? NULL : make_relay(schedule, group, mine, root);
+        group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
     if (!relay) {
         plan_scatter_directly(schedule, group, all, mine, root);
     } else if (group->rank == root) {
         scatter_from_root(schedule, relay, all);
     } else {
-        struct pieces pockets = all_pockets(relay);
-        plan_scatter_pieces(schedule, group, &pockets, root);
+        struct pieces headers = all_headers(relay);
+        plan_scatter_pieces(schedule, group, &headers, root);
         schedule_sequel(schedule, scatter_the_rest, relay, mine.type);
     }
 }

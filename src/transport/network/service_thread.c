@@ -1,4 +1,4 @@
-#include "transport/network/caretaker.h"
+#include "transport/network/service_thread.h"
 
 #include "base/descriptor.h"
 #include "base/report.h"
@@ -11,23 +11,23 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-void caretaker_start(struct caretaker *caretaker, void *(*run)(void *))
+void service_thread_start(struct service_thread *service_thread, void *(*run)(void *))
 {
-    caretaker->bell = bell_create();
-    caretaker->stopping = false;
-    int error = own_thread_start(&caretaker->thread, "weft-network", run, caretaker);
+    service_thread->bell = bell_create();
+    service_thread->stopping = false;
+    int error = own_thread_start(&service_thread->thread, "weft-network", run, service_thread);
     if (error)
         report_fatal("cannot start the network's thread: %s. The rank is out of memory or of "
                      "threads; see ulimit -v and -u",
                      strerror(error));
 }
 
-void caretaker_stop(struct caretaker *caretaker)
+void service_thread_stop(struct service_thread *service_thread)
 {
-    caretaker->stopping = true;
-    bell_ring(caretaker->bell);
-    own_thread_join(caretaker->thread);
-    close(caretaker->bell);
+    service_thread->stopping = true;
+    bell_ring(service_thread->bell);
+    own_thread_join(service_thread->thread);
+    close(service_thread->bell);
 }
 
 int bell_create(void)

@@ -12,15 +12,15 @@
 /* When a rank dies its launcher ends the job, and knows better why. This is its time to do so. */
 enum { LAUNCHER_GRACE = SECOND };
 
-struct caretaker {
+struct service_thread {
     pthread_t thread;
     int bell; /* readable when the thread should look again */
     atomic_bool stopping;
 };
 
-/* `run` gets the caretaker, and returns once `stopping` is set. Signals are blocked in it. */
-void caretaker_start(struct caretaker *caretaker, void *(*run)(void *));
-void caretaker_stop(struct caretaker *caretaker);
+/* `run` gets the service thread, and returns once `stopping` is set. Signals are blocked in it. */
+void service_thread_start(struct service_thread *service_thread, void *(*run)(void *));
+void service_thread_stop(struct service_thread *service_thread);
 
 /* A bell is a descriptor that is readable from a ring until the next hush. */
 int bell_create(void);

@@ -1,4 +1,4 @@
-/* Gatherv and scatterv among so many ranks that blocks travel in pockets and bundles. */
+/* Gatherv and scatterv among so many ranks that blocks travel in headers and bundles. */
 // run: 67
 #include "check.h"
 #include "random.h"
@@ -15,7 +15,7 @@ static int value(int owner, int index, int pass)
     return index < counts[owner] ? (pass * MOST_RANKS + owner) * ROOM + index : UNTOUCHED;
 }
 
-/* A pocket holds 30 integers, and a bundle blocks of up to 2,047. Blocks lie in reverse order. */
+/* A header holds 30 integers, and a bundle blocks of up to 2,047. Blocks lie in reverse order. */
 static void draw_counts(uint64_t seed)
 {
     static const int choices[] = {0, 1, 7, 29, 30, 31, 500, 2047, 2048, ROOM};

@@ -84,9 +84,9 @@ bool biased_begin_slowly(void)
     lock_globals.kept_waiting--;
     if (!lock_globals.are_real && !lock_thread.favoured)
         take_favour();
-    bool is_solo = biased_try();
+    bool has_bias = biased_try();
     pthread_mutex_unlock(&exclusion);
-    return is_solo;
+    return has_bias;
 }
 
 void locks_begin_visit(void)

@@ -58,7 +58,7 @@ ALWAYS_INLINE struct pool_trailer *pool_trailer_of(void *item, size_t size)
     return (struct pool_trailer *)((char *)item + size);
 }
 
-ALWAYS_INLINE void pool_give_back_solo(void *item, size_t size)
+ALWAYS_INLINE void pool_give_back_biased(void *item, size_t size)
 {
     struct pool_trailer *trailer = pool_trailer_of(item, size);
     trailer->next_free = trailer->home->free;
@@ -69,6 +69,6 @@ ALWAYS_INLINE void pool_give_back(void *item, size_t size)
 {
     struct pool_shard *shard = pool_trailer_of(item, size)->home;
     lock_acquire(&shard->lock);
-    pool_give_back_solo(item, size);
+    pool_give_back_biased(item, size);
     lock_release(&shard->lock);
 }

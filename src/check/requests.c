@@ -22,7 +22,8 @@ static int compare_loans(const void *left, const void *right)
 static struct lent_buffers *loan_of(const struct request *request)
 {
     progress_hold();
-    struct lent_buffers **found = tfind(&(struct lent_buffers){.request = request}, &loans, compare_loans);
+    struct lent_buffers **found =
+        tfind(&(struct lent_buffers){.request = request}, &loans, compare_loans);
     struct lent_buffers *loan = found ? *found : NULL;
     progress_release();
     return loan;

@@ -1,4 +1,5 @@
-/* Collectives between the two groups of an intercommunicator. Leader-based: a collective within a group, one message between the ranks 0, and one within the other. */
+/* Collectives between the two groups of an intercommunicator. Leader-based: a collective within a
+ * group, one message between the ranks 0, and one within the other. */
 #include "collective/plan.h"
 
 void plan_swap_across(struct schedule *schedule, const struct subgroup *local,

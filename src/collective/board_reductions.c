@@ -25,14 +25,14 @@ struct operands {
     int64_t offset; /* within the posts */
 };
 
-ALWAYS_INLINE void copy_elements(const struct board_reduction *reduction, char *to, const char *from,
-                                 int64_t count)
+ALWAYS_INLINE void copy_elements(const struct board_reduction *reduction, char *to,
+                                 const char *from, int64_t count)
 {
     copy_bytes(to, from, (size_t)board_span(reduction->type, count), COPY_PLAIN);
 }
 
-ALWAYS_INLINE void apply(const struct board_reduction *reduction, const char *left, const char *right,
-                         char *out, int64_t count)
+ALWAYS_INLINE void apply(const struct board_reduction *reduction, const char *left,
+                         const char *right, char *out, int64_t count)
 {
     if (LIKELY(reduction->kernel))
         reduction->kernel(left, right, out, count);
@@ -52,8 +52,9 @@ ALWAYS_INLINE const char *operand(const struct board_reduction *reduction,
 
 /* Returns where the result is. `out` is written only after all operands have been read, but for
  * the last two, so it may be one of them. */
-static const char *combine_range(const struct board_reduction *reduction, const struct operands *operands,
-                                 int first, int end, char *out, int64_t count)
+static const char *combine_range(const struct board_reduction *reduction,
+                                 const struct operands *operands, int first, int end, char *out,
+                                 int64_t count)
 {
     if (end - first == 1)
         return operand(reduction, operands, first);
@@ -64,8 +65,8 @@ static const char *combine_range(const struct board_reduction *reduction, const 
     return out;
 }
 
-static void combine_many(const struct board_reduction *reduction, struct operands operands, char *out,
-                         int64_t count)
+static void combine_many(const struct board_reduction *reduction, struct operands operands,
+                         char *out, int64_t count)
 {
     int64_t extent = reduction->type->extent, most = COMBINED_BYTES / extent;
     for (; count > 0; count -= most) {
@@ -217,7 +218,8 @@ static struct slice slice_of(const struct board_reduction *reduction, int64_t le
 }
 
 /* Copies all slices of a piece but its own into this member's chunk, or their results out. */
-static void copy_slices(const struct board_reduction *reduction, int64_t length, int piece, bool posting)
+static void copy_slices(const struct board_reduction *reduction, int64_t length, int piece,
+                        bool posting)
 {
     int rank = reduction->board->group.rank, size = reduction->board->group.size;
     char *chunk = board_chunk(reduction->board, rank, piece);

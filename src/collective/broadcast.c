@@ -7,9 +7,10 @@ enum {
     MESSAGE_COST_BYTES = 8 * KIB, /* what could be moved in the time that a message costs */
 };
 
-/* Johnsson and Ho's pipelined broadcast: m segments take m - 1 + log p steps, the fewest possible. It runs on a hypercube whose corner 0 is the root. In round t, each corner swaps with
- * its neighbour along dimension t, modulo their number. Segment t leaves the root then, and doubles
- * its holders in each round until that dimension comes again.
+/* Johnsson and Ho's pipelined broadcast: m segments take m - 1 + log p steps, the fewest possible.
+ * It runs on a hypercube whose corner 0 is the root. In round t, each corner swaps with its
+ * neighbour along dimension t, modulo their number. Segment t leaves the root then, and doubles its
+ * holders in each round until that dimension comes again.
  *
  * Ranks beyond a power of two double up at corners from 1 on. One of a pair sends for the corner.
  * The other receives for it, and hands the sender the latest segment that is done everywhere. */

@@ -15,7 +15,7 @@ struct collective {
     uint8_t calls;       /* blocking ones so far, until a board is decided on */
     bool knows_hosts;
     struct hierarchy *hosts; /* NULL unless several hosts have the members, and one has several */
-    struct board *board; /* memory shared with the members on this host; NULL until needed */
+    struct board *board;     /* memory shared with the members on this host; NULL until needed */
 };
 
 /* Needs no communication and allocates nothing. `context` must be no other team's, and `owner` is

@@ -21,7 +21,8 @@ static struct buffer copy_selected(struct schedule *schedule, struct buffer all,
     return buffer_of_bytes(packed, whole * run + rest);
 }
 
-/* Bruck's all-to-all: log p steps, n log p / 2 bytes. A block that must travel d ranks onward makes one hop for each bit of d. */
+/* Bruck's all-to-all: log p steps, n log p / 2 bytes. A block that must travel d ranks onward makes
+ * one hop for each bit of d. */
 static void forward_blocks(struct schedule *schedule, const struct subgroup *group,
                            struct buffer send, struct buffer receive)
 {
@@ -63,8 +64,8 @@ static struct buffer in_place_scratch(struct schedule *schedule, const struct su
     return schedule_bytes(schedule, larger(largest, smaller(total, IN_PLACE_SCRATCH_BYTES)));
 }
 
-/* Pairwise exchange: p steps, n bytes. In turn t, the two ranks whose sum is t swap blocks. As all take their turns in one order, each
- * may put its fences where it likes. */
+/* Pairwise exchange: p steps, n bytes. In turn t, the two ranks whose sum is t swap blocks. As all
+ * take their turns in one order, each may put its fences where it likes. */
 void plan_swap_blocks(struct schedule *schedule, const struct subgroup *group,
                       const struct operation *operation, int turns)
 {

@@ -123,16 +123,16 @@ static void plan_locally(struct schedule *schedule, const struct hierarchy *host
         plan_flat(schedule, &hosts->local, operation);
 }
 
-static void bcast_locally(struct schedule *schedule, const struct hierarchy *hosts, struct buffer data,
-                          int root)
+static void bcast_locally(struct schedule *schedule, const struct hierarchy *hosts,
+                          struct buffer data, int root)
 {
     plan_locally(schedule, hosts,
                  &(struct operation){OPERATION_BCAST, .root = root, .send.data = data,
                                      .receive.data = data});
 }
 
-static void reduce_locally(struct schedule *schedule, const struct hierarchy *hosts, struct buffer in,
-                           struct buffer out)
+static void reduce_locally(struct schedule *schedule, const struct hierarchy *hosts,
+                           struct buffer in, struct buffer out)
 {
     plan_locally(schedule, hosts,
                  &(struct operation){OPERATION_REDUCE, .send.data = in, .receive.data = out,

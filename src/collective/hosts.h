@@ -1,4 +1,5 @@
-/* Which members of a team share a host, and the hierarchical algorithms: within each host first, and then among one leader from each. They cost the sum of their stages. */
+/* Which members of a team share a host, and the hierarchical algorithms: within each host first,
+ * and then among one leader from each. They cost the sum of their stages. */
 #pragma once
 
 #include "collective/schedule.h"

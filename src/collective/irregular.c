@@ -1,4 +1,7 @@
-/* MPI_Gatherv and MPI_Scatterv on a binomial tree, in two passes: 2 log p steps, n + 128 p bytes. Only the root knows all the sizes, so first a header of one size for each rank takes the tree. From the headers of its family a rank plans the rest: longer blocks take the tree too, joined in a bundle, and the longest follow as messages of their own. */
+/* MPI_Gatherv and MPI_Scatterv on a binomial tree, in two passes: 2 log p steps, n + 128 p bytes.
+ * Only the root knows all the sizes, so first a header of one size for each rank takes the tree.
+ * From the headers of its family a rank plans the rest: longer blocks take the tree too, joined in
+ * a bundle, and the longest follow as messages of their own. */
 #include "collective/plan.h"
 
 enum { TREE_RANKS = 64 };
@@ -6,7 +9,7 @@ enum { TREE_RANKS = 64 };
 /* One rank's part in a call. */
 struct relay {
     struct subgroup group;
-    int root, first, end;   /* its family is [first, end) */
+    int root, first, end;         /* its family is [first, end) */
     struct block_header *headers; /* the family's */
     struct buffer mine;
     struct buffer *blocks; /* at the root of a gather */
@@ -120,8 +123,7 @@ static void gather_the_rest(struct schedule *schedule, const void *context)
 void plan_gatherv(struct schedule *schedule, const struct subgroup *group, struct buffer mine,
                   const struct blocks *all, int root)
 {
-    struct relay *relay =
-        group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
+    struct relay *relay = group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
     if (!relay) {
         plan_gather_directly(schedule, group, mine, all, root);
         return;
@@ -177,8 +179,7 @@ static void scatter_the_rest(struct schedule *schedule, const void *context)
 void plan_scatterv(struct schedule *schedule, const struct subgroup *group,
                    const struct blocks *all, struct buffer mine, int root)
 {
-    struct relay *relay =
-        group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
+    struct relay *relay = group->size < TREE_RANKS ? NULL : make_relay(schedule, group, mine, root);
     if (!relay) {
         plan_scatter_directly(schedule, group, all, mine, root);
     } else if (group->rank == root) {

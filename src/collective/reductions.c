@@ -23,10 +23,11 @@ static void combine_in_order(struct schedule *schedule, struct buffer out, struc
     schedule_combine(schedule, out, mine_is_upper ? theirs : mine, mine_is_upper ? mine : theirs);
 }
 
-/* Recursive halving, for any p: 1 to 3 log p steps, 1 to 1.5 n bytes. Going up the tree, the ranks of each range hold their combined vector in
- * slices, in the order of tree_interleave(). When two halves join, their ranks take turns, so each
- * rank's new slice lies within its old one, between the slices of two ranks of the other half. It
- * gives them the rest of its old slice, and gets their part of its new one. */
+/* Recursive halving, for any p: 1 to 3 log p steps, 1 to 1.5 n bytes. Going up the tree, the ranks
+ * of each range hold their combined vector in slices, in the order of tree_interleave(). When two
+ * halves join, their ranks take turns, so each rank's new slice lies within its old one, between
+ * the slices of two ranks of the other half. It gives them the rest of its old slice, and gets
+ * their part of its new one. */
 struct trade {
     int64_t old_first, first, cut, end, old_end; /* `before` has up to `cut`, `after` the rest */
     int before, after;
@@ -166,9 +167,10 @@ void plan_reduce(struct schedule *schedule, const struct subgroup *group, struct
     plan_gather_pieces(schedule, &places, &pieces, tree_place(root, group->size));
 }
 
-/* Recursive doubling: log p steps or one more, n log p bytes. At each fork, a rank swaps whole vectors with one of the other half. If the
- * lower half has a rank more, the first of the upper half serves that one too. The first of a range
- * has never been delayed by such a second message, so the delays do not add up. */
+/* Recursive doubling: log p steps or one more, n log p bytes. At each fork, a rank swaps whole
+ * vectors with one of the other half. If the lower half has a rank more, the first of the upper
+ * half serves that one too. The first of a range has never been delayed by such a second message,
+ * so the delays do not add up. */
 static void double_up_tree(struct schedule *schedule, const struct subgroup *group,
                            struct buffer in, struct buffer out)
 {
@@ -220,7 +222,8 @@ void plan_reduce_scatter(struct schedule *schedule, const struct subgroup *group
     schedule_fence(schedule);
 }
 
-/* Hillis and Steele's scan: log p steps, n log p bytes. After round k, `value` combines the 2^k ranks that end with this one. */
+/* Hillis and Steele's scan: log p steps, n log p bytes. After round k, `value` combines the 2^k
+ * ranks that end with this one. */
 static void scan_by_doubling(struct schedule *schedule, const struct subgroup *group,
                              struct buffer in, struct buffer out, bool exclusive)
 {

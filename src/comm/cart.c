@@ -166,7 +166,8 @@ int cart_shift(struct comm *comm, int direction, int displacement, int *source, 
 }
 
 /* Lists in order the ranks that differ from `rank` only in the dimensions that remain. */
-static int *list_subgrid(const struct virtual_topology *topology, int rank, const int *remain, int *count)
+static int *list_subgrid(const struct virtual_topology *topology, int rank, const int *remain,
+                         int *count)
 {
     int *ranks = allocate(1, sizeof *ranks);
     *count = 1;

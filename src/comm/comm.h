@@ -28,9 +28,9 @@ struct comm {
     bool inter;
     struct collective collective;
     struct virtual_topology *topology; /* or NULL */
-    struct session *session;   /* retained; NULL in the world model */
-    struct info *hints;        /* NULL while all have their defaults */
-    struct check_scope *scope; /* the object that WEFT_CHECK keeps, or NULL */
+    struct session *session;           /* retained; NULL in the world model */
+    struct info *hints;                /* NULL while all have their defaults */
+    struct check_scope *scope;         /* the object that WEFT_CHECK keeps, or NULL */
     struct send_buffer send_buffer;
     struct pairings pairings;
     uint64_t children;  /* contexts derived so far */

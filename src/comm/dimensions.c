@@ -94,7 +94,8 @@ int cart_choose_dimensions(int nodes, int dimensions, int *sizes)
         return rest == 1 ? MPI_SUCCESS
                          : FAIL(MPI_ERR_DIMS, "dims make %d, not nnodes, %d; leave one of them 0",
                                 nodes / rest, nodes);
-    struct factor_search search = {.length = (int)smaller(open, MOST_FACTORS), .best_spread = INT_MAX};
+    struct factor_search search = {.length = (int)smaller(open, MOST_FACTORS),
+                                   .best_spread = INT_MAX};
     list_divisors(&search, rest);
     try_factors(&search, 0, rest);
     for (int i = 0, chosen = 0; i < dimensions; i++)

@@ -216,8 +216,8 @@ struct rank_choice {
 static struct rank_choice choice_open(const struct group *group)
 {
     size_t size = (size_t)group->map.size;
-    return (struct rank_choice){group, allocate(size, sizeof(bool)), allocate_bytes(size * sizeof(int)),
-                           0};
+    return (struct rank_choice){group, allocate(size, sizeof(bool)),
+                                allocate_bytes(size * sizeof(int)), 0};
 }
 
 static int choose(struct rank_choice *choice, int64_t rank, const char *array, int position)

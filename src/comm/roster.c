@@ -30,7 +30,7 @@ struct roster roster_pack(const struct rank_map *map, bool with_addresses)
         size_t address_length =
             with_addresses ? peer_address(index, bytes + length + sizeof(struct roster_entry)) : 0;
         struct roster_entry entry = {htole64(name.job), htole32((uint32_t)name.rank),
-                              htole32((uint32_t)address_length)};
+                                     htole32((uint32_t)address_length)};
         memcpy(bytes + length, &entry, sizeof entry);
         length += sizeof entry + address_length;
     }

@@ -115,7 +115,8 @@ int graph_create(struct comm *comm, int nodes, const int *index, const int *edge
     *result = error ? NULL : topology_take_first(comm, nodes);
     if (!*result)
         return error;
-    struct virtual_topology *topology = topology_new(MPI_GRAPH, (size_t)nodes + (size_t)index[nodes - 1]);
+    struct virtual_topology *topology =
+        topology_new(MPI_GRAPH, (size_t)nodes + (size_t)index[nodes - 1]);
     topology->graph.index = topology->storage;
     topology->graph.edges = topology->storage + nodes;
     copy_integers(topology->graph.index, index, nodes);
@@ -331,7 +332,8 @@ static int route_edges(struct comm *comm, const struct edge_list *list, struct e
     return error;
 }
 
-static struct virtual_topology *dist_graph_of_ends(const struct edge_end *ends, int count, bool weighted)
+static struct virtual_topology *dist_graph_of_ends(const struct edge_end *ends, int count,
+                                                   bool weighted)
 {
     int in_degree = 0;
     for (int i = 0; i < count; i++)

@@ -39,8 +39,8 @@ ALWAYS_INLINE void copy_nth(struct strided_copy blocks, int64_t i, enum addressi
 
 /* Packed data is usually in another core's cache, and small blocks fill the processor's queues
  * before it has asked for enough lines, hence the prefetch. */
-ALWAYS_INLINE void copy_each(struct strided_copy blocks, enum addressing addressing, enum copy_method method,
-                             size_t width)
+ALWAYS_INLINE void copy_each(struct strided_copy blocks, enum addressing addressing,
+                             enum copy_method method, size_t width)
 {
     int64_t i = 0;
     for (; method == EXACT && i + GROUP <= blocks.count; i += GROUP) {

@@ -33,8 +33,8 @@ static struct argument one(const char *name, enum argument_width form, int64_t l
     return (struct argument){.name = name, .form = form, .least = least, .value = value};
 }
 
-static struct argument many(const char *name, enum argument_width form, int64_t least, int64_t length,
-                            struct numbers array)
+static struct argument many(const char *name, enum argument_width form, int64_t least,
+                            int64_t length, struct numbers array)
 {
     return (struct argument){name, form, least, length, true, array};
 }
@@ -54,7 +54,8 @@ static struct argument lengths_of(int64_t count, struct numbers lengths)
     return many("array_of_blocklengths", INT_OR_COUNT, 0, count, lengths);
 }
 
-static struct argument displacements_of(enum argument_width form, int64_t count, struct numbers values)
+static struct argument displacements_of(enum argument_width form, int64_t count,
+                                        struct numbers values)
 {
     return many("array_of_displacements", form, ANY_VALUE, count, values);
 }

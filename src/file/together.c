@@ -44,7 +44,7 @@ struct two_phase {
     struct file_task task;
     struct comm *comm;
     void (*step)(struct two_phase *exchange); /* NULL at the end */
-    struct operation operation;              /* to be run before that step */
+    struct operation operation;               /* to be run before that step */
 
     struct agreed_access terms;
     int64_t done, round_bytes; /* of the task's bytes */
@@ -112,7 +112,8 @@ static bool comb_in(struct comb *next, int64_t count, int32_t first, int32_t byt
 }
 
 /* Describes this rank's runs in a chunk, after the `earlier` combs of the round. */
-static struct round_notice list_combs(struct two_phase *exchange, struct span chunk, int64_t earlier)
+static struct round_notice list_combs(struct two_phase *exchange, struct span chunk,
+                                      int64_t earlier)
 {
     const struct file_task *task = &exchange->task;
     const struct view *view = &task->view;
@@ -168,9 +169,10 @@ static void begin_round(struct two_phase *exchange)
         exchange->own_combs.sizes[rank] = exchange->told[rank].combs * (int64_t)sizeof(struct comb);
         exchange->own_data.sizes[rank] = exchange->told[rank].bytes;
     }
-    then_swap(
-        exchange, (struct blocks){buffer_of_bytes(exchange->told, sizeof(struct round_notice)), NULL},
-        (struct blocks){buffer_of_bytes(exchange->heard, sizeof(struct round_notice)), NULL}, send_combs);
+    then_swap(exchange,
+              (struct blocks){buffer_of_bytes(exchange->told, sizeof(struct round_notice)), NULL},
+              (struct blocks){buffer_of_bytes(exchange->heard, sizeof(struct round_notice)), NULL},
+              send_combs);
 }
 
 static void send_combs(struct two_phase *exchange)
@@ -296,7 +298,7 @@ static void open_exchange(struct two_phase *exchange, const struct file_task *ta
     exchange->task = *task;
     exchange->comm = comm;
     exchange->terms = (struct agreed_access){is_fragmented(task), !fit, -offset_after(task, 0),
-                                     file->chunk_bytes, file->gatherers};
+                                             file->chunk_bytes, file->gatherers};
     then_find_greatest(exchange, &exchange->terms, sizeof exchange->terms, choose_route);
 }
 

@@ -75,7 +75,8 @@ int *mapping_parse(const char *text, int size)
 {
     if (strncmp(text, START, strlen(START)) != 0)
         return NULL;
-    struct mapping_parser reader = {text + strlen(START), allocate((size_t)size, sizeof(int)), 0, size};
+    struct mapping_parser reader = {text + strlen(START), allocate((size_t)size, sizeof(int)), 0,
+                                    size};
     bool good = *reader.text == ',';
     while (good && skip(&reader, ','))
         good = read_item(&reader);

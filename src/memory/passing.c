@@ -179,7 +179,8 @@ int passing_ask(const struct segment_name *name)
     pthread_mutex_unlock(&mutex);
     if (descriptor_keep_pair(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), ends))
         return -1;
-    bool posted = post(&(struct passing_notice){.secret = name->secret, .name = *name}, name, 0, ends[1]);
+    bool posted =
+        post(&(struct passing_notice){.secret = name->secret, .name = *name}, name, 0, ends[1]);
     close_keeping_errno(ends[1]);
     if (posted && TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1)) > 0) {
         ssize_t length = local_socket_receive(ends[0], &(char){0}, 1, &descriptor);
@@ -202,7 +203,8 @@ void passing_serve(void)
 
 bool passing_bequeath(const struct segment_name *own, const struct segment_name *heir)
 {
-    return post(&(struct passing_notice){heir->secret, true, *own}, heir, SOCK_NONBLOCK, own->descriptor) ||
+    return post(&(struct passing_notice){heir->secret, true, *own}, heir, SOCK_NONBLOCK,
+                own->descriptor) ||
            (errno != EAGAIN && errno != ETOOMANYREFS);
 }
 

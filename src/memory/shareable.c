@@ -66,8 +66,8 @@ static struct list *bin_of(const struct shareable_block *block)
 }
 
 /* Records the part [start, end) of `whole`, if it is not empty. */
-static struct shareable_block *add_block(const struct shareable_block *whole, uintptr_t start, uintptr_t end,
-                               bool is_free)
+static struct shareable_block *add_block(const struct shareable_block *whole, uintptr_t start,
+                                         uintptr_t end, bool is_free)
 {
     if (start == end)
         return NULL;
@@ -111,7 +111,8 @@ static struct shareable_block *add_arena(size_t least, unsigned kind)
     list_append(&arenas, &arena->link);
     arena_count++;
     uintptr_t base = (uintptr_t)arena->segment.base;
-    return add_block(&(struct shareable_block){.arena = arena}, base, base + arena->segment.size, true);
+    return add_block(&(struct shareable_block){.arena = arena}, base, base + arena->segment.size,
+                     true);
 }
 
 static void remove_arena(struct arena *arena)
@@ -300,7 +301,8 @@ void *shareable_allocate_sparse(size_t size, size_t alignment)
 bool shareable_free(void *memory)
 {
     pthread_mutex_lock(&mutex);
-    struct shareable_block *block = (struct shareable_block *)interval_at(blocks, (uintptr_t)memory);
+    struct shareable_block *block =
+        (struct shareable_block *)interval_at(blocks, (uintptr_t)memory);
     bool allocated = block && !block->is_free && block->range.start == (uintptr_t)memory;
     if (allocated)
         free_block(block);
@@ -335,7 +337,8 @@ void shareable_close(void)
     for (struct link *link = arenas.first; link;) {
         const struct segment *segment = &arena_of(link)->segment;
         link = link->next;
-        struct shareable_block *block = (struct shareable_block *)interval_at(blocks, (uintptr_t)segment->base);
+        struct shareable_block *block =
+            (struct shareable_block *)interval_at(blocks, (uintptr_t)segment->base);
         if (block->is_free && size_of(block) == segment->size)
             give_back(block);
     }

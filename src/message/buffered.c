@@ -16,8 +16,9 @@ enum {
 struct attachment {
     char *memory;
     int64_t size;
-    struct list blocks;   /* by address, unless the memory is automatic */
-    struct buffered_send *newest; /* the next block goes after this one if it can; NULL for the start */
+    struct list blocks; /* by address, unless the memory is automatic */
+    struct buffered_send
+        *newest;          /* the next block goes after this one if it can; NULL for the start */
     int64_t held, placed; /* blocks now, and ever */
     struct list flushes;
 };
@@ -56,8 +57,8 @@ static bool is_automatic(const struct attachment *attachment)
 }
 
 /* Places a block in the gap after `previous`, or in the first gap for NULL, if it fits. */
-static struct buffered_send *place_after(struct attachment *attachment, struct buffered_send *previous,
-                                 int64_t bytes)
+static struct buffered_send *place_after(struct attachment *attachment,
+                                         struct buffered_send *previous, int64_t bytes)
 {
     struct link **forward = previous ? &previous->link.next : &attachment->blocks.first;
     struct link *next = *forward;

@@ -1,6 +1,6 @@
 /* The way that most receives of short messages go: straight from the sender's fast box, with no
- * poll and no handler. All of it runs under the bias, so it takes no locks; what it cannot do goes the
- * general way. */
+ * poll and no handler. All of it runs under the bias, so it takes no locks; what it cannot do goes
+ * the general way. */
 #include "message/direct.h"
 
 enum {
@@ -84,7 +84,7 @@ int message_receive(void *buffer, int64_t count, struct datatype *type, int rank
 ALWAYS_INLINE void retire(struct receive *receive)
 {
     receive->request.object.kind = OBJECT_FREED;
-    pool_give_back_solo(receive, sizeof *receive);
+    pool_give_back_biased(receive, sizeof *receive);
 }
 
 /* Sets `from` if the message came straight from a fast box. */

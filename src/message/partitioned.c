@@ -33,7 +33,8 @@ struct partitioned {
     int rank, tag;
     struct partitioning own, sent;
     bool announced;
-    struct partition *_Atomic pieces; /* one for each of the sender's partitions; NULL until known */
+    struct partition
+        *_Atomic pieces; /* one for each of the sender's partitions; NULL until known */
     _Atomic int64_t unfinished;
 };
 

@@ -71,7 +71,7 @@ static struct queue_index *current_index(struct queue *queue, enum queue_key by)
 }
 
 static struct queue_entry *look_up(const struct queue_index *index, enum queue_key by, int source,
-                             int tag)
+                                   int tag)
 {
     uint64_t key = key_of(by, source, tag);
     LIST_FOR_EACH (link, bucket_of(index, key)) {

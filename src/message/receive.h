@@ -55,7 +55,8 @@ ALWAYS_INLINE void receive_write(const struct receive *receive, int64_t offset, 
 /* Takes the receive that a message matches out of the queue, under the matcher's lock. */
 ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct envelope *envelope)
 {
-    struct queue_entry *entry = queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
+    struct queue_entry *entry =
+        queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
     if (!entry)
         return NULL;
     queue_remove(&matcher->receives, entry);

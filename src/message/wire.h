@@ -1,11 +1,12 @@
 /* The headers of the active messages that carry MPI's messages. protocol.h names the protocols.
  *
  *   EAGER   A whole message.
- *   RTS     Opens any other. Its first `eager` bytes follow at once, here and in DATA. If that is
- * not all, or the send is synchronous, the sender awaits an answer, which the receiver gives once
- * the message is matched: CTS     for the rest as DATA, or for the KEY to the next piece, which the
- * receiver then gets; FIN     it needs nothing more. A sender that has offered a key always awaits
- * this.
+ *   RTS     Opens any other. Its first `eager` bytes follow at once, here and in DATA.
+ *
+ * If those are not all, or the send is synchronous, the sender awaits an answer to the match:
+ *
+ *   CTS     Asks for the rest as DATA, or for the KEY by which to get the next piece.
+ *   FIN     Nothing more is needed. A sender that has offered a key always awaits this.
  *
  * Credit bounds what a receiver holds for messages that nobody has asked for. Eager bytes spend it,
  * and CREDIT returns it once they are received. Without credit only envelopes are sent. */

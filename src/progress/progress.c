@@ -49,13 +49,13 @@ static bool has_failed(void)
 
 static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
 {
-    bool is_solo = biased_begin();
+    bool has_bias = biased_begin();
     deferred->next = atomic_load_explicit(stack, memory_order_relaxed);
-    if (is_solo) {
+    if (has_bias) {
         atomic_store_explicit(stack, deferred, memory_order_relaxed);
         biased_end();
     }
-    while (!is_solo && !atomic_compare_exchange_weak(stack, &deferred->next, deferred))
+    while (!has_bias && !atomic_compare_exchange_weak(stack, &deferred->next, deferred))
         continue;
     if (locks_have_company())
         progress_wake();

@@ -51,7 +51,7 @@ static bool is_on_this_host(const struct rank_map *members)
 static int greet(const struct comm *comm, int socket, struct connection_terms *terms)
 {
     struct port_greeting ours = {htole64(GREETING_MARK), htole64(team_fresh_context()),
-                            htole64((uint64_t)comm->team.rank), ""};
+                                 htole64((uint64_t)comm->team.rank), ""};
     struct port_greeting theirs;
     if (is_on_this_host(&comm->members))
         gethostname(ours.host, HOST_NAME_MAX);

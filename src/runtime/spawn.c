@@ -107,7 +107,8 @@ static char **environment_for(struct info *info)
     return variables.items;
 }
 
-static struct job_command describe(const struct spawn_arguments *order, int position, const char *here)
+static struct job_command describe(const struct spawn_arguments *order, int position,
+                                   const char *here)
 {
     struct info *info = order->infos ? order->infos[position] : NULL;
     const char *folder = info_value(info, "wdir");
@@ -180,8 +181,8 @@ static int launch_and_answer(const struct spawn_arguments *order, int *socket)
     return error;
 }
 
-static int spawn(const struct spawn_arguments *order, int root, struct comm *comm, struct comm **result,
-                 int *codes, int failure_code)
+static int spawn(const struct spawn_arguments *order, int root, struct comm *comm,
+                 struct comm **result, int *codes, int failure_code)
 {
     *result = NULL;
     int error = processes_check_root(comm, root);

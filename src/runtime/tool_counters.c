@@ -131,7 +131,8 @@ int pvar_open(struct pvar_session *session, int index, void *object, struct pvar
     return error;
 }
 
-static int act_on_handle(struct pvar_handle *handle, enum counter_action action, unsigned long long *value)
+static int act_on_handle(struct pvar_handle *handle, enum counter_action action,
+                         unsigned long long *value)
 {
     if (is_level(handle->counter) && action != READ)
         return action == START || action == STOP ? MPI_T_ERR_PVAR_NO_STARTSTOP

@@ -3,8 +3,8 @@
  * One aligned element of 4 or 8 bytes is updated by the processor's atomics, and anything else by
  * plain kernels. They exclude each other as in Dekker's algorithm: an atomic raises its slot's
  * count and then looks at the target's bulk flag; a bulk update seizes the flag and then waits for
- * the counts to fall. So atomics of different processes write no common line but their operand's.
- */
+ * the counts to fall. So atomics of different processes write no common line but their
+ * operand's. */
 #pragma once
 
 #include "datatype/buffer.h"

@@ -50,7 +50,8 @@ static void leave(struct window *window, int rank, bool exclusive)
         proxies_admit();
         progress_release();
     } else {
-        order_send(remote_of(window, rank), &(struct rma_header){.kind = NOTICE_LOCK_RETURNED}, NULL, 0);
+        order_send(remote_of(window, rank), &(struct rma_header){.kind = NOTICE_LOCK_RETURNED},
+                   NULL, 0);
     }
 }
 
@@ -78,7 +79,8 @@ static void ask(struct window *window, int rank, enum order_kind kind, bool excl
 {
     struct remote *remote = remote_of(window, rank);
     remote->lock_answer = LOCK_ASKED;
-    order_send(remote, &(struct rma_header){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL, 0);
+    order_send(remote, &(struct rma_header){.kind = (uint8_t)kind, .exclusive = exclusive}, NULL,
+               0);
 }
 
 static bool await_answer(struct window *window, int rank)

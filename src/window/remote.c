@@ -45,8 +45,8 @@ void order_send(struct remote *remote, struct rma_header *order, const void *pay
     order->window = remote->window->targets[remote->rank].number;
     order->rank = remote->window->rank;
     outbox_send(remote->peer, HANDLER_WINDOW, order,
-                order->kind == ORDER_ACT ? sizeof *order : offsetof(struct rma_header, offset), payload,
-                length);
+                order->kind == ORDER_ACT ? sizeof *order : offsetof(struct rma_header, offset),
+                payload, length);
 }
 
 static void keep_first(atomic_int *first, int error)
@@ -173,14 +173,14 @@ static void simplify(struct action *action)
 static struct rma_header order_for(const struct action *action)
 {
     return (struct rma_header){.kind = ORDER_ACT,
-                          .verb = (uint8_t)action->verb,
-                          .offset = action->offset,
-                          .count = action->count,
-                          .source_bytes = action->source_bytes,
-                          .result_bytes = action->result_bytes,
-                          .type_bytes = datatype_serial_size(action->type),
-                          .op = action->op ? object_number(&action->op->object) : 0,
-                          .modes = action->op ? float_modes_now() : 0};
+                               .verb = (uint8_t)action->verb,
+                               .offset = action->offset,
+                               .count = action->count,
+                               .source_bytes = action->source_bytes,
+                               .result_bytes = action->result_bytes,
+                               .type_bytes = datatype_serial_size(action->type),
+                               .op = action->op ? object_number(&action->op->object) : 0,
+                               .modes = action->op ? float_modes_now() : 0};
 }
 
 static void send_order(struct remote *remote, struct rma_header *order, const struct action *action)

@@ -82,7 +82,8 @@ struct remote *remote_of(struct window *window, int rank);
 void remotes_clear(struct window *window);
 
 /* Fills in `window` and `rank`. */
-void order_send(struct remote *remote, struct rma_header *order, const void *payload, size_t length);
+void order_send(struct remote *remote, struct rma_header *order, const void *payload,
+                size_t length);
 
 /* Starts a checked action. `request` is NULL, or left alone if the action ends at once. */
 void remote_issue(struct remote *remote, struct action *action, struct request **request);

@@ -47,8 +47,8 @@ struct target {
     char *memory; /* as mapped here, if it is */
     int64_t size, unit;
     struct control *control;       /* NULL unless mapped */
-    struct origin_slot *slot;             /* this process's, in `control` */
-    struct origin_slot *guest;            /* that rank's in this process's control, if it has one */
+    struct origin_slot *slot;      /* this process's, in `control` */
+    struct origin_slot *guest;     /* that rank's in this process's control, if it has one */
     struct remote *_Atomic remote; /* NULL until an order or a transfer passes either way */
     _Atomic enum hold hold;
     int number;  /* of the window's object in that process */

@@ -75,7 +75,7 @@ static void try_whole(const uint8_t *bytes, size_t length)
 
 static void try_envelope(const uint8_t *bytes, size_t length)
 {
-    struct envelope envelope;
+    struct ofi_header envelope;
     uint8_t again[ENVELOPE_BYTES];
     if (!envelope_decode(bytes, length, &envelope))
         return;

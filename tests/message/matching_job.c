@@ -95,8 +95,8 @@ static void cancel(int number)
 static void receive_burst(uint64_t *state, int count, int tags, int wild_percent)
 {
     for (int i = 0; i < count && receive_count < CAPACITY; i++) {
-        struct queue_entry receive = {(int)random_below(state, size), (int)random_below(state, tags),
-                                NONE};
+        struct queue_entry receive = {(int)random_below(state, size),
+                                      (int)random_below(state, tags), NONE};
         if (random_below(state, 100) < wild_percent)
             receive.source = MPI_ANY_SOURCE;
         if (random_below(state, 100) < wild_percent)

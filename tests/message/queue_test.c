@@ -14,7 +14,8 @@ static int pick(uint64_t *seed, int values, int wildcard, bool may_be_wild)
     return may_be_wild && random_below(seed, 8) == 0 ? wildcard : (int)random_below(seed, values);
 }
 
-static int model_find(struct queue_entry **model, int length, bool holds_receives, int source, int tag)
+static int model_find(struct queue_entry **model, int length, bool holds_receives, int source,
+                      int tag)
 {
     for (int i = 0; i < length; i++)
         if (holds_receives ? receive_accepts(model[i]->source, model[i]->tag, source, tag)

@@ -94,7 +94,7 @@ static _Noreturn void guard(pid_t supervisor, int notices, const sigset_t *signa
         bool from_terminal = information.si_code == SI_KERNEL &&
                              (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP);
         struct signal_notice notice = {(uint8_t)signal, witness_saw(&information) || from_terminal,
-                                from_terminal};
+                                       from_terminal};
         interrupted |= signal == SIGINT && from_terminal;
         if (write(notices, &notice, sizeof notice) > 0 && signal == SIGTSTP &&
             !(process_pending_signals(getpid()) & signal_bit(SIGCONT)))

@@ -12,7 +12,8 @@ struct output_reading {
 };
 
 /* A user's name for a file is no pattern. */
-static const char *pattern_after(struct output_reading *reading, const char *name, const char *pattern)
+static const char *pattern_after(struct output_reading *reading, const char *name,
+                                 const char *pattern)
 {
     struct byte_queue plain = {0};
     for (; *name; name++)
@@ -58,7 +59,7 @@ int output_choices_read(struct stream_options *streams, const struct choices *ch
 {
     const struct chosen *items = choices->items;
     struct output_reading reading = {streams, texts, .tag = chosen_is_on(&items[CHOICE_TAG]),
-                              .timestamp = chosen_is_on(&items[CHOICE_TIMESTAMP])};
+                                     .timestamp = chosen_is_on(&items[CHOICE_TIMESTAMP])};
     streams->merge = chosen_is_on(&items[CHOICE_MERGE]);
     if (items[CHOICE_OUTPUT_FOLDER].value) {
         words_add(texts, "%s", items[CHOICE_OUTPUT_FOLDER].value);

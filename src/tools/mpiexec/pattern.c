@@ -20,8 +20,8 @@ static void write_date(char field[static FIELD_BYTES], int64_t when)
 }
 
 /* False if the letter stands for nothing. */
-static bool write_field(char field[static FIELD_BYTES], char letter, const struct stream_origin *origin,
-                        int64_t time, int64_t start)
+static bool write_field(char field[static FIELD_BYTES], char letter,
+                        const struct stream_origin *origin, int64_t time, int64_t start)
 {
     switch (letter) {
     case 'r':
@@ -56,8 +56,8 @@ static bool write_field(char field[static FIELD_BYTES], char letter, const struc
     }
 }
 
-void pattern_expand(struct byte_queue *text, const char *pattern, const struct stream_origin *origin,
-                    int64_t time)
+void pattern_expand(struct byte_queue *text, const char *pattern,
+                    const struct stream_origin *origin, int64_t time)
 {
     static int64_t start;
     if (!start)

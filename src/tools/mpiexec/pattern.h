@@ -14,8 +14,8 @@ struct stream_origin {
 
 /* Appends what the pattern stands for at a time on clock_nanoseconds(). %t counts from the first
  * call. */
-void pattern_expand(struct byte_queue *text, const char *pattern, const struct stream_origin *origin,
-                    int64_t time);
+void pattern_expand(struct byte_queue *text, const char *pattern,
+                    const struct stream_origin *origin, int64_t time);
 
 /* The same for the present, to be freed. */
 char *pattern_text(const char *pattern, const struct stream_origin *origin);

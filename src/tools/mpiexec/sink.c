@@ -174,10 +174,10 @@ void sink_put(struct source *source, const char *bytes, size_t count, enum piece
         return;
     struct output_piece *piece = allocate_bytes(sizeof *piece + count);
     *piece = (struct output_piece){.source = source,
-                            .serial = ++serial,
-                            .time = clock_nanoseconds(),
-                            .end = end,
-                            .length = count};
+                                   .serial = ++serial,
+                                   .time = clock_nanoseconds(),
+                                   .end = end,
+                                   .length = count};
     memcpy(piece->bytes, bytes, count);
     list_append(&sink->waiting, &piece->link);
     sink->waiting_bytes += sizeof *piece + count;

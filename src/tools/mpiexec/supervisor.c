@@ -32,7 +32,7 @@ static struct {
     int status;
     bool is_doomed, is_ending, has_killed;
     struct signal_notice asked; /* the latest that asked for the job's end */
-    bool has_children;   /* ranks, or processes that they left behind */
+    bool has_children;          /* ranks, or processes that they left behind */
     int64_t timeout_at, terminate_at, kill_at, interrupted_at;
     pid_t *told; /* stragglers that have been asked to end */
     size_t told_count;

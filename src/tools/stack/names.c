@@ -174,7 +174,8 @@ const char *names_at(pid_t process, const char *path, uint64_t offset)
         free(unreadable);
         return unreadable = look_up(NULL, path, offset);
     }
-    struct known_place *known = recall(&addresses, (struct key){facts.st_dev, facts.st_ino, offset});
+    struct known_place *known =
+        recall(&addresses, (struct key){facts.st_dev, facts.st_ino, offset});
     if (!known->names)
         known->names = look_up(module_of(path, file, (struct key){facts.st_dev, facts.st_ino, 0}),
                                path, offset);

@@ -32,8 +32,8 @@ struct slot {
     uint8_t *bytes;
     size_t length;
     struct dialogue *dialogue;
-    struct ofi_header envelope;  /* of a message received */
-    struct transfer *transfer; /* of which this is a piece */
+    struct ofi_header envelope; /* of a message received */
+    struct transfer *transfer;  /* of which this is a piece */
 };
 
 struct nic {
@@ -147,8 +147,8 @@ struct fid_mr *nic_register(struct nic *nic, void *base, size_t length, uint64_t
 
 struct slot *slot_copy(const struct slot *slot);
 void slot_give_back(struct slot *slot);
-/* Reposts receives, and takes completions. The service thread copies what arrives, so that the buffers
- * go back while the application computes. Says whether there were any. */
+/* Reposts receives, and takes completions. The service thread copies what arrives, so that the
+ * buffers go back while the application computes. Says whether there were any. */
 bool completions_take(bool by_service_thread);
 /* Runs the handlers of what has arrived or finished, with the mutex released meanwhile. */
 bool completions_announce(void);

@@ -15,7 +15,7 @@ enum {
 enum rdma_verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
 
 /* What a transfer's scratch holds. */
-struct __attribute__((may_alias)) scratch {
+struct __attribute__((may_alias)) transfer_scratch {
     struct link link;
     size_t posted;
     int pieces; /* under way, and one more while it is in the queue */
@@ -180,7 +180,8 @@ void transfer_finish_piece(struct slot *slot, bool succeeded)
     struct transfer_scratch *scratch = scratch_of(transfer);
     slot->nic->bytes_under_way -= slot->length;
     if (succeeded && scratch->verb == VERB_ATOMIC && transfer->local)
-        memcpy(transfer->local, &((struct atomic_operands *)slot->bytes)->earlier, transfer->length);
+        memcpy(transfer->local, &((struct atomic_operands *)slot->bytes)->earlier,
+               transfer->length);
     scratch->failed |= !succeeded;
     count_down(scratch);
 }

@@ -1,9 +1,9 @@
 /* A process's segment, and its view of a peer's.
  *
  * A segment holds the queues that its owner reads, and the spool and shuttles that it sends long
- * payloads in. It has one inbox and a fixed number of fast boxes, which the first senders to become busy
- * claim for themselves. So neither memory nor polling grows with the job, and only pages in use
- * are ever touched. */
+ * payloads in. It has one inbox and a fixed number of fast boxes, which the first senders to become
+ * busy claim for themselves. So neither memory nor polling grows with the job, and only pages in
+ * use are ever touched. */
 #pragma once
 
 #include "memory/segment.h"
@@ -24,7 +24,7 @@ enum {
 enum { IN_SPOOL = PAYLOAD_INLINE + 1, IN_SENDERS_SHUTTLE, IN_READERS_SHUTTLE };
 
 /* The handler of the inbox record that says where its sender's later records are. */
-enum { HANDLER_MOVED_TO_RING = HANDLER_COUNT };
+enum { HANDLER_MOVED_TO_FASTBOX = HANDLER_COUNT };
 
 struct shm_header {
     _Alignas(APART) struct sleeper sleeper;
@@ -35,8 +35,8 @@ struct shm_header {
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
     uint64_t token;         /* what it must then read */
     _Atomic uint64_t fastboxes_claimed; /* a bit for each */
-    atomic_bool unreadable;         /* a peer has been denied that call */
-    atomic_bool has_left;           /* its owner has finished with MPI, and may end */
+    atomic_bool unreadable;             /* a peer has been denied that call */
+    atomic_bool has_left;               /* its owner has finished with MPI, and may end */
 
     struct inbox_claims inbox_claims;
     _Alignas(PAGE_BYTES) struct {
@@ -133,7 +133,8 @@ enum outcome shm_send(struct peer *peer, struct active_message *am);
 void shm_start_reading(void);
 bool shm_poll(void);
 
-/* For a peer that has ended: frees its fast box, or answers false if records of its may be unread. */
+/* For a peer that has ended: frees its fast box, or answers false if records of its may be unread.
+ */
 bool shm_stop_reading(struct peer *peer);
 
 bool shm_take_leave(void);

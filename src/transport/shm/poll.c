@@ -96,7 +96,7 @@ static NEVER_INLINE void read_inbox(void)
         if (!shm_link_of(from))
             shm_link_to(from, &origin->segment);
         atomic_store_explicit(&shm_link_of(from)->maps_us, true, memory_order_relaxed);
-        if (record.handler == HANDLER_MOVED_TO_RING)
+        if (record.handler == HANDLER_MOVED_TO_FASTBOX)
             follow_to_fastbox(from, content + sizeof *origin);
         else
             deliver(from, record, content + sizeof *origin);

@@ -5,7 +5,7 @@
 
 #include "hardware/demote.h"
 
-enum { RECORDS_BEFORE_RING = 12 }; /* more than start-up and a few collectives send */
+enum { RECORDS_BEFORE_FASTBOX = 12 }; /* more than start-up and a few collectives send */
 
 /* Reserves a record in the peer's fast box if it has one, else in its inbox. Returns where the
  * header goes, or NULL. */
@@ -43,9 +43,10 @@ static enum outcome commit(struct shm_link *link, const struct active_message *a
 static void move_to_fastbox_if_busy(struct shm_link *link)
 {
     struct shm_header *header = link->header;
-    if (!link->claimed_fastbox && link->inbox_records >= RECORDS_BEFORE_RING) {
+    if (!link->claimed_fastbox && link->inbox_records >= RECORDS_BEFORE_FASTBOX) {
         int fastbox = __builtin_ffsll((long long)~atomic_load(&header->fastboxes_claimed));
-        uint64_t bit = fastbox && fastbox <= (int)header->fastbox_count ? UINT64_C(1) << (fastbox - 1) : 0;
+        uint64_t bit =
+            fastbox && fastbox <= (int)header->fastbox_count ? UINT64_C(1) << (fastbox - 1) : 0;
         if (bit && !(atomic_fetch_or(&header->fastboxes_claimed, bit) & bit))
             link->claimed_fastbox = fastbox;
     }
@@ -53,7 +54,7 @@ static void move_to_fastbox_if_busy(struct shm_link *link)
     char *content = queue ? reserve(link, sizeof queue) : NULL;
     if (!content)
         return;
-    struct active_message move = {(enum handler_number)HANDLER_MOVED_TO_RING, .header = &queue,
+    struct active_message move = {(enum handler_number)HANDLER_MOVED_TO_FASTBOX, .header = &queue,
                                   .header_length = sizeof queue};
     commit(link, &move, content, PAYLOAD_INLINE, 0);
     link->fastbox =

@@ -52,7 +52,8 @@ bool tcp_register(void *base, size_t length, unsigned access, struct region *reg
         grow_table();
     size_t slot = table.first_free;
     table.first_free = table.entries[slot].next_free;
-    table.entries[slot] = (struct exposed_region){.base = base, .length = length, .serial = ++table.serial};
+    table.entries[slot] =
+        (struct exposed_region){.base = base, .length = length, .serial = ++table.serial};
     region->key.words[KEY_SLOT] = slot;
     region->key.words[KEY_SERIAL] = table.serial;
     region->key.words[KEY_TRANSPORT] = tcp_transport.number;
@@ -75,7 +76,8 @@ void tcp_deregister(struct region *region)
 static const uint8_t *locate(uint64_t slot, uint64_t serial, uint64_t offset, uint64_t length)
 {
     pthread_mutex_lock(&tcp.mutex);
-    struct exposed_region entry = slot < table.count ? table.entries[slot] : (struct exposed_region){0};
+    struct exposed_region entry =
+        slot < table.count ? table.entries[slot] : (struct exposed_region){0};
     pthread_mutex_unlock(&tcp.mutex);
     bool holds = serial && entry.serial == serial && offset <= entry.length &&
                  length <= entry.length - offset;

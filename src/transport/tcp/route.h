@@ -4,13 +4,14 @@
  * interface. Active messages go in order on rail 0; the chunks that answer a get go on whichever
  * has room.
  *
- * The service thread makes connections and is the only one to add rails. Only poll reads them. Anyone
- * may write to them, under the route's mutex, which is never held together with tcp.mutex. */
+ * The service thread makes connections and is the only one to add rails. Only poll reads them.
+ * Anyone may write to them, under the route's mutex, which is never held together with
+ * tcp.mutex. */
 #pragma once
 
 #include "base/byte_queue.h"
-#include "transport/network/service_thread.h"
 #include "transport/network/ports.h"
+#include "transport/network/service_thread.h"
 #include "transport/tcp/frame.h"
 #include "transport/tcp/tcp.h"
 
@@ -124,7 +125,8 @@ static inline struct route *route_of(struct contact *contact)
 /* Makes the route if there is none. */
 struct route *route_to(struct peer_name name, const char *description);
 void route_add_rail(struct route *route, int number, int socket, int own_port);
-/* Stops using a rail whose connection is over. If that is a fault, the service thread will report it. */
+/* Stops using a rail whose connection is over. If that is a fault, the service thread will report
+ * it. */
 void route_lose_rail(struct rail *rail, const char *why);
 /* For poll, at the end of a rail's input. */
 void route_close_rail(struct rail *rail);

@@ -1,4 +1,5 @@
-/* The service thread's loop: handshakes, output that nobody else writes, and peers that are lost. */
+/* The service thread's loop: handshakes, output that nobody else writes, and peers that are lost.
+ */
 #include "transport/tcp/route.h"
 
 #include "base/report.h"

@@ -24,11 +24,12 @@ static void begin_lap(struct lap *lap, bool is_first, enum excess excess)
     lap->open_count = kept;
 }
 
-bool deal_ranks(struct entry_slots *entries, int entry_count, int turn, enum excess excess, int *hosts,
-                int count)
+bool deal_ranks(struct entry_slots *entries, int entry_count, int turn, enum excess excess,
+                int *hosts, int count)
 {
     struct lap lap = {allocate((size_t)entry_count + 1, sizeof(struct entry_slots *)),
-                      allocate((size_t)entry_count + 1, sizeof(struct entry_slots *)), entry_count, 0};
+                      allocate((size_t)entry_count + 1, sizeof(struct entry_slots *)), entry_count,
+                      0};
     for (int i = 0; i < entry_count; i++)
         lap.open[i] = &entries[i];
     begin_lap(&lap, true, excess);

@@ -13,8 +13,8 @@ struct entry_slots {
 };
 
 /* Writes each rank's host. A host gets `turn` ranks at a time. False if the slots run out. */
-bool deal_ranks(struct entry_slots *entries, int entry_count, int turn, enum excess excess, int *hosts,
-                int count);
+bool deal_ranks(struct entry_slots *entries, int entry_count, int turn, enum excess excess,
+                int *hosts, int count);
 
 /* Orders the ranks so that each host has `turn` in a row, in the order of their first ranks. */
 void deal_renumber(int *hosts, int count, int host_count, int turn);

@@ -99,7 +99,8 @@ struct known_host {
 
 static int compare_known(const void *first, const void *second)
 {
-    return strcasecmp(((const struct known_host *)first)->name, ((const struct known_host *)second)->name);
+    return strcasecmp(((const struct known_host *)first)->name,
+                      ((const struct known_host *)second)->name);
 }
 
 static void free_nothing(void *known)
@@ -259,7 +260,8 @@ static int refuse_excess(const struct work *work, int program)
 /* Ranks of programs with hosts of their own take slots of the common list too. */
 static void charge_common(struct work *work, int *uncharged)
 {
-    for (struct entry_slots *entry = work->entries; entry < work->entries + work->starts[0]; entry++) {
+    for (struct entry_slots *entry = work->entries; entry < work->entries + work->starts[0];
+         entry++) {
         int taken = (int)smaller(uncharged[entry->host], entry->limit - entry->used);
         entry->used += taken;
         uncharged[entry->host] -= taken;

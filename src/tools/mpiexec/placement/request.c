@@ -308,7 +308,8 @@ static bool is_hydras(const struct chosen *chosen)
            strncmp(chosen->source, "HYDRA", strlen("HYDRA")) == 0;
 }
 
-int request_read(struct placement_request *request, const struct choices *choices, struct words *texts)
+int request_read(struct placement_request *request, const struct choices *choices,
+                 struct words *texts)
 {
     const struct chosen *map_by = &choices->items[CHOICE_MAP_BY];
     const struct chosen *rank_by = &choices->items[CHOICE_RANK_BY];

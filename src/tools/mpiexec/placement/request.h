@@ -29,7 +29,8 @@ struct placement_request {
 
 /* Fills in a request that is all zeroes but for rules.threads, and then points into `choices` and
  * `texts`. These fail with an explanation. */
-int request_read(struct placement_request *request, const struct choices *choices, struct words *texts);
+int request_read(struct placement_request *request, const struct choices *choices,
+                 struct words *texts);
 
 /* What a host file's binding= makes of the rules. */
 int request_read_host_binding(struct rules *rules, const char *value, struct words *texts);

@@ -50,12 +50,13 @@ static void sort_spans(const struct division *division, int count, enum level in
 
 /* The `parts` that lie at `stride` places from this one on. */
 static struct unit_share parts_at(const struct parts *parts, const struct parts *places, int place,
-                            int stride)
+                                  int stride)
 {
     int first = parts->part_at[places->starts[place]];
     int last = parts->part_at[places->starts[(place + stride - 1) % places->count + 1] - 1];
     int range = (last - first + parts->count) % parts->count + 1;
-    return (struct unit_share){.base = first, .range = stride >= places->count ? parts->count : range};
+    return (struct unit_share){.base = first,
+                               .range = stride >= places->count ? parts->count : range};
 }
 
 /* How many ranks each place holds before any share a unit, or a core within a larger unit. */

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 static int rank, size;
@@ -88,10 +88,13 @@ static void ignore(int signal)
 }
 
 /* Its handler does not restart calls. */
-static void print_under_a_timer(int count)
+static void print_under_a_timer(int count, int signal)
 {
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
+    timer_t timer;
+    sigaction(signal, &(struct sigaction){.sa_handler = ignore}, NULL);
+    timer_create(CLOCK_MONOTONIC,
+                 &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){{0, 100000}, {0, 100000}}, NULL);
     printf("timer\n");
     while (getchar() == EOF && ferror(stdin))
         clearerr(stdin);
@@ -117,7 +120,7 @@ int main(int count, char **arguments)
     } else if (strcmp(arguments[1], "signals") == 0) {
         count_signals(numbers[0] / 1000.0);
     } else if (strcmp(arguments[1], "timer") == 0) {
-        print_under_a_timer(numbers[0]);
+        print_under_a_timer(numbers[0], numbers[1]);
     } else if (strcmp(arguments[1], "wait") == 0) {
         signal(SIGTERM, rank ? SIG_IGN : SIG_DFL);
         printf("ready\n");

@@ -4,6 +4,7 @@ import os
 import pty
 import random
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -190,11 +191,12 @@ class Survival(Case):
                 self.assertNotEqual(result.returncode, 0)
                 self.assertEqual(result.stdout, "first\nsecond\nunfinished")
 
-    def test_a_timer_costs_no_lines(self):
-        command = [MPIEXEC, "-n", "1", PRINTER, "timer", "50"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as launcher:
-            self.assertEqual(launcher.stdout.readline(), b"timer\n")
-            self.assertEqual(len(launcher.communicate(b"\n", PATIENCE)[0].split()), 50)
+    def test_handled_signals_cost_no_lines(self):
+        for number in (signal.SIGALRM, signal.SIGUSR1, signal.SIGCHLD, signal.SIGRTMIN + 3):
+            command = [MPIEXEC, "-n", "1", PRINTER, "timer", "50", str(int(number))]
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+                self.assertEqual(job.stdout.readline(), b"timer\n")
+                self.assertEqual(len(job.communicate(b"\n", PATIENCE)[0].split()), 50, number)
 
     def test_in_other_languages(self):
         text = "import os; print('kept'); os.kill(os.getpid(), 9)"

@@ -67,15 +67,18 @@ static bool has_reader(const struct stream *stream)
     return false;
 }
 
-/* A timer's signal can interrupt a write that waits, and stdio then drops the text. So for a
- * program with a timer, the order of writes matters less than that they seldom wait. */
-static void look_for_timer(struct stream *stream)
+/* A signal can interrupt a write that waits, and stdio then drops the text. So for a program that
+ * handles signals as it runs, the order of writes matters less than that they seldom wait. */
+static void look_for_handlers(struct stream *stream)
 {
-    uint64_t timers = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF);
+    uint64_t routine = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF) |
+                       signal_bit(SIGUSR1) | signal_bit(SIGUSR2) | signal_bit(SIGCHLD) |
+                       signal_bit(SIGIO) | signal_bit(SIGURG) | signal_bit(SIGWINCH) |
+                       ~(signal_bit(SIGRTMIN) - 1);
     if (!stream->program || !is_due(&stream->look_at))
         return;
     stream->look_at = clock_nanoseconds() + BETWEEN_LOOKS;
-    if (process_caught_signals(stream->program) & timers)
+    if (process_caught_signals(stream->program) & routine)
         stream_widen(stream);
 }
 
@@ -120,7 +123,7 @@ static void take_in(struct stream *stream, bool ends_burst)
         if (count < present)
             watch_again(watch);
         if (was_narrow)
-            look_for_timer(stream);
+            look_for_handlers(stream);
         if (stream->is_narrow && !is_draining)
             burst_count(stream);
     } else if (count == 0 || errno != EAGAIN) {

@@ -3,7 +3,7 @@
  * array is passed on as it is. */
 #pragma once
 
-#include "object/object.h"
+#include "fortran/sentinels.h"
 
 enum { MOST_BUFFERS = 2 };
 
@@ -18,8 +18,9 @@ struct sectioned_call {
     struct staging *staging;
 };
 
-static inline void sectioned_begin(struct sectioned_call *call)
+ALWAYS_INLINE void sectioned_begin(struct sectioned_call *call)
 {
+    sentinel_original(NULL); /* the plain entry point will not see who the caller is */
     call->refusal = call->retyped_count = 0;
     call->staging = NULL;
 }

@@ -31,7 +31,16 @@ class Packaged(TreeCase):
         example = f"-DEXAMPLE={ROOT}/examples/heat.c"
         output("cmake", "-G", "Ninja", "-S", CONSUMER, "-B", self.work, example, PATH=self.path)
         output("cmake", "--build", self.work, "--target", "all", "run")
-        self.assert_uses_installed_tree("from_cxx", "from_fortran", "by_name")
+        self.assert_uses_installed_tree("from_cxx", "from_fortran", "by_name", "fortran_by_name")
+
+    def test_cmake_for_an_older_abi(self):
+        names = {"C": "mpicc", "CXX": "mpicxx", "Fortran": "mpifort"}
+        options = [f"-DMPI_{language}_COMPILER={name}-openmpi" for language, name in names.items()]
+        options.append(f"-DEXAMPLE={ROOT}/examples/heat.c")
+        output("cmake", "-G", "Ninja", "-S", CONSUMER, "-B", self.work, *options, PATH=self.path)
+        output("cmake", "--build", self.work, "--target", "from_cxx", "from_fortran")
+        self.assert_uses_installed_tree("from_cxx", "from_fortran")
+        self.assertIn("libmpi.so.40", output("ldd", self.work / "from_fortran"))
 
     def test_meson(self):
         output("meson", "setup", self.work, CONSUMER, PATH=self.path)

@@ -18,3 +18,5 @@ add_custom_target(run ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_F
 find_package(Weft REQUIRED)
 add_executable(by_name version.cpp)
 target_link_libraries(by_name Weft::mpi_abi)
+add_executable(fortran_by_name version.f90)
+target_link_libraries(fortran_by_name Weft::weft_fortran)

@@ -44,7 +44,8 @@ static void move_to_fastbox_if_busy(struct shm_link *link)
 {
     struct shm_header *header = link->header;
     if (!link->claimed_fastbox && link->inbox_records >= RECORDS_BEFORE_FASTBOX) {
-        int fastbox = __builtin_ffsll((long long)~atomic_load(&header->fastboxes_claimed));
+        uint64_t unclaimed = ~atomic_load(&header->fastboxes_claimed);
+        int fastbox = __builtin_ffsll((long long)unclaimed);
         uint64_t bit =
             fastbox && fastbox <= (int)header->fastbox_count ? UINT64_C(1) << (fastbox - 1) : 0;
         if (bit && !(atomic_fetch_or(&header->fastboxes_claimed, bit) & bit))

@@ -37,7 +37,8 @@ void shuttles_note_payload(struct shm_link *link, struct record record)
 
 static bool launch(struct shuttles *shuttles, struct shuttle *shuttle)
 {
-    int number = __builtin_ffsll((long long)~launched_in_all) - 1;
+    uint64_t idle = ~launched_in_all;
+    int number = __builtin_ffsll((long long)idle) - 1;
     uint64_t bit = number < 0 ? 0 : UINT64_C(1) << number;
     if (!bit || __builtin_popcountll(shuttles->launched) == (int)share ||
         atomic_fetch_or(&launched_in_all, bit) & bit)

@@ -234,7 +234,6 @@ static void objects(void)
     MPI_Group world, group = MPI_GROUP_EMPTY;
     MPI_Datatype type = MPI_INT;
     MPI_Info info = MPI_INFO_NULL;
-    MPI_Errhandler handler = MPI_ERRORS_RETURN;
     MPI_Op op = MPI_SUM;
     char text[MPI_MAX_ERROR_STRING + MPI_MAX_INFO_VAL] = "";
     int n = 0, flag = 0, dimensions[] = {0, 0, 0};
@@ -263,7 +262,7 @@ static void objects(void)
                                  &type),
         0);
     TRY(MPI_Op_free(&op), 0);
-    TRY_BUT_ON_OPEN_MPI(MPI_Errhandler_free(&handler), 0);
+    TRY_BUT_ON_OPEN_MPI(MPI_Errhandler_free(&(MPI_Errhandler){MPI_ERRORS_RETURN}), 0);
     TRY(MPI_Info_free(&info), 0);
     MPI_Info_create(&info);
     TRY(MPI_Info_set(info, "key", ""), 0);

@@ -1,6 +1,5 @@
 /* Loads a C library that starts MPI and then Fortran ones, as Python does with its extensions.
  * plugin_host local|global|deep FIRST FORTRAN... */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -103,7 +103,7 @@ class Fortran(Case):
         self.check("weft-openmpi", "sections.F90", "MODULE")
 
     def test_sentinels_of_libraries_that_are_loaded_late(self):
-        self.output("cc", *SANITIZE, HERE / "plugin_host.c", "-o", "host")
+        self.output("cc", *SANITIZE, "-D_GNU_SOURCE", HERE / "plugin_host.c", "-o", "host")
         for abi, library in LIBRARIES.items():
             options = [*LENIENT, "-shared", "-fPIC", HERE / "sentinels.F90", "-o", "one.so"]
             self.output(self.wrapper(abi, "mpif90"), *options)

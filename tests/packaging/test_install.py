@@ -115,7 +115,14 @@ class Installed(TreeCase):
 
     def test_each_abi_links_weft_whatever_the_makefile_names(self):
         for abi in ("standard", "mpich", "openmpi"):
-            options = [f"--abi={abi}", CONSUMER / "version.cpp", "-lmpi", "-l", "mpich", "-Wl,-lmpi_cxx"]
+            options = [
+                f"--abi={abi}",
+                CONSUMER / "version.cpp",
+                "-lmpi",
+                "-l",
+                "mpich",
+                "-Wl,-lmpi_cxx",
+            ]
             output(
                 self.prefix / "bin/mpicxx", "-Wl,--no-as-needed", *options, "-o", self.work / abi
             )

@@ -4,35 +4,10 @@
 #include "base/report.h"
 #include "datatype/constructors.h"
 #include "datatype/signature.h"
+#include "fortran/descriptor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-/* CFI_cdesc_t as gfortran has it, which BIND(C) interfaces pass. Its header comes with that
- * compiler, which the library is built without. */
-struct __attribute__((may_alias)) c_descriptor {
-    char *base;
-    int64_t element_bytes;
-    int32_t version;
-    int8_t rank, attribute;
-    int16_t type;
-    struct {
-        int64_t lower_bound, extent, stride;
-    } dimensions[];
-};
-
-/* What gfortran 8 and later pass to other interfaces, such as those of MPICH's mpi_f08. */
-struct __attribute__((may_alias)) gfortran_descriptor {
-    char *base;
-    int64_t offset, element_bytes;
-    int32_t version;
-    int8_t rank, type;
-    int16_t attribute;
-    int64_t span;
-    struct {
-        int64_t stride, lower_bound, upper_bound;
-    } dimensions[];
-};
 
 static void add_dimension(struct section *section, int64_t extent, int64_t stride)
 {
@@ -49,8 +24,7 @@ void section_read(struct section *section, const void *descriptor)
 {
     const struct c_descriptor *c = descriptor;
     const struct gfortran_descriptor *own = descriptor;
-    /* It is CFI_attribute_other, where the other form has high bits of an element's length. */
-    bool is_c = c->attribute != 0;
+    bool is_c = descriptor_is_c(descriptor);
     section->base = c->base;
     section->rank = 0;
     section->run = section->bytes = is_c ? c->element_bytes : own->element_bytes;

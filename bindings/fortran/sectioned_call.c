@@ -1,5 +1,6 @@
 #include "fortran/sectioned_call.h"
 
+#include "base/settings.h"
 #include "datatype/constructors.h"
 #include "fortran/fortran.h"
 #include "fortran/section.h"
@@ -12,6 +13,7 @@
 struct staging {
     struct request_kind kind;
     const struct request_kind *inner;
+    struct staging *next;
     bool has_results;
     int count;
     struct stage {
@@ -22,6 +24,26 @@ struct staging {
         char *before; /* what `copy` held at the start of a request */
     } stages[MOST_BUFFERS];
 };
+
+/* --check looks at a request's buffers after freeing it, so they last until the next are made. */
+static _Thread_local struct staging *retired;
+
+static void staging_free(struct staging *staging)
+{
+    for (int i = 0; i < staging->count; i++) {
+        if (staging->stages[i].layout)
+            datatype_free(&staging->stages[i].layout);
+        free(staging->stages[i].copy);
+    }
+    free(staging);
+}
+
+static struct staging *staging_new(void)
+{
+    for (struct staging *old; (old = retired); staging_free(old))
+        retired = old->next;
+    return allocate(1, sizeof(struct staging));
+}
 
 void *sectioned_in_place(struct sectioned_call *call, const void *descriptor, const int *datatype)
 {
@@ -72,7 +94,7 @@ void *sectioned_by_copy(struct sectioned_call *call, const void *descriptor, boo
     if (LIKELY(!section.rank) || call->refusal)
         return section.base;
     if (!call->staging)
-        call->staging = allocate(1, sizeof *call->staging);
+        call->staging = staging_new();
     struct stage *stage = &call->staging->stages[call->staging->count++];
     *stage = (struct stage){.section = section, .is_output = is_output};
     /* The second half is `before`, whose pages a blocking call never touches. */
@@ -113,16 +135,6 @@ static void copy_out(struct staging *staging)
                             stage->section.bytes);
 }
 
-static void staging_free(struct staging *staging)
-{
-    for (int i = 0; i < staging->count; i++) {
-        if (staging->stages[i].layout)
-            datatype_free(&staging->stages[i].layout);
-        free(staging->stages[i].copy);
-    }
-    free(staging);
-}
-
 static struct staging *staging_of(const struct request *request)
 {
     return CONTAINER_OF(request->kind, struct staging, kind);
@@ -154,7 +166,12 @@ static int free_staged(struct request *request)
 {
     struct staging *staging = staging_of(request);
     request->kind = staging->inner;
-    staging_free(staging);
+    if (settings.check) {
+        staging->next = retired;
+        retired = staging;
+    } else {
+        staging_free(staging);
+    }
     return request->kind->free(request);
 }
 

@@ -3,7 +3,8 @@
  * array is passed on as it is. */
 #pragma once
 
-#include "fortran/sentinels.h"
+#include "fortran/descriptor.h"
+#include "object/object.h"
 
 enum { MOST_BUFFERS = 2 };
 
@@ -18,17 +19,10 @@ struct sectioned_call {
     struct staging *staging;
 };
 
-ALWAYS_INLINE void sectioned_begin(struct sectioned_call *call)
+static inline void sectioned_begin(struct sectioned_call *call)
 {
-    sentinel_original(NULL); /* the plain entry point will not see who the caller is */
     call->refusal = call->retyped_count = 0;
     call->staging = NULL;
-}
-
-/* Only the address matters. */
-static inline void *sectioned_start(const void *descriptor)
-{
-    return *(void *const *)descriptor;
 }
 
 /* The call uses the memory where it is: all of it, or if there is a `datatype` one element. */

@@ -18,7 +18,7 @@ def address_of(variant: Variant, position: int) -> str:
     function = variant.function
     buffer, *rest = variant.parameters[position:]
     if USES_ONLY_ADDRESS.fullmatch(function.name):
-        return f"sectioned_start({buffer.name})"
+        return f"descriptor_base({buffer.name})"
     if USES_IN_PLACE.fullmatch(function.name):
         is_typed = any(each.name == "datatype" for each in rest)
         return f"sectioned_in_place(&call, {buffer.name}, {'datatype' if is_typed else 'NULL'})"
@@ -52,11 +52,22 @@ def entry_point(variant: Variant, symbol: str, plain: str) -> Iterator[str]:
         "request" if "request" in names else "NULL",
         "ierror" if has_error else "NULL",
     ]
-    yield f"\nEXPORT void {symbol}({', '.join(declarations)})\n{{"
+    buffers = {each.name for each in parameters if each.kind.name == "buffer"}
+    given = [*names, *["ierror"] * has_error, *lengths]
+
+    yield f"\nstatic NEVER_INLINE void sectioned_{variant.name}({', '.join(declarations)})\n{{"
     yield "    struct sectioned_call call;\n    sectioned_begin(&call);"
     for position, parameter in enumerate(parameters):
-        if parameter.kind.name == "buffer":
+        if parameter.name in buffers:
             yield f"    {parameter.name} = {address_of(variant, position)};"
-    arguments = ", ".join([*names, *["&call.error"] * has_error, *lengths])
+    arguments = ", ".join("&call.error" if name == "ierror" else name for name in given)
     yield f"    if (!call.refusal) {plain}({arguments});"
     yield f"    sectioned_end(&call, {', '.join(ends)});\n}}"
+
+    are_simple = " && ".join(f"descriptor_is_simple({name})" for name in names if name in buffers)
+    bases = ", ".join(f"descriptor_base({name})" if name in buffers else name for name in given)
+    yield f"\nEXPORT void {symbol}({', '.join(declarations)})\n{{"
+    yield f"    if (LIKELY({are_simple})) {{\n        {plain}({bases});\n        return;\n    }}"
+    yield "    sentinel_original(NULL); /* the plain entry point will not see who the caller is */"
+    # No tail call: reports take the call's name from the exported function's frame.
+    yield f'    sectioned_{variant.name}({", ".join(given)});\n    __asm__ volatile("");\n}}'

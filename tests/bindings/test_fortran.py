@@ -99,6 +99,7 @@ class Fortran(Case):
 
     def test_sections(self):
         self.check("standard", "sections.F90", "MODULE", "F08")
+        self.assertEqual(self.launch(2, "--check", self.folder / "program"), "passed\n")
         self.check("mpich", "sections.F90", "F08")
         self.check("weft-openmpi", "sections.F90", "MODULE")
 

@@ -50,7 +50,6 @@ COLD int errhandler_raise_with(struct errhandler *errhandler, enum object_kind k
 /* Which errors go to MPI_COMM_WORLD's handler, as programs of the older ABIs expect. An ABI sets
  * this at load. */
 enum error_fallback {
-    FALL_BACK_NEVER,
     FALL_BACK_WITH_NO_OBJECT, /* for as long as MPI_COMM_SELF's handler has never been set */
     FALL_BACK_WHILE_UNSET,    /* also those of any communicator or window with none set */
 };

@@ -40,6 +40,8 @@ int main() {
 }
 """
 
+CLASSES = "#include <mpi.h>\nint main() { MPI::Init(); return MPI::COMM_WORLD.Get_rank(); }\n"
+
 
 class Programs(Case):
     def test_checks(self):
@@ -85,6 +87,14 @@ class Programs(Case):
     def test_cxx_symbols_of_openmpi(self):
         (self.folder / "main.cpp").write_text(CXX)
         self.launch(1, self.build("openmpi", "-w", "main.cpp", compiler="mpicxx"))
+
+    def test_program_that_uses_the_classes_is_told_so(self):
+        (self.folder / "main.cpp").write_text(CLASSES)
+        for abi in OLDER:
+            with self.subTest(abi):
+                program = self.build(abi, "-w", "main.cpp", compiler="mpicxx")
+                result = run(BUILD / "bin/mpiexec", "-n", 1, program)
+                self.assertIn("uses the MPI:: classes", result.stderr)
 
 
 if __name__ == "__main__":

@@ -151,10 +151,35 @@ EXPORTED unsigned la_version(unsigned version)
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
+static ElfW(Addr) dynamic_entry(const struct link_map *object, ElfW(Sxword) tag)
+{
+    for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_ptr;
+    return 0;
+}
+
+static const char *strings_of(const struct link_map *object)
+{
+    /* The loader adds the base itself, unless the table is read-only. */
+    ElfW(Addr) strings = dynamic_entry(object, DT_STRTAB);
+    return (const char *)(strings < object->l_addr ? strings + object->l_addr : strings);
+}
+
+/* Files that merely include mpi.h name the C++ library too, but not its world or its MPI::Init. */
+static void refuse_classes(const struct link_map *asker)
+{
+    const char *strings = strings_of(asker), *end = strings + dynamic_entry(asker, DT_STRSZ);
+    for (const char *name = strings + 1; name < end; name++)
+        if (!name[-1] && (after(name, "_ZN3MPI10COMM_WORLDE") || after(name, "_ZN3MPI4Init")))
+            stop(COMPOSE("weft: ", *asker->l_name ? asker->l_name : "this program",
+                         " uses the MPI:: classes, which MPI 3.0 removed and Weft does not have. "
+                         "Port it to the C functions, or start it with its own MPI's mpiexec\n"));
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
-    (void)cookie;
     (void)flag;
     const char *base = base_name(name);
     redirected = false;
@@ -165,6 +190,9 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
         library = stand_in_for_link(name);
     if (!library)
         return (char *)name;
+    if (after(library->stem, "libmpi_cxx") || after(library->stem, "libmpicxx") ||
+        after(library->stem, "libmpichcxx"))
+        refuse_classes((const struct link_map *)*cookie);
     const char *path =
         COMPOSE(library_folder.bytes, library->folder, library->stem, ".so.", library->version);
     if (call_kernel(SYS_faccessat, AT_FDCWD, (long)path, R_OK, 0) < 0)
@@ -177,18 +205,8 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 
 static const char *soname_of(const struct link_map *object)
 {
-    ElfW(Addr) strings = 0;
-    ElfW(Addr) offset = 0;
-    for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_STRTAB)
-            strings = entry->d_un.d_ptr;
-        else if (entry->d_tag == DT_SONAME)
-            offset = entry->d_un.d_val;
-    }
-    /* The loader adds the base itself, unless the table is read-only. */
-    if (strings < object->l_addr)
-        strings += object->l_addr;
-    return offset ? (const char *)(strings + offset) : "";
+    ElfW(Addr) offset = dynamic_entry(object, DT_SONAME);
+    return offset ? strings_of(object) + offset : "";
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so */
@@ -208,7 +226,8 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     if (loaded && loaded->folder != library->folder)
         stop(COMPOSE("weft: this program loads both ", loaded->stem, ".so.", loaded->version,
                      " and ", soname,
-                     ", whose ABIs differ. Build all of its parts against the same MPI\n"));
+                     ", whose ABIs differ. Build all of its parts against the same MPI; Weft's ",
+                     "wrappers take --abi=openmpi and --abi=mpich\n"));
     if (!loaded)
         loaded = library;
     return 0;

@@ -28,7 +28,7 @@ __attribute__((constructor)) static void adopt_habits_of_abi(void)
     habits = IS_STANDARD_ABI ? HABITS_OF_STANDARD
              : IS_MPICH_ABI  ? HABITS_OF_MPICH
                              : HABITS_OF_OPEN_MPI;
-    error_fallback = IS_MPICH_ABI ? FALL_BACK_WHILE_UNSET : FALL_BACK_WITH_NO_OBJECT;
+    unset_handlers_fall_back = IS_MPICH_ABI;
 }
 
 int error_in(int code)

@@ -63,8 +63,7 @@ ALWAYS_INLINE void read_piece(const struct board *board, const struct cutting *c
     const char *post = board_post(board, member, piece, cutting->part * cutting->parts);
     int rank = board->group.rank, part = cutting->parts > 1 ? rank - (rank > member) : 0;
     int64_t offset = piece * cutting->part, bytes = smaller(cutting->part, cutting->total - offset);
-    buffer_write(block, offset, post + part * cutting->part, bytes,
-                 copy_hint_across(cutting->total));
+    buffer_write(block, offset, post + part * cutting->part, bytes, COPY_ACROSS);
 }
 
 static int only_write(struct board *board, const struct operation *operation, int parts)

@@ -74,10 +74,9 @@ WITH_AVX2 static void copy_by_vectors(char *to, const char *from, size_t length,
     } else if (hint == COPY_OWNING && processor.shares_read_lines) {
         copy_lines(to, from, length, STREAMS, COPY_OWNING);
         counter_add(&counters.bytes_read_for_ownership, (int64_t)length);
-    } else if (hint == COPY_LONG && processor.has_slow_string_copy) {
+    } else if (processor.has_slow_string_copy) {
         copy_lines(to, from, length, 1, COPY_PLAIN);
-    } else if (processor.has_slow_string_copy ||
-               (hint != COPY_PLAIN && length >= VECTORS_ALWAYS_PAY)) {
+    } else if (hint != COPY_PLAIN && length >= VECTORS_ALWAYS_PAY) {
         copy_lines(to, from, length, STREAMS, COPY_PLAIN);
     } else {
         memcpy(to, from, length);

@@ -38,7 +38,6 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
 enum copy_hint {
     COPY_PLAIN,
     COPY_ACROSS,       /* the lines at one end are in another core's cache */
-    COPY_LONG,         /* the same, for a piece of a buffer that outgrows this core's L2 */
     COPY_OWNING,       /* the source's are, and this core will write them next */
     COPY_NON_TEMPORAL, /* the reader shares no cache with this core */
 };
@@ -52,10 +51,4 @@ ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t leng
         copy_tiny(destination, source, length);
     else
         copy_bulk(destination, source, length, hint);
-}
-
-/* For a piece of a buffer of `total` bytes that passes between cores. */
-ALWAYS_INLINE enum copy_hint copy_hint_across(size_t total)
-{
-    return total < 1 << 20 ? COPY_ACROSS : COPY_LONG;
 }

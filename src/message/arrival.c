@@ -176,8 +176,7 @@ void handle_data(struct peer *from, const void *header, struct payload payload)
     if (!arrival || arrival->from != from || data->offset != arrival->next)
         return;
     int64_t wanted = smaller(payload.length, arrival->end - arrival->next);
-    receive_write(arrival->receive, arrival->next, payload.bytes, wanted,
-                  copy_hint_across(arrival->end));
+    receive_write(arrival->receive, arrival->next, payload.bytes, wanted, COPY_ACROSS);
     arrival->next += wanted;
     arrival_end_if_whole(arrival);
 }

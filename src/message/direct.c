@@ -168,8 +168,10 @@ int receives_finish_directly(int count, struct request **requests, struct status
     while (done < count && requests[done] && requests[done]->kind == &receive_kind) {
         struct receive *receive = (struct receive *)requests[done];
         struct fastbox_reader *reader = NULL;
-        if (!finish(receive, statuses ? &statuses[done] : NULL, &reader))
+        if (!finish(receive, statuses ? &statuses[done] : NULL, &reader)) {
+            receive->is_blocking = done == count - 1; /* the caller now waits for this alone */
             break;
+        }
         requests[done++] = NULL;
         if (reader && count - done >= SHORTEST_RUN)
             done += finish_run(reader, receive->team, (int)smaller(count - done, LONGEST_RUN),

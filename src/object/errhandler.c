@@ -12,7 +12,7 @@
 
 struct errhandler errors_are_fatal, errors_abort, errors_return;
 struct annotated null_file = {.object.kind = OBJECT_FILE, .errhandler = &errors_return};
-enum error_fallback error_fallback;
+bool unset_handlers_fall_back;
 
 /* Guards every object's `errhandler` between reading and retaining it. */
 static struct lock handlers_lock;
@@ -164,7 +164,7 @@ static struct annotated *owner_of_error(void *object)
     bool given = has_handler(object);
     struct annotated *owner = given ? object : (void *)first_numbered[NUMBER_MPI_COMM_SELF];
     struct annotated *world = (void *)first_numbered[NUMBER_MPI_COMM_WORLD];
-    if (world && error_fallback >= (given ? FALL_BACK_WHILE_UNSET : FALL_BACK_WITH_NO_OBJECT) &&
+    if (world && (!given || unset_handlers_fall_back) &&
         (owner->object.kind == OBJECT_COMM || owner->object.kind == OBJECT_WINDOW) &&
         !owner->errhandler)
         return world;

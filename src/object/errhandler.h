@@ -47,13 +47,10 @@ COLD int errhandler_raise(void *object, int code, const char *call);
 COLD int errhandler_raise_with(struct errhandler *errhandler, enum object_kind kind, int code,
                                const char *call);
 
-/* Which errors go to MPI_COMM_WORLD's handler, as programs of the older ABIs expect. An ABI sets
- * this at load. */
-enum error_fallback {
-    FALL_BACK_WITH_NO_OBJECT, /* for as long as MPI_COMM_SELF's handler has never been set */
-    FALL_BACK_WHILE_UNSET,    /* also those of any communicator or window with none set */
-};
-INTERNAL enum error_fallback error_fallback;
+/* Errors with no object go to MPI_COMM_WORLD's handler for as long as MPI_COMM_SELF's has never
+ * been set. If an ABI sets this at load, so do those of any communicator or window with none set.
+ */
+INTERNAL bool unset_handlers_fall_back;
 
 /* The handler in force before MPI_Init and after MPI_Finalize, and the first one of MPI_COMM_WORLD
  * and MPI_COMM_SELF. */

@@ -117,7 +117,7 @@ static enum outcome send_in_spool(struct shm_link *link, struct active_message *
     if (loan.is_far && am->fill)
         pack_past_caches(am, payload);
     else
-        am_copy_payload(am, payload, loan.is_far ? COPY_NON_TEMPORAL : copy_hint_across(am->total));
+        am_copy_payload(am, payload, loan.is_far ? COPY_NON_TEMPORAL : COPY_ACROSS);
     return commit(link, am, header, IN_SPOOL, loan.offset / CACHE_LINE);
 }
 

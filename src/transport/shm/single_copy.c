@@ -77,7 +77,7 @@ static bool read_attached(const struct transfer *transfer, struct shareable_plac
     const void *source = shareable_attach(&place, transfer->length, &attachment);
     if (!source)
         return false;
-    copy_bytes(transfer->local, source, transfer->length, copy_hint_across(transfer->length));
+    copy_bytes(transfer->local, source, transfer->length, COPY_ACROSS);
     shareable_release(attachment);
     counter_add(&counters.bytes_attached, (int64_t)transfer->length);
     return true;

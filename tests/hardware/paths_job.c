@@ -50,7 +50,8 @@ static void each_size_takes_its_protocol(void)
     CHECK_EQUAL(count_in_ping_pong("messages_eager", ordinary, 50 * KIB, 2), 2);
     CHECK_EQUAL(count_in_ping_pong("messages_rendezvous", ordinary, LARGE, 1), 1);
     CHECK_EQUAL(count_in_ping_pong("messages_rendezvous_get", ordinary, LARGE, 1), 0);
-    CHECK_EQUAL(count_in_ping_pong("messages_rendezvous_get", shareable, LARGE, 1), 1);
+    CHECK_EQUAL(count_in_ping_pong("messages_rendezvous_get", shareable, LARGE, 1),
+                !is_processor("amd_far"));
     OK(MPI_Free_mem(shareable));
     free(ordinary);
 }

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "hardware/processor.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -16,8 +17,9 @@
 #include <unistd.h>
 
 /* A shorter buffer would stay in the cache of a peer that got it. Its owner, who writes it again,
- * would then pay more to take the lines back than for a second copy. */
-enum { LONGEST_KEPT_BY_READER = 512 << 10 };
+ * would then pay more to take the lines back than for a second copy. Where cores may be far apart,
+ * that holds for whatever fits the owner's L3. */
+enum { LONGEST_KEPT_BY_READER = 512 << 10, LONGEST_KEPT_BY_OWNER = 16 << 20 };
 
 struct segment shm_segment;
 
@@ -40,8 +42,10 @@ static const char *shm_open_segment(bool asked)
     header->process = getpid();
     header->owner_address = (uintptr_t)header;
     header->token = hash_mix(job.id, shm_segment.name.inode);
+    size_t longest_copied =
+        processor.distance == DISTANCE_NEAR ? LONGEST_KEPT_BY_READER : LONGEST_KEPT_BY_OWNER;
     shm_transport.get_threshold =
-        1 + (settings.single_copy == SETTING_ON ? SHM_WHOLE_PAYLOAD : LONGEST_KEPT_BY_READER);
+        1 + (settings.single_copy == SETTING_ON ? SHM_WHOLE_PAYLOAD : longest_copied);
     sleeper_move(&header->sleeper);
     shm_start_reading();
     spool_open();

@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "progress/endpoint.h"
 
 struct generalized {
     struct request request;
@@ -160,6 +161,9 @@ int generalized_complete(struct request *request)
     enum request_state state = atomic_load(&request->state);
     if (state == REQUEST_COMPLETE)
         return FAIL(MPI_ERR_REQUEST, "request has already been marked complete");
+    progress_hold();
+    endpoint.fruitful_polls++; /* a thread that waits or tests has not stalled */
+    progress_release();
     /* Only MPI_Request_free watches one of these, and the user's free_fn is due in this call. */
     if (state == REQUEST_WATCHED)
         return call_free(request);

@@ -142,12 +142,14 @@ static int64_t common_stillness(bool only_idle)
     return running_count ? until - since : 0;
 }
 
-static bool some_rank_spins(void)
+/* Whether some wait is of a kind that the program's own code commonly ends, in its own time. */
+static bool some_rank_may_go_on_alone(void)
 {
     LIST_FOR_EACH (link, &running_ranks)
         for (const struct waiter *waiter = waiter_first(CONTAINER_OF(link, struct rank, running));
              waiter; waiter = waiter_next(waiter))
-            if (waiter->stillness.is_spinning)
+            if (waiter->stillness.is_spinning ||
+                (*waiter->account.doubt && waiter->stillness.threads > 1))
                 return true;
     return false;
 }
@@ -166,7 +168,7 @@ static void judge(void)
         const char *doubt = doubt_about(rank);
         if (!doubt)
             continue;
-        if (!has_warned && still >= (some_rank_spins() ? SPIN_TO_WARN : STILL_TO_WARN)) {
+        if (!has_warned && still >= (some_rank_may_go_on_alone() ? SPIN_TO_WARN : STILL_TO_WARN)) {
             has_warned = true;
             output_note("every rank is waiting, but the job runs on because %s %s", rank->name,
                         doubt);

@@ -420,7 +420,7 @@ static void test_messages(void)
 {
     uint8_t *out = map_at(NULL), *in = map_at(NULL);
     int64_t limits[] = {1, AM_SURE_PAYLOAD, 1 + settings.eager_limit,
-                        smaller(transport->get_threshold, LONGEST - 1), 300000};
+                        smaller(transport->get_threshold, LONGEST / 2), 300000};
     uint64_t state = 9;
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         for (int64_t length = limits[i] - 1; length <= limits[i] + 1; length++)

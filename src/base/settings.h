@@ -47,7 +47,9 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     TEXT(ofi_provider, "", \
          "The libfabric provider, such as verbs;ofi_rxm. Empty picks RDMA hardware.") \
     NUMBER(peer_timeout, 30, 1, 86400, \
-           "Seconds after which a silent host or a cut link ends the job.") \
+           "Seconds after which a silent host or a cut link counts as lost.") \
+    CHOICE(fault_tolerance, SETTING_OFF, "off|on", \
+           "Let the job outlive its ranks, as mpiexec --with-ft ulfm does.") \
     CHOICE(detect_deadlock, SETTING_ON, "off|on", \
            "Report a job on one host in which every rank waits, and end it if none can go on.") \
     NUMBER(stall_seconds, 600, 0, 86400 * 365, \

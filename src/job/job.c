@@ -206,9 +206,9 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT])
                      "MPI_Finalize. Open the session before that call",
                      rank);
     ssize_t length = launcher->fetch(rank, address);
-    if (length < 0)
+    if (length < 0 && !(settings.fault_tolerance && job_is_watched()))
         report_fatal("the launcher gave no address for rank %d", rank);
-    return (size_t)length;
+    return (size_t)larger(length, 0);
 }
 
 int job_host_of(int rank)

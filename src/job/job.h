@@ -43,7 +43,8 @@ void job_leave(bool sessions_remain);
 void job_publish(const void *address, size_t length);
 
 /* Waits until `rank` has published, copies its address, and returns the length. Thread-safe. Ends
- * the job with a message if the launcher cannot tell. */
+ * the job with a message if the launcher cannot tell; but in a job that survives, gives 0 for a
+ * rank that died first. */
 size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 
 /* The launcher's map: a number below host_count, equal for ranks that share a host. */

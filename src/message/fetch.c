@@ -3,6 +3,7 @@
 #include "message/arrival.h"
 
 #include "base/allocate.h"
+#include "transport/loss.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,8 @@ static void get_finished(struct transfer *transfer, bool succeeded)
     if (!succeeded) {
         char who[160];
         peer_describe(transfer->peer, who, sizeof who);
-        peer_lost("reading a message from %s failed part-way. That rank has ended or freed its "
+        peer_lost(transfer->peer->name, LOSS_BY_DEATH,
+                  "reading a message from %s failed part-way. That rank has ended or freed its "
                   "buffer, or the network has failed",
                   who);
     }

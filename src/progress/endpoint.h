@@ -39,7 +39,7 @@ struct endpoint {
     /* The application has no use for MPI, as after MPI_Finalize, so a lost peer is no fault. */
     atomic_bool is_resting;
 
-    const struct poller *pollers[POLLER_LIMIT + 1];                  /* NULL after the last */
+    const struct poller *pollers[POLLER_LIMIT + 2];                  /* NULL after the last */
     struct deferred *_Atomic deferred, *_Atomic deferred_to_program; /* the latest first */
     bool (*chore)(void); /* polled while it is set; sleeps are short meanwhile */
 

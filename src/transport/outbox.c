@@ -108,6 +108,16 @@ static bool drain_lane(struct peer *peer, struct list *lane, bool *advanced)
     return true;
 }
 
+void outbox_discard_locked(struct peer *peer)
+{
+    for (struct list *lane = peer->backlog; lane < peer->backlog + COUNT_OF(peer->backlog); lane++)
+        while (lane->first) {
+            struct outgoing *outgoing = CONTAINER_OF(lane->first, struct outgoing, link);
+            list_remove(lane, &outgoing->link);
+            outgoing->sent(outgoing);
+        }
+}
+
 /* Only this thread, which holds the polling lock, takes peers off the list. */
 static struct link *backlogged_after(struct link *link)
 {

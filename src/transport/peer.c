@@ -222,15 +222,6 @@ void peer_describe(struct peer *peer, char *text, size_t capacity)
              peer->index < job.size ? "" : " of another job", *host ? host : "an unknown host");
 }
 
-void peer_lost(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = text_format_list(format, arguments);
-    va_end(arguments);
-    report_lost_peer("%s", text);
-}
-
 struct transport *peer_transport(struct peer *peer)
 {
     /* Acquire: pairs with the release in transports_connect(). */

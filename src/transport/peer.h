@@ -30,6 +30,9 @@ struct peer {
 
     struct link backlogged; /* among the peers that have a backlog */
     bool is_backlogged;
+    bool is_watched, has_ended; /* see news.h and loss.h */
+    atomic_int loss_number;     /* its place among the losses, from 1; or 0 */
+    struct list sends;          /* that have a request and are under way; under `lock` */
     int index;
     struct peer_name name;
     uint8_t *address; /* kept only if it was introduced */
@@ -94,9 +97,6 @@ void peer_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES]);
 
 /* Writes "rank 3 on node17", for messages. */
 void peer_describe(struct peer *peer, char *text, size_t capacity);
-
-/* Where every loss of a peer or of a link goes, from any thread. It ends the job. */
-COLD PRINTF_LIKE(1, 2) _Noreturn void peer_lost(const char *format, ...);
 
 /* Wakes a process of this host, after a store to memory shared with it. No fence if it is awake. */
 void peer_wake(struct peer *peer);

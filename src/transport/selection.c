@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/settings.h"
 #include "progress/sleeper.h"
+#include "transport/loss.h"
 #include "transport/ofi/ofi.h"
 #include "transport/outbox.h"
 #include "transport/self.h"
@@ -56,6 +57,22 @@ static bool is_open(const struct transport *transport)
     return false;
 }
 
+static const struct poller *last_poller;
+
+static void list_pollers(void)
+{
+    size_t at = 0;
+    for (; open_transports[at]; at++)
+        endpoint.pollers[at] = &open_transports[at]->poller;
+    endpoint.pollers[at] = last_poller;
+}
+
+void transports_add_poller(const struct poller *poller)
+{
+    last_poller = poller;
+    list_pollers();
+}
+
 static void enlist(struct transport *transport)
 {
     uint8_t part[JOB_ADDRESS_LIMIT];
@@ -71,8 +88,7 @@ static void enlist(struct transport *transport)
         }
     }
     lock_release(&selection_lock);
-    for (size_t at = 0; open_transports[at]; at++)
-        endpoint.pollers[at] = &open_transports[at]->poller;
+    list_pollers();
 }
 
 static int open_wanted(bool networks)
@@ -216,6 +232,10 @@ static struct transport *connect_by_address(struct peer *peer)
     memcpy(candidates, open_transports, sizeof candidates);
     lock_release(&selection_lock);
 
+    if (settings.fault_tolerance && !address.length && peer->index < job.size) {
+        peer_lost(peer->name, LOSS_BY_DEATH, "rank %d has ended before MPI_Init", peer->index);
+        return &void_transport;
+    }
     const char *fault = address_fault(&address);
     for (struct transport **transport = candidates; *transport; transport++) {
         size_t length = 0;
@@ -233,15 +253,18 @@ static struct transport *connect_by_address(struct peer *peer)
 
     char who[2 * HOST_NAME_MAX];
     peer_describe(peer, who, sizeof who);
-    peer_lost("no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
-              "unset; weft-info shows what each host can use",
-              who, reasons);
+    report_lost_peer(
+        "no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
+        "unset; weft-info shows what each host can use",
+        who, reasons);
 }
 
 struct transport *transports_connect(struct peer *peer)
 {
     struct transport *transport = &self_transport;
-    if (peer->index != job.rank)
+    if (peer_is_lost(peer))
+        transport = &void_transport;
+    else if (peer->index != job.rank)
         transport = shm_connect_back(peer) ? &shm_transport : connect_by_address(peer);
     atomic_store_explicit(&peer->transport, transport, memory_order_release);
     return transport;

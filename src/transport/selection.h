@@ -15,6 +15,9 @@ int transports_open(void);
  * closing the transports. */
 void transports_rest(void);
 
+/* Has one more thing polled, after the transports. Call it under the polling lock. */
+void transports_add_poller(const struct poller *poller);
+
 /* Call each transport's function of that name. */
 void transports_depend_on(struct peer *peer, bool depends);
 void transports_tidy(bool thoroughly);

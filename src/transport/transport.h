@@ -5,7 +5,7 @@
  * Direction  Each process picks its own way to each peer, so an active message may arrive by any
  * open transport, and from a peer that this process has not yet connected to. Pressure   No call
  * waits. One that lacks a resource answers RETRY, and has then done nothing. Failure    A lost peer
- * or link goes to peer_lost(). Threads    connect, send and room run under the peer's lock. poll
+ * or link goes to loss.h. Threads    connect, send and room run under the peer's lock. poll
  * and prepare_to_sleep run under the one polling lock, and handlers that poll calls may send.
  * Anything else may come from any thread. The order of locks is polling, then peer, then a
  * transport's own. */
@@ -35,6 +35,8 @@ enum handler_number {
     HANDLER_LEAVE,
     HANDLER_WINDOW,
     HANDLER_TEST,
+    HANDLER_NEWS,
+    HANDLER_AGREEMENT,
     HANDLER_COUNT,
 };
 
@@ -156,6 +158,12 @@ struct transport {
 
     /* Sets whether the loss of a peer is a fault, as it is again once that peer sends. */
     void (*depend_on)(struct peer *peer, bool depends);
+    /* For a job that survives: gives up a peer that it may never have met, under the polling lock
+     * but outside poll. It first hands on what has arrived. From then on send discards, new
+     * transfers fail, posted ones finish in vain, and nothing waits for that peer. */
+    void (*drop)(struct peer *peer);
+    /* Sees to it that the end of a connected peer is reported. Without it, a link does that. */
+    void (*watch)(struct peer *peer);
     /* Frees what peers that have ended still hold, under the polling lock. */
     void (*tidy)(bool thoroughly);
     /* Whether all that it has accepted is where its receiver's next poll will find it. Without

@@ -5,12 +5,16 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "base/settings.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 /* When a rank dies its launcher ends the job, and knows better why. This is its time to do so. */
-enum { LAUNCHER_GRACE = SECOND };
+static inline int64_t launcher_grace(void)
+{
+    return settings.fault_tolerance ? 0 : SECOND;
+}
 
 struct service_thread {
     pthread_t thread;

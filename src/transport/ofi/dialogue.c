@@ -6,6 +6,7 @@
 #include "base/counters.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "transport/loss.h"
 
 #include <rdma/fi_tagged.h>
 #include <stdio.h>
@@ -207,7 +208,7 @@ enum outcome dialogue_send(struct dialogue *dialogue, struct active_message *am)
     return OUTCOME_DONE;
 }
 
-static _Noreturn void report_lost(const struct dialogue *dialogue)
+static void report_lost(const struct dialogue *dialogue)
 {
     char tried[OFI_RAIL_LIMIT * 160] = "";
     size_t length = 0;
@@ -227,7 +228,8 @@ static _Noreturn void report_lost(const struct dialogue *dialogue)
         why = "this rank cannot pin the provider's buffers; raise ulimit -l";
     else if (dialogue->error)
         why = libfabric.strerror(dialogue->error);
-    peer_lost("%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
+    peer_lost(dialogue->contact.name, dialogue->error ? LOSS_BY_DEATH : LOSS_BY_SILENCE,
+              "%s %s: ofi %s: %s", dialogue->has_greeted ? "lost" : "cannot reach",
               dialogue->description, tried, why);
 }
 
@@ -242,7 +244,7 @@ void dialogues_check(void)
         if (heartbeat_is_due)
             dialogue->owed_greeting = ofi.has_debts = true;
         bool has_failed =
-            dialogue->error && clock_nanoseconds() - dialogue->error_at >= LAUNCHER_GRACE;
+            dialogue->error && clock_nanoseconds() - dialogue->error_at >= launcher_grace();
         if (++dialogue->silent_checks <= SILENT_CHECK_LIMIT && !has_failed)
             continue;
         if (dialogue->contact.may_end)

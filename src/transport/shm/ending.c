@@ -2,8 +2,11 @@
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
+#include "base/settings.h"
 #include "memory/passing.h"
 #include "memory/shareable.h"
+#include "transport/loss.h"
+#include "transport/shm/survival.h"
 
 #include <sys/mman.h>
 
@@ -21,23 +24,27 @@ bool shm_take_leave(void)
     return is_free;
 }
 
-/* The job's own ranks are few, and a thread may still be about to wake one: those stay mapped. */
+/* The job's own ranks are few, and a thread may still be about to wake one: those stay mapped. But
+ * a job that survives has no boards or mapped windows, which do that. */
 static void let_go(struct shm_link *link, struct shm_header *header)
 {
     struct peer *peer = link->peer;
-    bool is_foreign = peer->index >= job.size;
-    if (is_foreign && !shm_stop_reading(peer))
+    bool unmaps = peer->index >= job.size || settings.fault_tolerance;
+    if (settings.fault_tolerance)
+        shm_report_end(link);
+    if (unmaps && !shm_stop_reading(peer))
         return;
     lock_acquire(&peer->lock);
     link->fate = header->has_left ? PEER_HAS_LEFT : PEER_IS_LOST;
     peer->fastbox_out = &fastbox_absent;
-    if (is_foreign) {
+    if (unmaps) {
+        spool_take_back(link);
         shuttles_take_back(link);
         link->readable = false;
         link->header = NULL;
     }
     lock_release(&peer->lock);
-    if (!is_foreign)
+    if (!unmaps)
         return;
     size_t size = segment_bytes(header->queue_bytes, header->fastbox_count);
     munmap(header, size);
@@ -55,6 +62,7 @@ void shm_tidy(bool thoroughly)
         bool is_foreign = link->peer->index >= job.size;
         bool is_worth_asking = is_foreign ? thoroughly || header->has_left
                                           : header->has_left && endpoint_has_backlog();
+        is_worth_asking |= link->peer->is_watched || peer_is_lost(link->peer);
         if (is_worth_asking && segment_is_orphaned(&link->name))
             let_go(link, header);
     }

@@ -5,8 +5,11 @@
 
 #include "transport/fastbox.h"
 
+#include <pthread.h>
+
 struct inbox_claims {
     _Alignas(APART) _Atomic uint64_t position;
+    pthread_mutex_t turn; /* see survival.h */
 };
 
 /* Claims `bytes` for one record and sets the writer's position to it. False if there is no room. */

@@ -31,6 +31,7 @@ struct shm_header {
 
     _Alignas(APART) uint32_t queue_bytes;
     uint32_t fastbox_count;
+    bool is_guarded;        /* see survival.h */
     int32_t process;        /* as process_vm_readv() wants it */
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
     uint64_t token;         /* what it must then read */
@@ -58,7 +59,8 @@ struct shm_link {
     atomic_bool readable;              /* by process_vm_readv() */
     atomic_bool maps_us;               /* the peer has this process's segment */
 
-    int remoteness; /* under the spool's lock */
+    int process_descriptor; /* plus one, while its end is watched for; under the polling lock */
+    int remoteness;         /* under the spool's lock */
 
     /* Under the peer's lock. */
     struct fastbox_writer fastbox, inbox;

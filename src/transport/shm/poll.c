@@ -1,6 +1,8 @@
 /* Reading the inbox and the fast boxes. */
+#include "base/report.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
+#include "transport/shm/survival.h"
 
 /* From one queue in one poll: a busy sender must not starve the others. */
 enum { RECORD_BUDGET = 256, LONG_PAYLOAD_COST = RECORD_BUDGET / 16 };
@@ -28,9 +30,10 @@ static struct payload stored_payload(struct shm_link *link, struct record record
 {
     char *sender = (char *)shm_map(link);
     if (!sender)
-        peer_lost("cannot map the segment of rank %d, which has sent a message: %m. It ended "
-                  "without MPI_Finalize, or a limit was reached (ulimit -a)",
-                  link->peer->name.rank);
+        report_lost_peer(
+            "cannot map the segment of rank %d, which has sent a message: %m. It ended "
+            "without MPI_Finalize, or a limit was reached (ulimit -a)",
+            link->peer->name.rank);
     if (record.storage == IN_SPOOL)
         return (struct payload){sender + spool_offset() + (size_t)record.place * CACHE_LINE,
                                 record.length, COPY_ACROSS};
@@ -86,11 +89,17 @@ static void follow_to_fastbox(struct peer *from, const char *header)
     from->fastbox_in->writer = writer ? &writer->sleeper : NULL;
 }
 
+ALWAYS_INLINE const char *peek_inbox(struct record *record)
+{
+    const char *content = fastbox_peek(&inbox, record);
+    return content && own_header()->is_guarded ? guarded_inbox_peek(&inbox, record) : content;
+}
+
 static NEVER_INLINE void read_inbox(void)
 {
     struct record record;
     const char *content = NULL;
-    for (int budget = RECORD_BUDGET; budget > 0 && (content = fastbox_peek(&inbox, &record));) {
+    for (int budget = RECORD_BUDGET; budget > 0 && (content = peek_inbox(&record));) {
         const struct sender_record *origin = (const struct sender_record *)content;
         struct peer *from = peer_at(peer_index_of(origin->name));
         if (!shm_link_of(from))
@@ -129,7 +138,7 @@ bool shm_stop_reading(struct peer *peer)
 bool shm_poll(void)
 {
     struct record record;
-    bool worked = fastbox_peek(&inbox, &record);
+    bool worked = peek_inbox(&record);
     if (worked)
         read_inbox();
     for (struct fastbox_reader *reader = fastboxes; reader < fastboxes + fastbox_count; reader++) {

@@ -4,6 +4,8 @@
 #include "transport/shm/spool.h"
 
 #include "hardware/demote.h"
+#include "transport/loss.h"
+#include "transport/shm/survival.h"
 
 enum { RECORDS_BEFORE_FASTBOX = 12 }; /* more than start-up and a few collectives send */
 
@@ -15,8 +17,9 @@ static char *reserve(struct shm_link *link, size_t content)
         return fastbox_reserve(&link->fastbox, record_bytes(content));
 
     struct sender_record origin = {{job.id, job.rank}, shm_segment.name};
-    if (!inbox_claim(&link->inbox, &link->header->inbox_claims,
-                     record_bytes(sizeof origin + content)))
+    size_t bytes = record_bytes(sizeof origin + content);
+    if (link->header->is_guarded ? !guarded_inbox_claim(link, bytes)
+                                 : !inbox_claim(&link->inbox, &link->header->inbox_claims, bytes))
         return NULL;
     link->inbox_records++;
     return (char *)memcpy(fastbox_content(&link->inbox), &origin, sizeof origin) + sizeof origin;
@@ -33,6 +36,9 @@ static enum outcome commit(struct shm_link *link, const struct active_message *a
         fastbox_commit(&link->fastbox, header, record);
     } else {
         record_publish(fastbox_content(&link->inbox), record);
+        if (link->header->is_guarded)
+            guarded_inbox_commit(
+                link, record_bytes(sizeof(struct sender_record) + record_content(record)));
         sleeper_wake(link->inbox.reader);
     }
     demote_when_idle(am->length);
@@ -134,10 +140,11 @@ static size_t length_to_take(const struct active_message *am)
 static COLD enum outcome send_to_ended(const struct shm_link *link, const struct active_message *am)
 {
     char who[160];
-    if (link->fate == PEER_HAS_LEFT || am_is_expendable(am->handler))
+    if (link->fate == PEER_HAS_LEFT || peer_is_lost(link->peer) || am_is_expendable(am->handler))
         return OUTCOME_DONE;
     peer_describe(link->peer, who, sizeof who);
-    peer_lost("cannot send to %s, which has ended", who);
+    peer_lost(link->peer->name, LOSS_BY_DEATH, "cannot send to %s, which has ended", who);
+    return OUTCOME_DONE;
 }
 
 enum outcome shm_send(struct peer *peer, struct active_message *am)

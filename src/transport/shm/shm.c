@@ -7,8 +7,11 @@
 #include "base/report.h"
 #include "base/settings.h"
 #include "hardware/processor.h"
+#include "transport/loss.h"
+#include "transport/selection.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
+#include "transport/shm/survival.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -50,6 +53,7 @@ static const char *shm_open_segment(bool asked)
     shm_start_reading();
     spool_open();
     shuttles_open();
+    shm_survival_open();
     return NULL;
 }
 
@@ -60,6 +64,7 @@ bool shm_is_open(void)
 
 static void shm_close(void)
 {
+    shm_survival_close();
     while (!shm_take_leave())
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
     while (shm_links) {
@@ -127,9 +132,14 @@ static const char *shm_connect(struct peer *peer, const uint8_t *address, size_t
     if (length != sizeof name)
         return "its address is damaged";
     memcpy(&name, address, sizeof name);
-    if (!shm_map(shm_link_to(peer, &name)))
-        return explain_errno("cannot map its segment",
-                             "It has ended, or runs in a container with a network of its own");
+    if (shm_map(shm_link_to(peer, &name)))
+        return NULL;
+    const char *reason = explain_errno(
+        "cannot map its segment", "It has ended, or runs in a container with a network of its own");
+    /* With a network open, that can tell which it is. */
+    if (!settings.fault_tolerance || open_transports[1] || !segment_is_orphaned(&name))
+        return reason;
+    shm_link_of(peer)->fate = PEER_IS_LOST;
     return NULL;
 }
 
@@ -154,7 +164,7 @@ static COLD void attach_and_wake(struct peer *peer)
     size_t length = 0;
     peer_fetch_address(peer->index, &address);
     const uint8_t *part = address_part(&address, shm_transport.number, &length);
-    if (part && shm_is_open() && !shm_connect(peer, part, length))
+    if (part && shm_is_open() && !shm_connect(peer, part, length) && shm_link_of(peer)->header)
         sleeper_wake(&shm_link_of(peer)->header->sleeper);
 }
 
@@ -182,6 +192,8 @@ struct transport shm_transport = {
     .send = shm_send,
     .poller.poll = shm_poll,
     .take_leave = shm_take_leave,
+    .drop = shm_drop,
+    .watch = shm_watch,
     .tidy = shm_tidy,
     .room = spool_room,
     .register_memory = shm_register,

@@ -1,5 +1,6 @@
 #include "transport/shm/spool.h"
 
+#include "base/settings.h"
 #include "hardware/processor.h"
 
 enum {
@@ -82,8 +83,13 @@ static bool move_to_free_chunk(struct shm_link *link, bool *soon)
 struct loan spool_borrow(struct shm_link *link, size_t length)
 {
     struct loan loan = {0};
+    /* In a job that survives, either may die. A reader that had yet to map the spool would then
+     * miss a message, and a chunk with several borrowers could not be taken back. */
+    if (settings.fault_tolerance && !link->maps_us)
+        return loan;
     lock_acquire(&spool.lock);
-    if (spool.used + length <= CHUNK_BYTES || move_to_free_chunk(link, &loan.soon)) {
+    bool may_share = !settings.fault_tolerance || spool.sole_borrower[spool.current] == link;
+    if ((may_share && spool.used + length <= CHUNK_BYTES) || move_to_free_chunk(link, &loan.soon)) {
         unsigned chunk = spool.current;
         if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && !job.crowded &&
             processor.distance == DISTANCE_MEASURED &&
@@ -120,4 +126,13 @@ bool spool_may_hold_payloads_for(const struct shm_link *link)
         holds |= link->borrowed_chunks >> chunk & 1 && !is_free(chunk);
     lock_release(&spool.lock);
     return holds;
+}
+
+void spool_take_back(const struct shm_link *link)
+{
+    lock_acquire(&spool.lock);
+    for (unsigned chunk = 0; chunk < spool.chunk_count; chunk++)
+        if (spool.sole_borrower[chunk] == link)
+            spool.lent[chunk] = own_header()->chunks[chunk].returned;
+    lock_release(&spool.lock);
 }

@@ -21,6 +21,8 @@ struct loan spool_borrow(struct shm_link *link, size_t length);
 size_t spool_room(struct peer *peer);
 
 bool spool_may_hold_payloads_for(const struct shm_link *link);
+/* Frees the chunks that only a peer that has ended still held. */
+void spool_take_back(const struct shm_link *link);
 
 static inline void spool_give_back(struct shm_header *lender, size_t offset)
 {

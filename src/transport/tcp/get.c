@@ -92,6 +92,8 @@ enum outcome tcp_get(struct transfer *transfer)
     if (!transfer->length)
         return OUTCOME_DONE;
     struct route *route = transfer->peer->link;
+    if (route->is_dropped)
+        return OUTCOME_FAILED;
     struct awaited *awaited = awaited_of(transfer);
     pthread_mutex_lock(&route->mutex);
     awaited->number = ++route->get_count;
@@ -150,6 +152,12 @@ void get_finish(struct route *route, struct transfer *transfer, bool succeeded)
     pthread_mutex_unlock(&route->mutex);
     if (!tcp.closing)
         transfer->finished(transfer, succeeded);
+}
+
+void gets_abort(struct route *route)
+{
+    while (route->gets.first)
+        get_finish(route, CONTAINER_OF(route->gets.first, struct transfer, scratch), false);
 }
 
 void gets_close(void)

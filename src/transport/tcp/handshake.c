@@ -77,6 +77,8 @@ static void end(struct handshake *handshake, const char *trouble, bool worth_ano
 
 static void end_by_error(struct handshake *handshake, int error)
 {
+    if (handshake->dialing && error == ECONNREFUSED)
+        handshake->dialing->was_refused = true;
     end(handshake, strerror(error), error != ECONNREFUSED && error != ENETUNREACH);
 }
 
@@ -322,7 +324,7 @@ static void rule_out_ways(struct dialing *dialing)
     }
 }
 
-static void report_unreachable(const struct dialing *dialing)
+static void report_unreachable(const struct dialing *dialing, enum loss loss)
 {
     char tried[WAY_LIMIT * (WAY_TEXT_BYTES + TROUBLE_BYTES + 8)] = "", address[WAY_TEXT_BYTES];
     size_t length = 0;
@@ -332,7 +334,7 @@ static void report_unreachable(const struct dialing *dialing)
         length += (size_t)snprintf(tried + length, sizeof tried - length, "%s%s (%s)",
                                    way ? ", " : "", address, *trouble ? trouble : "no time left");
     }
-    route_fail(dialing->route,
+    route_fail(dialing->route, loss,
                "cannot reach %s by tcp; tried %s. If that rank still runs, check the firewall, or "
                "name an interface in WEFT_TCP_INCLUDE",
                dialing->route->description, tried);
@@ -377,7 +379,9 @@ static bool dial(struct dialing *dialing, int64_t now)
     if (has_hope && (!dialing->deadline || now < dialing->deadline))
         return true;
     if (!is_connected)
-        report_unreachable(dialing);
+        report_unreachable(dialing, dialing->was_answered || (dialing->was_refused && !has_hope)
+                                        ? LOSS_BY_DEATH
+                                        : LOSS_BY_SILENCE);
     return false;
 }
 

@@ -68,6 +68,7 @@ static void obey(struct rail *rail, const struct frame *frame, const uint8_t *he
         route->departed = true;
         output_flush(route);
         pthread_mutex_unlock(&route->mutex);
+        peer_ended(route->contact.name);
     }
 }
 
@@ -110,9 +111,11 @@ static void end_input(struct rail *rail, int error)
             rail->route->description);
     bool is_first = rail == rail->route->rails[0];
     bool in_frame = rail->target_left || rail->input.length;
-    route_lose_rail(rail, error                  ? strerror(error)
-                          : is_first || in_frame ? "it ended without MPI_Finalize"
-                                                 : NULL);
+    bool is_closed = !error || error == ECONNRESET || error == EPIPE;
+    route_lose_rail(rail, is_closed ? LOSS_BY_DEATH : LOSS_BY_SILENCE,
+                    error                  ? strerror(error)
+                    : is_first || in_frame ? "it ended without MPI_Finalize"
+                                           : NULL);
     route_close_rail(rail);
 }
 
@@ -139,6 +142,8 @@ bool input_read(struct rail *rail)
         return true;
     }
 
+    if (UNLIKELY(rail->route->is_dropped))
+        return true;
     size_t in_place = smaller(result, rail->target_left);
     input->length += (size_t)result - in_place;
     if (in_place)

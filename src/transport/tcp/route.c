@@ -21,6 +21,7 @@ enum {
     UNSENT_LIMIT = 256 << 10,
     PROBES_PER_TIMEOUT = 4,
     LONGEST_PROBE_SECONDS = 120,
+    READS_TO_DRAIN = 64,
 };
 
 struct route *route_to(struct peer_name name, const char *description)
@@ -88,7 +89,7 @@ void route_add_rail(struct route *route, int number, int socket, int own_port)
         bell_ring(tcp.bell);
 }
 
-void route_lose_rail(struct rail *rail, const char *why)
+static void silence_rail(struct rail *rail)
 {
     struct route *route = rail->route;
     pthread_mutex_lock(&route->mutex);
@@ -98,16 +99,25 @@ void route_lose_rail(struct rail *rail, const char *why)
     rail->mute = true;
     output_flush(route);
     pthread_mutex_unlock(&route->mutex);
+}
+
+void route_lose_rail(struct rail *rail, enum loss loss, const char *why)
+{
+    struct route *route = rail->route;
+    /* Should the link come back, a job that survives has something to tell the other side. */
+    if (!settings.fault_tolerance || loss != LOSS_BY_SILENCE || !rail->used)
+        silence_rail(rail);
     if (!why || !rail->used)
         return;
     char address[WAY_TEXT_BYTES];
     way_describe(&rail->remote, address);
-    route_fail(route, "lost %s: tcp %s: %s", route->description, address, why);
+    route_fail(route, loss, "lost %s: tcp %s: %s", route->description, address, why);
 }
 
 void route_close_rail(struct rail *rail)
 {
     struct route *route = rail->route;
+    silence_rail(rail);
     pthread_mutex_lock(&route->mutex);
     rail->ended = true;
     tcp.rail_count--;
@@ -120,7 +130,7 @@ void route_close_rail(struct rail *rail)
     pthread_mutex_unlock(&route->mutex);
 }
 
-void route_fail(struct route *route, const char *format, ...)
+void route_fail(struct route *route, enum loss loss, const char *format, ...)
 {
     char text[WAY_LIMIT * (WAY_TEXT_BYTES + TROUBLE_BYTES)];
     va_list arguments;
@@ -130,11 +140,46 @@ void route_fail(struct route *route, const char *format, ...)
     pthread_mutex_lock(&route->mutex);
     if (!route->fault) {
         route->fault_at =
-            clock_nanoseconds() + smaller(LAUNCHER_GRACE, settings.peer_timeout * SECOND / 8);
+            clock_nanoseconds() + smaller(launcher_grace(), settings.peer_timeout * SECOND / 8);
+        route->loss = loss;
         route->fault = duplicate_text(text);
     }
     pthread_mutex_unlock(&route->mutex);
     bell_ring(tcp.service_thread.bell);
+}
+
+static void forget_streams(struct route *route)
+{
+    while (route->streams.first) {
+        struct link *link = route->streams.first;
+        list_remove(&route->streams, link);
+        free(CONTAINER_OF(link, struct served_get, link));
+    }
+}
+
+/* The sockets stay open, or a peer beyond a cut would take their end for this process's death. */
+void tcp_drop(struct peer *peer)
+{
+    struct route *route = route_to(peer->name, "a rank that was lost");
+    for (int number = 0; number < RAIL_LIMIT; number++) {
+        struct rail *rail = route->rails[number];
+        for (int reads = 0; rail && reads < READS_TO_DRAIN && input_read(rail); reads++)
+            continue;
+    }
+    route->is_dropped = true;
+    pthread_mutex_lock(&route->mutex);
+    route->departed = true;
+    output_flush(route);
+    for (int number = 0; number < RAIL_LIMIT; number++) {
+        struct rail *rail = route->rails[number];
+        if (rail && !rail->ended)
+            lending_forget(rail->socket);
+        if (rail)
+            rail->target_left = rail->body_left = 0;
+    }
+    forget_streams(route);
+    pthread_mutex_unlock(&route->mutex);
+    gets_abort(route);
 }
 
 void route_free(struct route *route)
@@ -148,11 +193,7 @@ void route_free(struct route *route)
         free(rail->input.memory);
         free(rail);
     }
-    while (route->streams.first) {
-        struct link *link = route->streams.first;
-        list_remove(&route->streams, link);
-        free(CONTAINER_OF(link, struct served_get, link));
-    }
+    forget_streams(route);
     pthread_mutex_destroy(&route->mutex);
     free(route->output.memory);
     free(route->fault);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/byte_queue.h"
+#include "transport/loss.h"
 #include "transport/network/ports.h"
 #include "transport/network/service_thread.h"
 #include "transport/tcp/frame.h"
@@ -62,7 +63,7 @@ struct dialing {
         char trouble[TROUBLE_BYTES];
     } attempts[WAY_LIMIT];
     int64_t deadline, next_call;
-    bool was_answered;
+    bool was_answered, was_refused;
 };
 
 struct route {
@@ -86,6 +87,9 @@ struct route {
     bool said_goodbye;
     char *_Atomic fault; /* what to report at `fault_at`, unless the peer has departed by then */
     int64_t fault_at;
+    enum loss loss;
+    bool was_reported; /* the service thread's own */
+    bool is_dropped;   /* what still arrives is ignored; under the polling lock */
 };
 
 struct tcp {
@@ -127,11 +131,12 @@ struct route *route_to(struct peer_name name, const char *description);
 void route_add_rail(struct route *route, int number, int socket, int own_port);
 /* Stops using a rail whose connection is over. If that is a fault, the service thread will report
  * it. */
-void route_lose_rail(struct rail *rail, const char *why);
+void route_lose_rail(struct rail *rail, enum loss loss, const char *why);
 /* For poll, at the end of a rail's input. */
 void route_close_rail(struct rail *rail);
-/* Ends the job once the launcher has had its chance, unless the peer says goodbye first. */
-PRINTF_LIKE(2, 3) void route_fail(struct route *route, const char *format, ...);
+/* Reports the loss once the launcher has had its chance, unless the peer says goodbye first. */
+PRINTF_LIKE(3, 4) void route_fail(struct route *route, enum loss loss, const char *format, ...);
+void tcp_drop(struct peer *peer);
 void route_free(struct route *route);
 
 /* output.c */
@@ -164,6 +169,8 @@ bool get_has_room(struct transfer *transfer, uint64_t offset, size_t length);
 /* Counts bytes that have arrived, and finishes the get with the last. */
 void get_advance(struct route *route, struct transfer *transfer, size_t length);
 void get_finish(struct route *route, struct transfer *transfer, bool succeeded);
+/* Fails every get that is awaited. */
+void gets_abort(struct route *route);
 void gets_close(void);
 
 /* handshake.c, for the service_thread. */

@@ -253,6 +253,7 @@ struct transport tcp_transport = {
     .send = tcp_send,
     .poller = {tcp_poll, tcp_prepare_to_sleep},
     .take_leave = tcp_take_leave,
+    .drop = tcp_drop,
     .depend_on = tcp_depend_on,
     .is_delivered = tcp_is_delivered,
     .room = tcp_room,

@@ -73,7 +73,7 @@ static void check_rail(struct rail *rail)
     bool is_asking =
         info.tcpi_state == TCP_ESTABLISHED && (info.tcpi_probes || info.tcpi_retransmits);
     if (is_asking && rail->unanswered && silence >= settings.peer_timeout * SECOND * 3 / 4)
-        route_lose_rail(rail,
+        route_lose_rail(rail, LOSS_BY_SILENCE,
                         "no answer within WEFT_PEER_TIMEOUT; the host is down or the link is cut");
     rail->unanswered = is_asking;
 }
@@ -92,12 +92,17 @@ static int64_t report_faults(int64_t now)
     int64_t due = INT64_MAX;
     FOR_EACH_ROUTE (route) {
         const char *fault = route->fault;
-        if (!fault || route->departed || route->contact.may_end)
+        if (!fault || route->departed || route->was_reported)
             continue;
-        if (now < route->fault_at)
+        if (route->contact.may_end) {
+            route->was_reported = settings.fault_tolerance;
+            peer_ended(route->contact.name);
+        } else if (now < route->fault_at) {
             due = smaller(due, route->fault_at);
-        else if (!endpoint.is_resting)
-            peer_lost("%s", fault);
+        } else if (!endpoint.is_resting) {
+            route->was_reported = true;
+            peer_lost(route->contact.name, route->loss, "%s", fault);
+        }
     }
     return due;
 }

@@ -88,10 +88,10 @@ void arena_give_back(struct arena *arena, uintptr_t start, uintptr_t end)
     if (start >= end)
         return;
     cache_forget((void *)start, end - start);
+    /* Other libraries' registration caches hear of this, and not of a hole in a file. */
+    madvise((void *)start, end - start, MADV_DONTNEED);
     if (arena_has_file(arena))
         change_pages(arena, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end);
-    else
-        madvise((void *)start, end - start, MADV_DONTNEED);
 }
 
 /* Holes are left out, so that pages which the parent never touched cost the child nothing. */

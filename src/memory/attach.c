@@ -30,7 +30,7 @@ static void unmap(struct registrar *registrar, struct cache_entry *entry)
     munmap(entry->handle, length_of(entry));
 }
 
-static struct registrar mapper = {map, unmap};
+static struct registrar mapper = {.create = map, .destroy = unmap};
 
 void *shareable_attach(const struct shareable_place *place, size_t length,
                        struct attachment **attachment)
@@ -63,6 +63,9 @@ void shareable_release(struct attachment *attachment)
 
 void shareable_detach(struct attachment *attachment)
 {
+    const struct cache_entry *entry = (struct cache_entry *)attachment;
+    if (length_of(entry) <= HUGE_PAGE) /* tells other libraries' caches, as unmapping would */
+        madvise(entry->handle, length_of(entry), MADV_DONTNEED);
     release(attachment, HUGE_PAGE);
 }
 

@@ -136,7 +136,8 @@ static bool stays_valid(struct cache_entry *entry)
     if (entry->space != OWN_SPACE ||
         shareable_locate((void *)start, entry->range.end - start, &place))
         return true;
-    return settings.registration_cache_limit > 0 && watch_add(start, entry->range.end, invalidate);
+    return settings.registration_cache_limit > 0 && !entry->registrar->has_own_cache &&
+           watch_add(start, entry->range.end, invalidate);
 }
 
 /* The entry is in the tree while it is made, so that an unmapping in that time is not missed. */

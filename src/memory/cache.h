@@ -19,6 +19,8 @@ struct registrar {
     bool (*create)(struct registrar *registrar, struct cache_entry *entry, const void *context);
     /* Called exactly once for each entry that was created. */
     void (*destroy)(struct registrar *registrar, struct cache_entry *entry);
+    /* It watches memory itself, and a mapping can have only one userfaultfd. */
+    bool has_own_cache;
 };
 
 struct cache_entry {

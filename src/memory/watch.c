@@ -16,6 +16,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
 enum { NOT_TRIED = -1, DENIED = -2 };
 
 pthread_mutex_t watch_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -74,21 +78,53 @@ static void after_fork_in_child(void)
     }
 }
 
+static int open_userfaultfd(int flags)
+{
+    return descriptor_keep((int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | flags));
+}
+
+/* Linux 5.11 began both to know the flag and to demand it of ordinary users. */
+static int open_for_events(void)
+{
+    int descriptor = open_userfaultfd(UFFD_USER_MODE_ONLY);
+    if (descriptor < 0 && errno == EINVAL)
+        descriptor = open_userfaultfd(0);
+    struct uffdio_api api = {.api = UFFD_API,
+                             .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
+                                         UFFD_FEATURE_EVENT_REMAP};
+    if (descriptor < 0 ||
+        (ioctl(descriptor, UFFDIO_API, &api) == 0 && api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP))
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+static bool opened(int descriptor)
+{
+    return descriptor >= 0 && !close(descriptor);
+}
+
+bool watch_is_possible(void)
+{
+    return opened(open_for_events());
+}
+
+bool watch_is_open_to_libraries(void)
+{
+    return opened(open_userfaultfd(0));
+}
+
 static int open_events(watch_listener *listener)
 {
     if (!tell) {
         tell = listener;
         pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
     }
-    int descriptor = descriptor_keep(
-        (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
+    int descriptor = open_for_events();
     if (descriptor < 0)
         return DENIED;
-    struct uffdio_api api = {.api = UFFD_API,
-                             .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
-                                         UFFD_FEATURE_EVENT_REMAP};
     stop_signal = descriptor_keep(eventfd(0, EFD_CLOEXEC));
-    if (stop_signal >= 0 && ioctl(descriptor, UFFDIO_API, &api) == 0 &&
+    if (stop_signal >= 0 &&
         own_thread_start(&thread, "weft-memory", watch, (void *)(intptr_t)descriptor) == 0)
         return descriptor;
     if (stop_signal >= 0)

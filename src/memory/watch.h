@@ -13,6 +13,11 @@ INTERNAL pthread_mutex_t watch_mutex;
 /* Runs under the mutex. A fork reports all memory, in both processes: it may replace any page. */
 typedef void watch_listener(uintptr_t start, uintptr_t end);
 
+/* Whether the kernel allows it. That takes write-protect mode: Linux 5.7 on x86, 6.10 on Arm. */
+bool watch_is_possible(void);
+/* Whether it allows the kind that other libraries use, which also takes the kernel's own faults. */
+bool watch_is_open_to_libraries(void);
+
 /* Starts the watching thread if need be. False if whole pages [start, end) cannot be watched. They
  * stay watched until they are unmapped. Call it without the mutex. */
 bool watch_add(uintptr_t start, uintptr_t end, watch_listener *listener);

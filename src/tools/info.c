@@ -15,16 +15,38 @@ static void show_version(void)
     printf("Weft %s, MPI %d.%d\n", WEFT_VERSION, MPI_VERSION, MPI_SUBVERSION);
 }
 
-static void show_transport(const struct transport *transport, const char *reason)
+static const char *chosen_within_host, *chosen_between_hosts;
+static bool has_failed;
+
+static void show_transport(const struct transport_survey *survey)
 {
-    printf("  %-4s %s%s\n", transport->name, reason ? "not usable: " : "usable",
-           reason ? reason : "");
+    const struct transport *transport = survey->transport;
+    printf("  %-8s ", transport->name);
+    if (survey->reason) {
+        printf("not usable: %s\n", survey->reason);
+        return;
+    }
+    printf("usable%s%s%s\n", transport->describe ? ": " : "",
+           transport->describe ? transport->describe() : "",
+           survey->is_allowed ? "" : "; but WEFT_TRANSPORTS leaves it out");
+    if (survey->is_chosen && !chosen_within_host)
+        chosen_within_host = transport->name;
+    if (survey->is_chosen && strcmp(transport->name, "shm") != 0)
+        chosen_between_hosts = transport->name;
 }
 
 static void show_transports(void)
 {
-    puts("Transports");
-    transports_survey(show_transport);
+    puts("Transports, the preferred first");
+    if (transports_survey(show_transport)) {
+        fprintf(stderr, "weft-info: %s\n", failure_take_explanation());
+        has_failed = true;
+        return;
+    }
+    printf("  A job would use %s within this host, and %s between such hosts%s.\n",
+           chosen_within_host ? chosen_within_host : "nothing",
+           chosen_between_hosts ? chosen_between_hosts : "nothing",
+           *settings.transports ? ", as WEFT_TRANSPORTS allows" : "");
 }
 
 static void show_launchers(void)
@@ -78,7 +100,8 @@ static const struct {
     void (*show)(void);
 } PARTS[] = {
     {"--version", "Weft's version, and the standard's", show_version},
-    {"--transports", "each transport, and why it is usable here or not", show_transports},
+    {"--transports", "which transports a job would use here, and why not the others",
+     show_transports},
     {"--launchers", "the launchers that can start a job", show_launchers},
     {"--settings", "each WEFT_ variable, its value and its meaning", show_settings},
     {"--missing", "functions that answer MPI_ERR_UNSUPPORTED_OPERATION", show_missing},
@@ -129,5 +152,5 @@ int main(int count, char **arguments)
             PARTS[i].show();
         }
     }
-    return error || fflush(stdout) ? 1 : 0;
+    return error || has_failed || fflush(stdout) ? 1 : 0;
 }

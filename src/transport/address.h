@@ -7,7 +7,11 @@
 enum { ADDRESS_VERSION = 1 };
 
 /* Lower numbers belong to transports. */
-enum { ADDRESS_HOST_NAME = 0xf0, ADDRESS_SECRET = 0xf1 };
+enum {
+    ADDRESS_HOST_NAME = 0xf0,
+    ADDRESS_SECRET = 0xf1,
+    ADDRESS_FELL_BACK = 0xf2, /* empty: its host has RDMA that it could not open */
+};
 
 struct address {
     size_t length;

@@ -35,8 +35,10 @@ void peers_close(void)
 {
     for (int index = 0; index < peer_count; index++) {
         struct peer *peer = peer_if_built(index);
-        if (peer)
+        if (peer) {
             free(peer->address);
+            free(peer->trial);
+        }
         free(peer);
     }
     while (outgrown_count)

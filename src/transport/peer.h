@@ -29,6 +29,7 @@ struct peer {
     atomic_int credit_owed;
 
     struct link backlogged; /* among the peers that have a backlog */
+    struct trial *trial;    /* under `lock`, until a network has been heard to reach it */
     bool is_backlogged;
     bool is_watched, has_ended; /* see news.h and loss.h */
     atomic_int loss_number;     /* its place among the losses, from 1; or 0 */

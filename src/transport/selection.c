@@ -1,9 +1,12 @@
 #include "transport/selection.h"
 
+#include "base/allocate.h"
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "hardware/devices.h"
 #include "progress/sleeper.h"
+#include "transport/fallback.h"
 #include "transport/loss.h"
 #include "transport/ofi/ofi.h"
 #include "transport/outbox.h"
@@ -13,10 +16,12 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { REASONS_BYTES = 1024 };
+enum { REASONS_BYTES = 1024, TRIALS_PER_TIMEOUT = 3 };
 
+/* Unless the user names them, only the first RDMA network that opens is opened. */
 static struct transport *const known[] = {&shm_transport, &ofi_transport, &tcp_transport};
 
 struct transport *open_transports[POLLER_LIMIT + 1];
@@ -26,6 +31,8 @@ static unsigned asked_for; /* by position in `known`; none means that Weft picks
 static const char *declined[COUNT_OF(known)];
 static struct address own_address;
 static struct lock selection_lock; /* the two above, and changes to the open transports */
+
+static atomic_int trials;
 
 static int read_choice(void)
 {
@@ -73,6 +80,45 @@ void transports_add_poller(const struct poller *poller)
     list_pollers();
 }
 
+static bool is_rdma(const struct transport *transport)
+{
+    return transport != &shm_transport && transport != &tcp_transport;
+}
+
+static bool has_rdma_open(void)
+{
+    for (struct transport **open = open_transports; *open; open++)
+        if (is_rdma(*open))
+            return true;
+    return false;
+}
+
+static void add_reason(char *reasons, const char *transport, const char *reason)
+{
+    size_t used = strlen(reasons);
+    snprintf(reasons + used, REASONS_BYTES - used, "\n  %s: %s", transport, reason);
+}
+
+static void add_declined(char *reasons)
+{
+    for (size_t at = 0; at < COUNT_OF(known); at++)
+        if (declined[at])
+            add_reason(reasons, known[at]->name, declined[at]);
+}
+
+/* Whether the user has reason to expect RDMA, and has not chosen to do without. */
+static bool misses_rdma(void)
+{
+    return !asked_for && !has_rdma_open() && (*settings.ofi_provider || rdma_devices_present());
+}
+
+static void tell_of_missing_rdma(void)
+{
+    char reasons[REASONS_BYTES] = "";
+    add_declined(reasons);
+    fallback_tell_of_host(reasons);
+}
+
 static void enlist(struct transport *transport)
 {
     uint8_t part[JOB_ADDRESS_LIMIT];
@@ -96,7 +142,7 @@ static int open_wanted(bool networks)
     for (size_t at = 0; at < COUNT_OF(known); at++) {
         bool asked = asked_for >> at & 1;
         bool wanted = asked_for ? asked : networks || known[at] == &shm_transport;
-        if (!wanted || is_open(known[at]))
+        if (!wanted || is_open(known[at]) || (!asked && is_rdma(known[at]) && has_rdma_open()))
             continue;
         declined[at] = known[at]->open(asked);
         if (!declined[at])
@@ -139,14 +185,27 @@ int transports_open(void)
         state = UNOPENED;
         return error;
     }
+    bool falls_back = job.host_count > 1 && misses_rdma();
+    if (falls_back)
+        address_append(&own_address, ADDRESS_FELL_BACK, "", 0);
     job_publish(own_address.bytes, own_address.length);
+    if (falls_back)
+        tell_of_missing_rdma();
     return MPI_SUCCESS;
 }
 
 int transports_open_network(void)
 {
     progress_hold();
+    bool is_new = !is_open(&tcp_transport);
     int error = open_wanted(true);
+    if (!error && is_new && misses_rdma()) {
+        lock_acquire(&selection_lock);
+        address_append(&own_address, ADDRESS_FELL_BACK, "", 0);
+        lock_release(&selection_lock);
+        if (job.rank == 0)
+            tell_of_missing_rdma();
+    }
     progress_release();
     progress_wake(); /* sleepers must watch the new descriptors */
     return error;
@@ -157,7 +216,7 @@ bool transports_have_delivered(void)
     for (struct transport **open = open_transports; *open; open++)
         if ((*open)->is_delivered && !(*open)->is_delivered())
             return false;
-    return true;
+    return !trials;
 }
 
 /* Nothing wakes this process when a peer's kernel has taken what it was sent. */
@@ -216,17 +275,44 @@ bool transports_share_memory(void)
     return shm_is_open();
 }
 
-static void add_reason(char *reasons, const char *transport, const char *reason)
+/* A network that another could replace takes no message until it has heard from the peer. */
+struct trial {
+    struct transport *transport;
+    int64_t deadline;
+    char reasons[]; /* of those before it */
+};
+
+static enum outcome send_after_trial(struct peer *peer, struct active_message *am);
+static struct transport on_trial = {.name = "none yet", .send = send_after_trial};
+
+static struct transport *begin_trial(struct peer *peer, struct transport *transport,
+                                     const char *reasons)
 {
-    size_t used = strlen(reasons);
-    snprintf(reasons + used, REASONS_BYTES - used, "\n  %s: %s", transport, reason);
+    size_t size = strlen(reasons) + 1;
+    peer->trial = allocate_bytes(sizeof *peer->trial + size);
+    peer->trial->transport = transport;
+    peer->trial->deadline =
+        clock_nanoseconds() + settings.peer_timeout * SECOND / TRIALS_PER_TIMEOUT;
+    memcpy(peer->trial->reasons, reasons, size);
+    trials++;
+    return &on_trial;
 }
 
-static struct transport *connect_by_address(struct peer *peer)
+static bool any_may_reach(struct transport *const *transports, const struct address *address)
+{
+    size_t length = 0;
+    for (; *transports; transports++)
+        if (address_part(address, (*transports)->number, &length))
+            return true;
+    return false;
+}
+
+/* Tries those that are less exclusive than `failed`, or all if that is NULL. */
+static struct transport *connect_by_address(struct peer *peer, const struct transport *failed,
+                                            char reasons[static REASONS_BYTES])
 {
     struct address address;
     struct transport *candidates[COUNT_OF(open_transports)];
-    char reasons[REASONS_BYTES] = "";
     peer_fetch_address(peer->index, &address);
     lock_acquire(&selection_lock);
     memcpy(candidates, open_transports, sizeof candidates);
@@ -237,19 +323,27 @@ static struct transport *connect_by_address(struct peer *peer)
         return &void_transport;
     }
     const char *fault = address_fault(&address);
+    bool passed_rdma = failed;
     for (struct transport **transport = candidates; *transport; transport++) {
+        if (failed && (*transport)->exclusivity >= failed->exclusivity)
+            continue;
         size_t length = 0;
         const uint8_t *part = address_part(&address, (*transport)->number, &length);
         const char *reason = fault ? fault : "it does not have this transport open";
         if (part)
             reason = (*transport)->connect(peer, part, length);
+        if (!reason && (*transport)->has_answered && any_may_reach(transport + 1, &address) &&
+            !(*transport)->has_answered(peer))
+            return begin_trial(peer, *transport, reasons);
+        if (!reason && passed_rdma && !is_rdma(*transport))
+            fallback_tell_of_peer(peer, *transport, reasons);
         if (!reason)
             return *transport;
-        add_reason(reasons, (*transport)->name, reason);
+        if (*transport != &shm_transport || peer_is_local(peer->index))
+            add_reason(reasons, (*transport)->name, reason);
+        passed_rdma |= is_rdma(*transport);
     }
-    for (size_t at = 0; at < COUNT_OF(known); at++)
-        if (declined[at])
-            add_reason(reasons, known[at]->name, declined[at]);
+    add_declined(reasons);
 
     char who[2 * HOST_NAME_MAX];
     peer_describe(peer, who, sizeof who);
@@ -259,23 +353,62 @@ static struct transport *connect_by_address(struct peer *peer)
         who, reasons);
 }
 
+static void judge_trial(struct peer *peer)
+{
+    struct transport *transport = peer->trial->transport;
+    bool has_answered = transport->has_answered(peer);
+    if (!has_answered && clock_nanoseconds() < peer->trial->deadline)
+        return;
+    char reasons[REASONS_BYTES];
+    snprintf(reasons, sizeof reasons, "%s", peer->trial->reasons);
+    free(peer->trial);
+    peer->trial = NULL;
+    if (!has_answered) {
+        transport->abandon(peer);
+        add_reason(reasons, transport->name,
+                   "no answer within a third of WEFT_PEER_TIMEOUT; see that the two hosts' devices "
+                   "are on one network, or have a route");
+        transport = connect_by_address(peer, transport, reasons);
+    }
+    atomic_store_explicit(&peer->transport, transport, memory_order_release);
+    trials--;
+}
+
+static enum outcome send_after_trial(struct peer *peer, struct active_message *am)
+{
+    if (peer->trial)
+        judge_trial(peer);
+    return peer->trial ? OUTCOME_RETRY : peer_transport_locked(peer)->send(peer, am);
+}
+
 struct transport *transports_connect(struct peer *peer)
 {
+    char reasons[REASONS_BYTES] = "";
     struct transport *transport = &self_transport;
     if (peer_is_lost(peer))
         transport = &void_transport;
     else if (peer->index != job.rank)
-        transport = shm_connect_back(peer) ? &shm_transport : connect_by_address(peer);
+        transport =
+            shm_connect_back(peer) ? &shm_transport : connect_by_address(peer, NULL, reasons);
     atomic_store_explicit(&peer->transport, transport, memory_order_release);
     return transport;
 }
 
-void transports_survey(void (*tell)(const struct transport *transport, const char *reason))
+int transports_survey(void (*tell)(const struct transport_survey *survey))
 {
+    bool has_network = false;
+    int error = read_choice();
     for (size_t at = 0; at < COUNT_OF(known); at++) {
-        const char *reason = known[at]->open(false);
-        tell(known[at], reason);
-        if (!reason)
-            known[at]->close();
+        struct transport *transport = known[at];
+        bool asked = asked_for >> at & 1;
+        struct transport_survey survey = {transport, .reason = transport->open(asked)};
+        survey.is_allowed = asked || !asked_for;
+        survey.is_chosen =
+            !survey.reason && survey.is_allowed && (transport == &shm_transport || !has_network);
+        has_network |= survey.is_chosen && transport != &shm_transport;
+        tell(&survey);
+        if (!survey.reason)
+            transport->close();
     }
+    return error;
 }

@@ -42,5 +42,12 @@ struct transport *transports_connect(struct peer *peer);
 /* Whether ranks of this host may share memory: false if the user named only networks. */
 bool transports_share_memory(void);
 
-/* For weft-info: opens and closes each transport, and tells why it declined, or NULL. */
-void transports_survey(void (*tell)(const struct transport *transport, const char *reason));
+struct transport_survey {
+    const struct transport *transport;
+    const char *reason; /* why it declined, or NULL while it is open */
+    bool is_allowed;    /* by WEFT_TRANSPORTS */
+    bool is_chosen;     /* for peers on hosts like this one */
+};
+
+/* For weft-info: opens and closes each transport, the preferred first. Fails on a bad setting. */
+int transports_survey(void (*tell)(const struct transport_survey *survey));

@@ -156,6 +156,12 @@ struct transport {
     /* The rest may be NULL. Without room, send is taken to have plenty. Without the others, data
      * goes by active messages. */
 
+    /* For a network that cannot tell from an address whether it reaches a peer: whether the peer
+     * has been heard since connect. If it never is, abandon forgets it until it does call. */
+    bool (*has_answered)(struct peer *peer);
+    void (*abandon)(struct peer *peer);
+    /* The devices that it has opened, for weft-info. */
+    const char *(*describe)(void);
     /* Sets whether the loss of a peer is a fault, as it is again once that peer sends. */
     void (*depend_on)(struct peer *peer, bool depends);
     /* For a job that survives: gives up a peer that it may never have met, under the polling lock

@@ -67,6 +67,10 @@ void dialogue_hear_greeting(struct dialogue *dialogue, const uint8_t *bytes, siz
         return;
     dialogue->has_greeted = true;
     dialogue->next_in = 1;
+    if (dialogue->is_abandoned) {
+        dialogue->dismissed = false;
+        dialogue->error = 0;
+    }
     if (dialogue->is_addressed)
         return;
     struct reader reader = {.next = bytes, .left = length};
@@ -243,8 +247,9 @@ void dialogues_check(void)
             continue;
         if (heartbeat_is_due)
             dialogue->owed_greeting = ofi.has_debts = true;
-        bool has_failed =
-            dialogue->error && clock_nanoseconds() - dialogue->error_at >= launcher_grace();
+        bool is_on_trial = !dialogue->has_greeted && dialogue->next_out == 1;
+        bool has_failed = !is_on_trial && dialogue->error &&
+                          clock_nanoseconds() - dialogue->error_at >= launcher_grace();
         if (++dialogue->silent_checks <= SILENT_CHECK_LIMIT && !has_failed)
             continue;
         if (dialogue->contact.may_end)

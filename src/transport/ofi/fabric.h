@@ -43,7 +43,8 @@ struct nic {
     struct fid_av *addresses;
     struct fid_cq *completions;
     struct fid_ep *endpoint;
-    int descriptor; /* readable when it needs attention, or -1 */
+    int descriptor;  /* readable when it needs attention, or -1 */
+    bool reads_back; /* only a read that follows a write shows that the write is in memory */
 
     struct slot *slots;
     uint8_t *buffers;
@@ -74,6 +75,7 @@ struct dialogue {
     struct list backlog; /* copies of active messages that the provider refused, in order */
     int backlog_count, sends_under_way;
     bool has_greeted;
+    bool is_abandoned; /* dismissed only until it greets */
     bool owed_greeting, owed_goodbye, owed_farewell;
     bool departed;  /* it said goodbye */
     bool dismissed; /* it said farewell */
@@ -137,11 +139,25 @@ static inline void slot_take(struct slot *slot)
 
 /* rail.c */
 
-/* NULL, or why no rail could be opened. */
-const char *rails_open(bool asked);
+/* Opens one more, or says why not. */
+const char *rail_open(const struct fi_info *offer, bool is_spare);
 void rails_close(void);
 /* Registers memory in whichever way the provider asks for. NULL if it is refused. */
 struct fid_mr *nic_register(struct nic *nic, void *base, size_t length, uint64_t access);
+
+/* discovery.c */
+
+/* NULL, or why no rail could be opened. `devices` is a set of enum rdma_device. */
+const char *rails_open(bool asked, unsigned devices);
+const char *rails_describe(void);
+/* Whether that is its provider, under any layers. */
+bool is_provider(const struct fi_info *info, const char *name);
+bool uses_sockets(const struct fi_info *info);
+const char *device_of(const struct fi_info *info);
+/* A digest that is equal for endpoints which need no router between them. */
+uint32_t network_of(const struct fi_info *info);
+uint32_t digest_of_ip(const struct fi_info *info);
+uint32_t digest_of_provider(const struct fi_info *info);
 
 /* completion.c */
 

@@ -1,45 +1,104 @@
 #include "transport/ofi/library.h"
 
+#include "base/allocate.h"
+#include "hardware/devices.h"
+#include "job/job.h"
+#include "memory/watch.h"
+
 #include <dlfcn.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum { USUAL_UNIVERSE = 1024, LEAST_UNIVERSE = 64 };
+
+static const char shared_receives[] = "FI_OFI_RXM_USE_SRX";
 
 struct libfabric libfabric;
+static void *library;
 
-/* Left alone, its providers install signal handlers, and patch libc's mmap for a registration cache
- * that would only sit under ours. A user's own value stands. */
-static struct {
-    const char *name, *value;
-    bool is_ours;
-} variables[] = {
-    {.name = "IPATH_NO_BACKTRACE", .value = "1"},
-    {.name = "HFI_NO_BACKTRACE", .value = "1"},
-    {.name = "FI_MR_CACHE_MAX_COUNT", .value = "0"},
-    {.name = "FI_MR_CACHE_MONITOR", .value = "disabled"},
-};
+static const char *our_variables[8];
+static size_t our_variable_count;
 
-void libfabric_set_environment(void)
+/* A user's own value stands. */
+static void prefer(const char *name, const char *value)
 {
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        variables[i].is_ours = !getenv(variables[i].name);
-        setenv(variables[i].name, variables[i].value, false);
+    if (getenv(name))
+        return;
+    our_variables[our_variable_count++] = name;
+    variable_set(name, value);
+}
+
+/* cxi, opx and efa register message buffers by themselves, through libfabric's cache, and opx does
+ * not open without a monitor of unmapping. For the others that cache would only sit under ours,
+ * unless ours cannot watch memory here. Left to itself, it watches by patching libc. */
+static void choose_cache(unsigned devices)
+{
+    const char *monitor = getenv("FI_MR_CACHE_MONITOR"), *count = getenv("FI_MR_CACHE_MAX_COUNT");
+    bool is_needed = devices & (DEVICE_SLINGSHOT | DEVICE_OMNI_PATH | DEVICE_EFA);
+    bool is_declined = (monitor && !strcmp(monitor, "disabled")) || (count && !strcmp(count, "0"));
+    bool needs_no_patch = devices && watch_is_open_to_libraries();
+    libfabric.has_cache =
+        !is_declined && (is_needed || monitor || (needs_no_patch && !watch_is_possible()));
+    if (!libfabric.has_cache && !is_needed) {
+        prefer("FI_MR_CACHE_MAX_COUNT", "0");
+        prefer("FI_MR_CACHE_MONITOR", "disabled");
+    } else if (needs_no_patch && access("/dev/kdreg2", F_OK) != 0) {
+        prefer("FI_MR_CACHE_MONITOR", "userfaultfd");
     }
+}
+
+/* ofi_rxm sizes its completion queue by the universe. With one receive queue for all peers, that
+ * need not follow the job, and a peer costs no pinned buffers. */
+static void choose_sizes(unsigned devices)
+{
+    char text[16];
+    int64_t universe = larger(job.size, USUAL_UNIVERSE);
+    if (devices == DEVICE_VERBS) {
+        universe = smaller(larger(job.size, LEAST_UNIVERSE), USUAL_UNIVERSE);
+        prefer(shared_receives, "1");
+        prefer("FI_OFI_RXM_MSG_RX_SIZE", "256");
+    }
+    snprintf(text, sizeof text, "%d", (int)universe);
+    prefer("FI_UNIVERSE_SIZE", text);
+}
+
+void libfabric_set_environment(unsigned devices)
+{
+    prefer("IPATH_NO_BACKTRACE", "1"); /* or providers install signal handlers */
+    prefer("HFI_NO_BACKTRACE", "1");
+    choose_cache(devices);
+    choose_sizes(devices);
+}
+
+bool libfabric_stop_sharing_receives(void)
+{
+    for (size_t i = 0; i < our_variable_count; i++) {
+        if (our_variables[i] == shared_receives &&
+            strtol(getenv("FI_UNIVERSE_SIZE"), NULL, 10) >= job.size) {
+            variable_set(shared_receives, "0");
+            return true;
+        }
+    }
+    return false;
 }
 
 void libfabric_restore_environment(void)
 {
-    for (size_t i = 0; i < COUNT_OF(variables); i++)
-        if (variables[i].is_ours)
-            unsetenv(variables[i].name);
+    while (our_variable_count)
+        unsetenv(our_variables[--our_variable_count]);
 }
 
-bool host_has_rdma(void)
+/* From Linux 5.12, and in older kernels that rdma-core knows of, fork() copies pinned pages for the
+ * child. rdma-core also knows whether the user has asked it to keep them from children. */
+static bool pinned_pages_survive_fork(void)
 {
-    glob_t devices;
-    bool found = !glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE | GLOB_NOSORT, NULL, &devices);
-    globfree(&devices);
-    return found;
+    struct utsname system;
+    int (*fork_status)(void) = dlsym(library, "ibv_is_fork_initialized");
+    return (!uname(&system) && strverscmp(system.release, "5.12") >= 0) ||
+           (fork_status && fork_status());
 }
 
 const char *libfabric_load(void)
@@ -47,17 +106,20 @@ const char *libfabric_load(void)
     static char reason[256];
     if (libfabric.getinfo)
         return NULL;
-    void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
+    if (!(library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL))) {
         snprintf(reason, sizeof reason, "%s; install libfabric", dlerror());
         return reason;
     }
-    libfabric = (struct libfabric){
-        .getinfo = dlsym(library, "fi_getinfo"),
-        .dupinfo = dlsym(library, "fi_dupinfo"),
-        .freeinfo = dlsym(library, "fi_freeinfo"),
-        .fabric = dlsym(library, "fi_fabric"),
-        .strerror = dlsym(library, "fi_strerror"),
-    };
-    return libfabric.getinfo ? NULL : "the file named libfabric.so.1 is not libfabric";
+    __typeof__(fi_version) *version = dlsym(library, "fi_version");
+    if (!version)
+        return "the file named libfabric.so.1 is not libfabric";
+    /* Below 1.18, efa emulates reads on its older devices. */
+    libfabric.version = (uint32_t)smaller(version(), FI_VERSION(1, 18));
+    libfabric.getinfo = dlsym(library, "fi_getinfo");
+    libfabric.dupinfo = dlsym(library, "fi_dupinfo");
+    libfabric.freeinfo = dlsym(library, "fi_freeinfo");
+    libfabric.fabric = dlsym(library, "fi_fabric");
+    libfabric.strerror = dlsym(library, "fi_strerror");
+    libfabric.is_fork_safe = pinned_pages_survive_fork();
+    return NULL;
 }

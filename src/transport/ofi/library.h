@@ -13,16 +13,21 @@ struct libfabric {
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
+    uint32_t version;  /* of the API to ask for */
+    bool has_cache;    /* of registrations, so that ours must leave the watching of memory to it */
+    bool is_fork_safe; /* a NIC still sees this process's registered pages after a fork */
 };
 
 INTERNAL struct libfabric libfabric;
 
-/* Asks the kernel, not libfabric. */
-bool host_has_rdma(void);
-
 /* NULL, or why it cannot be loaded. It stays loaded. */
 const char *libfabric_load(void);
 
-/* Brackets loading it and opening its objects, which is when it reads the environment. */
-void libfabric_set_environment(void);
+/* Brackets loading it and opening its objects, which is when it reads the environment. `devices` is
+ * the set of enum rdma_device that may be used. */
+void libfabric_set_environment(unsigned devices);
 void libfabric_restore_environment(void);
+
+/* Between those two, for a device that has no shared receive queue. False if the user has chosen,
+ * or if the job is too large to do without. */
+bool libfabric_stop_sharing_receives(void);

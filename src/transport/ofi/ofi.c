@@ -2,6 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/settings.h"
+#include "hardware/devices.h"
 #include "transport/network/pace.h"
 
 #include <stdlib.h>
@@ -55,13 +56,14 @@ static void *ofi_service_thread(void *argument)
 
 static const char *ofi_open(bool asked)
 {
-    if (!asked && !*settings.ofi_provider && !host_has_rdma())
+    unsigned devices = rdma_devices_present();
+    if (!asked && !*settings.ofi_provider && !devices)
         return "this host has no RDMA device";
     unsigned held = standard_streams_hold();
-    libfabric_set_environment();
+    libfabric_set_environment(devices);
     const char *reason = libfabric_load();
     if (!reason)
-        reason = rails_open(asked);
+        reason = rails_open(asked, devices);
     libfabric_restore_environment();
     standard_streams_release(held);
     if (reason)
@@ -115,6 +117,23 @@ static const char *ofi_connect(struct peer *peer, const uint8_t *address, size_t
     if (!reason)
         peer->link = dialogue;
     return reason;
+}
+
+static bool ofi_has_answered(struct peer *peer)
+{
+    const struct dialogue *dialogue = peer->link;
+    pthread_mutex_lock(&ofi.mutex);
+    bool has_answered = dialogue->has_greeted;
+    pthread_mutex_unlock(&ofi.mutex);
+    return has_answered;
+}
+
+static void ofi_abandon(struct peer *peer)
+{
+    struct dialogue *dialogue = peer->link;
+    pthread_mutex_lock(&ofi.mutex);
+    dialogue->dismissed = dialogue->is_abandoned = !dialogue->has_greeted;
+    pthread_mutex_unlock(&ofi.mutex);
 }
 
 static enum outcome ofi_send(struct peer *peer, struct active_message *am)
@@ -274,6 +293,9 @@ struct transport ofi_transport = {
     .send = ofi_send,
     .poller = {ofi_poll, ofi_prepare_to_sleep},
     .take_leave = ofi_take_leave,
+    .has_answered = ofi_has_answered,
+    .abandon = ofi_abandon,
+    .describe = rails_describe,
     .depend_on = ofi_depend_on,
     .is_delivered = ofi_is_delivered,
     .register_memory = ofi_register,

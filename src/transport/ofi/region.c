@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "memory/cache.h"
+#include "memory/shareable.h"
 
 #include <stdlib.h>
 
@@ -25,6 +26,8 @@ static bool create(struct registrar *registrar, struct cache_entry *entry, const
     uint64_t access = (entry->access & ACCESS_LOCAL ? FI_READ | FI_WRITE : 0) |
                       (entry->access & ACCESS_REMOTE_READ ? FI_REMOTE_READ : 0) |
                       (entry->access & ACCESS_REMOTE_WRITE ? FI_REMOTE_WRITE : 0);
+    if (access & FI_REMOTE_WRITE && ofi.nics[0].reads_back)
+        access |= FI_REMOTE_READ;
     struct registration *registration = allocate(1, sizeof *registration);
     bool registered = true;
     pthread_mutex_lock(&ofi.mutex);
@@ -52,19 +55,30 @@ static void destroy(struct registrar *registrar, struct cache_entry *entry)
 }
 
 static struct registrar registrar = {.create = create, .destroy = destroy};
+static struct registrar unwatched_registrar = {
+    .create = create, .destroy = destroy, .has_own_cache = true};
+
+/* On an old kernel, the first store to a private page after a fork leaves the NIC with the child's
+ * copy. A window lives long enough for that, so it goes by messages. */
+static bool fork_would_move(const void *base, size_t length)
+{
+    struct shareable_place place;
+    return !libfabric.is_fork_safe && !uses_sockets(ofi.nics[0].info) &&
+           !shareable_locate(base, length, &place);
+}
 
 bool ofi_register(void *base, size_t length, unsigned access, struct region *region)
 {
     const struct fi_info *info = ofi.nics[0].info;
-    if (!(info->caps & FI_RMA))
+    if (!(info->caps & FI_RMA) || (access & ACCESS_REMOTE_WRITE && fork_would_move(base, length)))
         return false;
     *region = (struct region){.key.address = (uintptr_t)base, .beats_copying = true};
     if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
         access &= ~(unsigned)ACCESS_LOCAL;
     if (!length || !access)
         return true;
-    struct cache_entry *entry = region->registration =
-        cache_acquire(&registrar, base, length, access);
+    struct cache_entry *entry = region->registration = cache_acquire(
+        libfabric.has_cache ? &unwatched_registrar : &registrar, base, length, access);
     if (!entry)
         return false;
     const struct registration *registration = entry->handle;
@@ -89,4 +103,5 @@ void *region_descriptor(const struct region *region, int rail)
 void regions_close(void)
 {
     cache_flush(&registrar);
+    cache_flush(&unwatched_registrar);
 }

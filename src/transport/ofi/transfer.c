@@ -21,6 +21,7 @@ struct __attribute__((may_alias)) transfer_scratch {
     int pieces; /* under way, and one more while it is in the queue */
     uint8_t verb;
     bool failed;
+    uint8_t unread; /* one more than the rail of a piece that has yet to be read back, or 0 */
 };
 
 /* An atomic's values, in its slot's registered buffer. */
@@ -116,6 +117,10 @@ static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, in
     if (scratch->verb == VERB_ATOMIC)
         return post_atomic(slot, dialogue->addresses[rail], &place);
 
+    if (scratch->unread) /* the NIC answers a read only after the writes before it are in memory */
+        return fi_read(slot->nic->endpoint, slot->bytes, 1, slot->nic->buffers_descriptor,
+                       dialogue->addresses[rail], place.addr - 1, place.key, slot);
+
     void *descriptor = region_descriptor(transfer->local_region, rail);
     struct fi_msg_rma message = {
         .msg_iov = &(struct iovec){(uint8_t *)transfer->local + scratch->posted, slot->length},
@@ -136,16 +141,17 @@ static bool post_pieces(struct transfer *transfer)
     struct transfer_scratch *scratch = scratch_of(transfer);
     const struct dialogue *dialogue = transfer->peer->link;
     scratch->failed |= dialogue->departed;
-    while (scratch->posted < transfer->length && !scratch->failed) {
-        int rail = choose_rail(dialogue, scratch->verb);
-        if (rail < 0)
+    while ((scratch->posted < transfer->length || scratch->unread) && !scratch->failed) {
+        int rail = scratch->unread ? scratch->unread - 1 : choose_rail(dialogue, scratch->verb);
+        if (rail < 0 || !slot_next(&ofi.nics[rail], SLOT_OUTGOING))
             return false;
         struct nic *nic = &ofi.nics[rail];
         struct slot *slot = slot_next(nic, SLOT_OUTGOING);
         size_t most = nic->info->ep_attr->max_msg_size;
         slot->transfer = transfer;
-        slot->length =
-            smaller(transfer->length - scratch->posted, most < PIECE_BYTES ? most : PIECE_BYTES);
+        slot->length = scratch->unread ? 0
+                                       : smaller(transfer->length - scratch->posted,
+                                                 most < PIECE_BYTES ? most : PIECE_BYTES);
         ssize_t error = post_piece(slot, dialogue, rail);
         if (error) {
             ofi.provider_refused = true;
@@ -155,6 +161,8 @@ static bool post_pieces(struct transfer *transfer)
         nic->bytes_under_way += slot->length;
         scratch->posted += slot->length;
         scratch->pieces++;
+        bool is_write = scratch->verb == VERB_PUT && !scratch->unread;
+        scratch->unread = is_write && nic->reads_back ? rail + 1 : 0;
         counter_add(&counters.ofi_bytes, (int64_t)slot->length);
     }
     return true;

@@ -53,7 +53,8 @@ void ofi_address_pair(const struct ofi_address *own, const struct ofi_address *t
     unsigned taken = 0;
     for (int rail = 0; rail < OFI_RAIL_LIMIT; rail++) {
         partners[rail] = -1;
-        for (int other = 0; rail < own->count && other < theirs->count; other++) {
+        bool is_wanted = rail < own->count && !(own->endpoints[rail].is_spare && taken);
+        for (int other = 0; is_wanted && other < theirs->count; other++) {
             const struct endpoint_name *mine = &own->endpoints[rail];
             const struct endpoint_name *candidate = &theirs->endpoints[other];
             /* A bridge for containers has the same address on every host. */

@@ -10,8 +10,9 @@ enum {
 };
 
 struct endpoint_name {
-    uint32_t network; /* a digest of the fabric's name: equal for endpoints that can talk */
+    uint32_t network; /* a digest of its fabric's name and its subnet */
     uint32_t ip;      /* a digest of its IP address, or 0 if it has none */
+    bool is_spare;    /* far from its process, and only for peers that no other reaches; not sent */
     size_t length;
     _Alignas(8) uint8_t bytes[ENDPOINT_NAME_LIMIT + 1]; /* zeroes after the name */
 };

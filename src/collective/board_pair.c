@@ -16,7 +16,7 @@ ALWAYS_INLINE uint64_t watch(struct board *board, struct pair_word *word, uint64
 {
     uint64_t stamp = atomic_load_explicit(&word->stamp, memory_order_acquire);
     *value = atomic_load_explicit(&word->value, memory_order_relaxed);
-    if (stamp >= board->call || board->crowded)
+    if (stamp >= board->call || board->crowded || !board->may_wait)
         return stamp;
     word += holdoff_wait(board->pair.holdoff);
     for (int polls = 0; polls < OWNING_POLLS; polls++) {
@@ -37,14 +37,21 @@ ALWAYS_INLINE int swap_word(struct board *board, uint64_t *value, int64_t bytes)
 {
     int rank = board->group.rank;
     struct pair_word *words = board->pair.line->words[board->pair.swaps % 2];
-    atomic_store_explicit(&words[rank].value, *value, memory_order_relaxed);
-    board_tell(board, &words[rank].stamp, board->call + (uint64_t)bytes);
+    if (LIKELY(!board->step)) {
+        atomic_store_explicit(&words[rank].value, *value, memory_order_relaxed);
+        board_tell(board, &words[rank].stamp, board->call + (uint64_t)bytes);
+    }
     uint64_t stamp = watch(board, &words[!rank], value);
-    if (UNLIKELY(stamp < board->call) && board_wait_for_word(board, !rank, &words[!rank].stamp))
+    if (UNLIKELY(stamp < board->call)) {
+        board->step = 1;
+        int error = board_wait_for_word(board, !rank, &words[!rank].stamp);
+        if (error)
+            return error;
         stamp = watch(board, &words[!rank], value);
+    }
     uint64_t offered = stamp - board->call;
     if (UNLIKELY(offered > sizeof *value))
-        return board_mismatch(bytes, -1);
+        return board_other_call();
     board->pair.swaps++;
     board_all_arrived(board);
     return LIKELY((int64_t)offered == bytes) ? MPI_SUCCESS
@@ -84,10 +91,13 @@ static int allreduce_in_shuttles(struct board *board, const struct operation *op
     int64_t wanted = larger(total / PIECES_WANTED, SHORTEST_PIECE);
     int64_t length = smaller(wanted & -CACHE_LINE, LONGEST_PIECE) / in.type->extent;
     int rank = board->group.rank, pieces = (int)((in.count - 1) / length + 1);
-    for (int piece = 0; piece <= pieces; piece++) {
+    for (int piece = board->step; piece <= pieces; board->step = ++piece) {
         int64_t first = piece * length;
-        if (piece < pieces) {
-            *board_claim(board, piece, 0) =
+        int error = MPI_SUCCESS;
+        if (piece < pieces && !board_has_posted(board, piece)) {
+            if (UNLIKELY(error = board_claim(board, piece)))
+                return error;
+            *board_own_slot(board, piece)->bytes =
                 (char)(pair->held_count ? pair->held[--pair->held_count] + 1 : 0);
             copy_bytes(piece_at(board, rank, piece), buffer_slice(in, first, first).address,
                        (size_t)board_span(in.type, smaller(length, in.count - first)), COPY_PLAIN);
@@ -95,9 +105,8 @@ static int allreduce_in_shuttles(struct board *board, const struct operation *op
         }
         if (!piece)
             continue;
-        int64_t their_total = board_await(board, !rank, piece - 1);
-        if (UNLIKELY(their_total != total))
-            return board_mismatch(total, their_total);
+        if (UNLIKELY(error = board_expect(board, !rank, piece - 1, 0, total)))
+            return error;
         struct buffer own = buffer_slice(in, first - length, smaller(first, in.count));
         const char *theirs = piece_at(board, !rank, piece - 1);
         op_apply(operation->op, in.type, rank ? theirs : own.address, rank ? own.address : theirs,

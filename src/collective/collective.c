@@ -1,21 +1,15 @@
 /* Opening and closing, and choosing between a board and a schedule. */
 #include "base/allocate.h"
 #include "base/counters.h"
-#include "base/settings.h"
 #include "collective/board.h"
 #include "collective/hosts.h"
 #include "collective/plan.h"
 #include "message/context.h"
-#include "transport/selection.h"
 
 #include <stdlib.h>
 
-enum {
-    /* A board costs a few collectives to set up, which a short-lived communicator is spared. */
-    CALLS_BEFORE_BOARD = 3,
-    /* A persistent operation keeps its tag for good, so the others must never come round to it. */
-    PERSISTENT_TAG = 1 << 30,
-};
+/* A persistent operation keeps its tag for good, so the others must never come round to it. */
+enum { PERSISTENT_TAG = 1 << 30 };
 
 void collective_open(struct collective *collective, uint64_t context, int rank,
                      const struct rank_map *map, struct object *owner)
@@ -34,8 +28,8 @@ void collective_open_across(struct collective *collective, const struct rank_map
 
 void collective_close(struct collective *collective)
 {
-    if (collective->board)
-        board_close(collective->board);
+    if (collective->queue.board)
+        board_close(collective->queue.board);
     hosts_destroy(collective->hosts);
     if (collective->across)
         team_close(collective->across);
@@ -45,6 +39,7 @@ void collective_close(struct collective *collective)
 
 void collectives_close(void)
 {
+    queues_close();
     boards_close();
     schedules_close();
 }
@@ -56,7 +51,7 @@ static int next_tag(struct collective *collective, bool persistent)
 }
 
 /* Only the launcher's map of one job is known to all members alike. */
-static const struct hierarchy *hosts_of(struct collective *collective)
+static const struct team_hosts *hosts_of(struct collective *collective)
 {
     if (job.host_count > 1 && !collective->knows_hosts) {
         collective->knows_hosts = true;
@@ -66,23 +61,40 @@ static const struct hierarchy *hosts_of(struct collective *collective)
     return collective->hosts;
 }
 
-static NEVER_INLINE void open_board(struct collective *collective)
+static bool may_have_board(const struct subgroup *group)
 {
-    struct team *team = &collective->team;
-    const struct hierarchy *hosts = hosts_of(collective);
-    struct subgroup group = hosts ? hosts->local : subgroup_of(team);
-    if (group.size == 1 || !rank_map_is_within_job(&team->map))
-        return;
-    int other = rank_map_index(&group.ranks, group.rank ? 0 : 1);
-    if (peer_is_local(rank_map_index(&team->map, other)))
-        collective->board =
-            board_open(&group, settings.shared_collectives && transports_share_memory());
+    const struct team *team = group->team;
+    if (group->size == 1 || !rank_map_is_within_job(&team->map))
+        return false;
+    return peer_is_local(
+        rank_map_index(&team->map, rank_map_index(&group->ranks, group->rank ? 0 : 1)));
+}
+
+static NEVER_INLINE int open_board(struct collective *collective)
+{
+    const struct team_hosts *hosts = hosts_of(collective);
+    struct subgroup group = hosts ? hosts->local : subgroup_of(&collective->team);
+    if (!may_have_board(&group))
+        return MPI_SUCCESS;
+    struct schedule schedule;
+    schedule_open(&schedule, BLOCKING_TAG, true);
+    struct board *board = board_plan_opening(&schedule, &group, false);
+    int error = schedule_run(&schedule);
+    schedule_close(&schedule);
+    collective->queue.board = board_confirm(board, error);
+    return error;
+}
+
+/* A neighbourhood collective must not wait for ranks that are no neighbours. */
+static bool is_among_all(const struct operation *operation)
+{
+    return !operation->across && operation->kind < OPERATION_NEIGHBOR_ALLGATHER;
 }
 
 static void plan(struct schedule *schedule, struct collective *collective,
                  const struct operation *operation)
 {
-    if (operation->kind >= OPERATION_REDUCE && operation->kind <= OPERATION_EXSCAN)
+    if (operation_reduces(operation))
         schedule->op = operation->op;
     counter_add(&counters.collectives_scheduled, 1);
     if (!operation->across) {
@@ -99,37 +111,75 @@ static NEVER_INLINE int run_schedule(struct collective *collective,
 {
     struct schedule schedule;
     schedule_open(&schedule, BLOCKING_TAG, true);
-    schedule.board = collective->board;
+    schedule.board = collective->hosts ? collective->queue.board : NULL;
     plan(&schedule, collective, operation);
     int error = schedule_run(&schedule);
     schedule_close(&schedule);
     return error;
 }
 
-int collective_run(struct collective *collective, const struct operation *operation)
+static NEVER_INLINE int run_leftovers(const struct board *board, const struct operation *operation,
+                                      int earlier_error)
 {
-    progress_breathe();
-    /* A neighbourhood collective must not wait for ranks that are no neighbours. */
-    if (operation->across || operation->kind >= OPERATION_NEIGHBOR_ALLGATHER)
-        return run_schedule(collective, operation);
-    if (UNLIKELY(collective->calls <= CALLS_BEFORE_BOARD) &&
-        collective->calls++ == CALLS_BEFORE_BOARD)
-        open_board(collective);
-    struct board *board = collective->board;
-    if (!board || collective->hosts || !board_takes(board, operation))
-        return run_schedule(collective, operation);
-    counter_add(&counters.collectives_shared, 1);
-    return board_run(board, operation);
+    struct schedule schedule;
+    schedule_open(&schedule, BLOCKING_TAG, true);
+    board_plan_leftovers(&schedule, board, operation);
+    int error = schedule_run(&schedule);
+    schedule_close(&schedule);
+    return earlier_error ? earlier_error : error;
 }
 
+int collective_run(struct collective *collective, const struct operation *operation)
+{
+    struct board_queue *queue = &collective->queue;
+    int error = MPI_SUCCESS;
+    progress_breathe();
+    if (!is_among_all(operation))
+        return run_schedule(collective, operation);
+    bool is_behind = queue_is_busy(queue);
+    if (UNLIKELY(is_behind) && (error = queue_drain(queue, false)))
+        return error;
+    if (queue_is_due(queue) && (error = open_board(collective)))
+        return error;
+    struct board *board = queue->board;
+    if (!board || collective->hosts || !board_takes(board, operation))
+        return run_schedule(collective, operation);
+    if (UNLIKELY(is_behind) && (error = queue_drain(queue, true)))
+        return error;
+    counter_add(&counters.collectives_shared, 1);
+    error = board_run(board, operation, true);
+    return UNLIKELY(board->has_leftovers) ? run_leftovers(board, operation, error) : error;
+}
+
+static bool is_on_one_host(struct collective *collective)
+{
+    struct subgroup all = subgroup_of(&collective->team);
+    return !hosts_of(collective) && may_have_board(&all);
+}
+
+/* Across hosts, calls with requests stay off the board: in its queue, each would wait for the
+ * network's part of the one before. */
 int collective_start(struct collective *collective, const struct operation *operation,
                      bool persistent, struct request **request)
 {
-    struct schedule *schedule =
-        schedule_create(next_tag(collective, persistent), persistent, collective->team.owner);
+    struct board_queue *queue = &collective->queue;
+    struct team *team = &collective->team;
+    int tag = next_tag(collective, persistent);
+    bool may_share = operation && is_among_all(operation) && !hosts_of(collective);
+    if (may_share && !persistent) {
+        bool opens = queue_is_due(queue) && is_on_one_host(collective);
+        if (opens || queue_wants(queue, operation)) {
+            *request = queue_start(queue, team, operation, tag, opens);
+            return MPI_SUCCESS;
+        }
+    }
+    struct schedule *schedule = schedule_create(tag, persistent, team->owner);
     if (operation)
         plan(schedule, collective, operation);
-    return schedule_submit(schedule, request);
+    int error = schedule_submit(schedule, request);
+    if (!error && may_share && persistent && is_on_one_host(collective))
+        *request = queue_prepare(team, operation, tag, *request);
+    return error;
 }
 
 int collective_barrier(struct collective *collective)

@@ -6,14 +6,14 @@
 
 #include <stdlib.h>
 
-static int host_of_rank(const struct hierarchy *hosts, int rank)
+static int host_of_rank(const struct team_hosts *hosts, int rank)
 {
     return hosts->host_of(rank_map_index(&hosts->local.team->map, rank));
 }
 
-struct hierarchy *hosts_create(struct team *team, int (*host_of)(int index), int host_count)
+struct team_hosts *hosts_create(struct team *team, int (*host_of)(int index), int host_count)
 {
-    struct hierarchy hosts = {{.team = team}, {.team = team}, true, host_of};
+    struct team_hosts hosts = {{.team = team}, {.team = team}, true, host_of};
     int size = team->map.size, own = host_of_rank(&hosts, team->rank);
     int *local = allocate_bytes((size_t)size * sizeof *local);
     int *leaders = allocate_bytes((size_t)host_count * sizeof *leaders);
@@ -32,7 +32,7 @@ struct hierarchy *hosts_create(struct team *team, int (*host_of)(int index), int
         seen[host] = true;
         previous = host;
     }
-    struct hierarchy *result = NULL;
+    struct team_hosts *result = NULL;
     if (hosts.leaders.size > 1 && hosts.leaders.size < size) {
         hosts.local.ranks = rank_map_from_indices(local, hosts.local.size);
         hosts.leaders.ranks = rank_map_from_indices(leaders, hosts.leaders.size);
@@ -45,7 +45,7 @@ struct hierarchy *hosts_create(struct team *team, int (*host_of)(int index), int
     return result;
 }
 
-void hosts_destroy(struct hierarchy *hosts)
+void hosts_destroy(struct team_hosts *hosts)
 {
     if (!hosts)
         return;
@@ -55,7 +55,7 @@ void hosts_destroy(struct hierarchy *hosts)
 }
 
 /* Which of the leaders is on the host of `rank`. It is the nearest below, or one before that. */
-static int leader_of(const struct hierarchy *hosts, int rank)
+static int leader_of(const struct team_hosts *hosts, int rank)
 {
     const struct rank_map *leaders = &hosts->leaders.ranks;
     int low = 0, host = host_of_rank(hosts, rank);
@@ -114,7 +114,7 @@ void plan_flat(struct schedule *schedule, const struct subgroup *group,
     }
 }
 
-static void plan_locally(struct schedule *schedule, const struct hierarchy *hosts,
+static void plan_locally(struct schedule *schedule, const struct team_hosts *hosts,
                          const struct operation *operation)
 {
     if (schedule->board && board_takes(schedule->board, operation))
@@ -123,7 +123,7 @@ static void plan_locally(struct schedule *schedule, const struct hierarchy *host
         plan_flat(schedule, &hosts->local, operation);
 }
 
-static void bcast_locally(struct schedule *schedule, const struct hierarchy *hosts,
+static void bcast_locally(struct schedule *schedule, const struct team_hosts *hosts,
                           struct buffer data, int root)
 {
     plan_locally(schedule, hosts,
@@ -131,7 +131,7 @@ static void bcast_locally(struct schedule *schedule, const struct hierarchy *hos
                                      .receive.data = data});
 }
 
-static void reduce_locally(struct schedule *schedule, const struct hierarchy *hosts,
+static void reduce_locally(struct schedule *schedule, const struct team_hosts *hosts,
                            struct buffer in, struct buffer out)
 {
     plan_locally(schedule, hosts,
@@ -139,7 +139,7 @@ static void reduce_locally(struct schedule *schedule, const struct hierarchy *ho
                                      .op = schedule->op});
 }
 
-static void barrier(struct schedule *schedule, const struct hierarchy *hosts)
+static void barrier(struct schedule *schedule, const struct team_hosts *hosts)
 {
     plan_locally(schedule, hosts, &(struct operation){.kind = OPERATION_BARRIER});
     if (hosts->local.rank == 0)
@@ -147,7 +147,7 @@ static void barrier(struct schedule *schedule, const struct hierarchy *hosts)
     bcast_locally(schedule, hosts, buffer_of_bytes(NULL, 0), 0);
 }
 
-static void bcast(struct schedule *schedule, const struct hierarchy *hosts, struct buffer data,
+static void bcast(struct schedule *schedule, const struct team_hosts *hosts, struct buffer data,
                   int root)
 {
     int source = leader_of(hosts, root);
@@ -160,7 +160,7 @@ static void bcast(struct schedule *schedule, const struct hierarchy *hosts, stru
         bcast_locally(schedule, hosts, data, 0);
 }
 
-static void reduce(struct schedule *schedule, const struct hierarchy *hosts, struct buffer in,
+static void reduce(struct schedule *schedule, const struct team_hosts *hosts, struct buffer in,
                    struct buffer out, int root)
 {
     struct subgroup all = subgroup_of(hosts->local.team);
@@ -176,7 +176,7 @@ static void reduce(struct schedule *schedule, const struct hierarchy *hosts, str
         schedule_receive(schedule, &all, leader, out);
 }
 
-static void allreduce(struct schedule *schedule, const struct hierarchy *hosts, struct buffer in,
+static void allreduce(struct schedule *schedule, const struct team_hosts *hosts, struct buffer in,
                       struct buffer out)
 {
     reduce_locally(schedule, hosts, in, out);
@@ -185,7 +185,7 @@ static void allreduce(struct schedule *schedule, const struct hierarchy *hosts, 
     bcast_locally(schedule, hosts, out, 0);
 }
 
-static void allgather(struct schedule *schedule, const struct hierarchy *hosts, struct buffer mine,
+static void allgather(struct schedule *schedule, const struct team_hosts *hosts, struct buffer mine,
                       struct buffer block)
 {
     const struct subgroup *leaders = &hosts->leaders;
@@ -208,7 +208,7 @@ static void allgather(struct schedule *schedule, const struct hierarchy *hosts, 
     bcast_locally(schedule, hosts, pieces.vector, 0);
 }
 
-void plan_by_host(struct schedule *schedule, struct team *team, const struct hierarchy *hosts,
+void plan_by_host(struct schedule *schedule, struct team *team, const struct team_hosts *hosts,
                   const struct operation *operation)
 {
     enum operation_kind kind = operation->kind;

@@ -4,7 +4,7 @@
 
 #include "collective/schedule.h"
 
-struct hierarchy {
+struct team_hosts {
     struct subgroup local;   /* the members on this host; the first leads */
     struct subgroup leaders; /* `rank` is that of this host's leader */
     bool consecutive;        /* each host has one range of ranks */
@@ -13,9 +13,9 @@ struct hierarchy {
 
 /* NULL if all members are on one host or each is on its own. `host_of` gives a number below
  * `host_count` for each index in the team's map. */
-struct hierarchy *hosts_create(struct team *team, int (*host_of)(int index), int host_count);
-void hosts_destroy(struct hierarchy *hosts);
+struct team_hosts *hosts_create(struct team *team, int (*host_of)(int index), int host_count);
+void hosts_destroy(struct team_hosts *hosts);
 
 /* Any operation within a team, by host where that is allowed and pays. `hosts` may be NULL. */
-void plan_by_host(struct schedule *schedule, struct team *team, const struct hierarchy *hosts,
+void plan_by_host(struct schedule *schedule, struct team *team, const struct team_hosts *hosts,
                   const struct operation *operation);

@@ -82,3 +82,27 @@ int buffer_copy(struct buffer to, struct buffer from);
 
 /* The error of a rank that has room for fewer bytes than another sent it. */
 COLD int buffer_truncated(int64_t room);
+
+static inline bool operation_reduces(const struct operation *operation)
+{
+    return operation->kind >= OPERATION_REDUCE && operation->kind <= OPERATION_EXSCAN;
+}
+
+/* In a broadcast, gather, scatter, allgather or all-to-all: what this rank sends to `reader`. */
+ALWAYS_INLINE struct buffer operation_block_for(const struct operation *operation, int reader)
+{
+    bool personal = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_ALLTOALL;
+    return personal ? blocks_at(&operation->send, reader) : operation->send.data;
+}
+
+/* Where what `writer` sends goes. */
+ALWAYS_INLINE struct buffer operation_block_from(const struct operation *operation, int writer)
+{
+    bool single = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_BCAST;
+    return single ? operation->receive.data : blocks_at(&operation->receive, writer);
+}
+
+static inline int operation_copy_own_block(const struct operation *operation, int rank)
+{
+    return buffer_copy(operation_block_from(operation, rank), operation_block_for(operation, rank));
+}

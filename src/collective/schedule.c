@@ -272,7 +272,7 @@ static int start_step(struct schedule *schedule, struct step *step)
         op_apply(schedule->op, data->type, step->left, step->right, data->address, data->count);
         break;
     case STEP_BOARD:
-        return board_run(schedule->board, step->operation);
+        return board_run(schedule->board, step->operation, true);
     case STEP_SEQUEL:
         return step->planner ? plan_sequel(schedule, *step) : MPI_SUCCESS;
     case STEP_FENCE:
@@ -342,20 +342,13 @@ struct scheduled_request {
     struct deferred resumption;
 };
 
-/* Such reductions run the program's function, or may raise a signal for it. */
-static bool needs_program(const struct scheduled_request *scheduled)
-{
-    const struct op *op = scheduled->schedule.op;
-    return op && (op->callback.function || float_modes_trap(scheduled->modes));
-}
-
 static struct request *advance_as_started(struct scheduled_request *scheduled)
 {
     if (!scheduled->schedule.op)
         return advance(&scheduled->schedule, true);
     float_modes before = float_modes_exchange(scheduled->modes);
     struct request *pending =
-        advance(&scheduled->schedule, !on_progress_thread || !needs_program(scheduled));
+        advance(&scheduled->schedule, may_reduce_here(scheduled->schedule.op, scheduled->modes));
     float_modes_exchange(before);
     return pending;
 }

@@ -2,6 +2,7 @@
  * it can stop at any fence and go on later, so every form of a collective runs the same list. */
 #pragma once
 
+#include "base/float_modes.h"
 #include "collective/operation.h"
 #include "collective/tree.h"
 
@@ -17,6 +18,20 @@ static inline struct subgroup subgroup_of(struct team *team)
 {
     int size = team->map.size;
     return (struct subgroup){team, {.size = size, .stride = 1}, team->rank, size, false};
+}
+
+/* In bytes, for a move whose sizes all members know. */
+static inline int64_t operation_longest_block(const struct operation *operation,
+                                              const struct subgroup *group)
+{
+    bool is_root = group->rank == operation->root;
+    if (operation->kind == OPERATION_GATHER ? !is_root
+                                            : operation->kind == OPERATION_SCATTER && is_root)
+        return buffer_bytes(operation->send.data);
+    int64_t longest = buffer_bytes(operation->receive.data);
+    for (int member = 0; operation->receive.spread && member < group->size; member++)
+        longest = larger(longest, buffer_bytes(blocks_at(&operation->receive, member)));
+    return longest;
 }
 
 enum step_kind {
@@ -121,6 +136,12 @@ struct buffer schedule_elements(struct schedule *schedule, struct datatype *type
 /* Runs a blocking schedule to its end. A step that fails does not stop the others, so that no rank
  * is left waiting; the first error is returned. */
 int schedule_run(struct schedule *schedule);
+
+/* The progress thread must not run the program's function, or raise a signal for it. */
+static inline bool may_reduce_here(const struct op *op, float_modes modes)
+{
+    return !on_progress_thread || !(op->callback.function || float_modes_trap(modes));
+}
 
 /* A request with an open schedule in it. Plan, then call schedule_submit(), which frees the request
  * if planning failed. */

@@ -14,8 +14,6 @@
 #include <sys/single_threaded.h>
 #endif
 
-#define KERNEL_ROOT "/sys/devices/system"
-
 static void add_processor(struct topology *topology, int number)
 {
     struct processor *processor = &topology->processors[topology->count++];
@@ -42,7 +40,7 @@ static void number_parts(struct topology *topology)
     }
 }
 
-static bool read_list(char *path, struct processors *mask)
+bool topology_read_list(char *path, struct processors *mask)
 {
     char text[4 * PROCESSOR_LIMIT];
     bool good = read_kernel_file(path, text, sizeof text);
@@ -58,7 +56,7 @@ static void mark_part(struct topology *topology, enum level level, char *path)
 {
     struct processors mask;
     int name = NO_PART;
-    for (int i = read_list(path, &mask) ? 0 : topology->count; i < topology->count; i++) {
+    for (int i = topology_read_list(path, &mask) ? 0 : topology->count; i < topology->count; i++) {
         struct processor *processor = &topology->processors[i];
         if (processors_have(&mask, processor->number))
             processor->part[level] = name = name == NO_PART ? processor->number : name;
@@ -98,7 +96,7 @@ struct topology topology_from_kernel(const char *root, const struct processors *
                                       FILES[level]));
     }
     struct processors nodes;
-    read_list(text_format("%s/node/has_cpu", root), &nodes);
+    topology_read_list(text_format("%s/node/has_cpu", root), &nodes);
     for (int node = 0; node < PROCESSOR_LIMIT; node++)
         if (processors_have(&nodes, node))
             mark_part(&topology, LEVEL_NUMA, text_format("%s/node/node%d/cpulist", root, node));
@@ -208,7 +206,7 @@ struct topology topology_of_host(void)
     if (described.count)
         return described;
     struct processors online;
-    if (!read_list(duplicate_text(KERNEL_ROOT "/cpu/online"), &online))
+    if (!topology_read_list(duplicate_text(KERNEL_ROOT "/cpu/online"), &online))
         cores_allowed(&online);
     return topology_from_kernel(KERNEL_ROOT, &online, true);
 }

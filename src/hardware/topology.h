@@ -3,6 +3,8 @@
 
 #include "hardware/cores.h"
 
+#define KERNEL_ROOT "/sys/devices/system"
+
 enum level {
     LEVEL_UNSAID,
     LEVEL_THREAD,
@@ -43,6 +45,9 @@ bool topology_is_described(void);
  * be missing, and it is many times quicker. If `only_looking`, a described host is whole, whatever
  * this process may use. */
 struct topology topology_load(bool in_full, bool only_looking);
+
+/* Reads one of the kernel's lists of processors or nodes, and frees `path`. */
+bool topology_read_list(char *path, struct processors *mask);
 
 /* What the kernel says under `root`, which is /sys/devices/system. */
 struct topology topology_from_kernel(const char *root, const struct processors *allowed,

@@ -41,7 +41,8 @@ struct endpoint {
 
     const struct poller *pollers[POLLER_LIMIT + 2];                  /* NULL after the last */
     struct deferred *_Atomic deferred, *_Atomic deferred_to_program; /* the latest first */
-    bool (*chore)(void); /* polled while it is set; sleeps are short meanwhile */
+    const struct poller *collectives; /* set while some are pending on shared memory */
+    bool (*chore)(void);              /* polled while it is set; sleeps are short meanwhile */
 
     /* The peers whose transport is full. The lock comes after a peer's. */
     atomic_int backlogged_count;

@@ -135,6 +135,8 @@ bool progress_poll(void)
         worked |= (*poller)->poll();
     if (endpoint_has_backlog())
         worked |= endpoint.drain_backlogs();
+    if (endpoint.collectives)
+        worked |= endpoint.collectives->poll();
     if (endpoint.chore)
         worked |= endpoint.chore();
     if (has_work(&endpoint.deferred)) {
@@ -166,6 +168,8 @@ bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)
     if (earlier_sleeps)
         make_round();
     bool idle = !has_work(&endpoint.deferred) && !has_work_for_program();
+    if (endpoint.collectives && !endpoint.collectives->prepare_to_sleep(NULL))
+        idle = false;
     if (endpoint.chore)
         nap->nanoseconds = CHORE_NAP;
     for (const struct poller **poller = endpoint.pollers; idle && *poller; poller++) {

@@ -125,7 +125,7 @@ static void plan_any_sequel(struct schedule *schedule, int64_t bytes)
     last->planner(schedule, last->context);
 }
 
-static void record(struct player *player, struct team *team, const struct hierarchy *hosts,
+static void record(struct player *player, struct team *team, const struct team_hosts *hosts,
                    const struct operation *operation, struct cost *cost)
 {
     struct schedule schedule;
@@ -159,7 +159,7 @@ static void record_all(const struct collective_case *chosen, struct player *play
     struct spread spread = {{counts, false}, {starts, false}, NULL};
     struct operation operation = describe(chosen, size, &spread);
     struct team team = {.map = {.size = size, .stride = 1}};
-    struct hierarchy *hosts = NULL;
+    struct team_hosts *hosts = NULL;
     ranks_per_host = chosen->ranks_per_host;
     for (team.rank = 0; team.rank < size; team.rank++) {
         if (ranks_per_host > 1 && team.rank % ranks_per_host == 0) {

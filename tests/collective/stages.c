@@ -39,7 +39,7 @@ int main(void)
     for (int i = 0; i < 4; i++)
         collective_barrier(world);
     job.crowded = crowded;
-    require(world->board && world->board->stages > 1, "the board has stages");
+    require(world->queue.board && !board_is_flat(world->queue.board), "the board has levels");
 
     uint64_t seed = (uint64_t)job.rank;
     for (int round = 0; round < ROUNDS; round++) {

@@ -6,6 +6,7 @@ enum {
     STAGED_BYTES = 8 << 10,  /* at a time, if bytes are packed, or read and then updated */
     LOCKED_BYTES = 64 << 10, /* at a time otherwise, so that no one is kept out for long */
     SPINS_BEFORE_YIELD = 200,
+    LOCKED_WORDS_PER_SLOT = 4,
 };
 
 /* Not progress_wait(): this runs in handlers too, and what it waits for needs only a core. */
@@ -17,21 +18,52 @@ static void back_off(int *spins)
         sched_yield();
 }
 
-static void begin_bulk(struct control *control)
+struct held_stripes {
+    struct stripe *first, *last;
+    bool opens;
+};
+
+/* Says whether it was open. */
+static bool lock_stripe(struct stripe *stripe)
 {
-    int spins = 0;
-    while (atomic_load_explicit(&control->bulk_running, memory_order_relaxed) ||
-           atomic_exchange(&control->bulk_running, true))
-        back_off(&spins);
-    int slots = atomic_load_explicit(&control->slots_taken, memory_order_relaxed);
-    for (int i = 0; i < slots; i++)
-        while (atomic_load(&control->slots[i].atomics_running)) /* pairs with apply_to_word() */
-            back_off(&spins);
+    for (int spins = 0;; back_off(&spins)) {
+        int state = atomic_load_explicit(&stripe->state, memory_order_relaxed);
+        if (state != STRIPE_LOCKED &&
+            atomic_compare_exchange_strong(&stripe->state, &state, STRIPE_LOCKED))
+            return state == STRIPE_OPEN;
+    }
 }
 
-static void end_bulk(struct control *control)
+/* For packed bytes [offset, offset + bytes) of the action's elements at `memory`. */
+static struct held_stripes begin_bulk(struct target *target, void *memory,
+                                      const struct action *action, int64_t offset, int64_t bytes)
 {
-    atomic_store_explicit(&control->bulk_running, false, memory_order_release);
+    struct control *control = target->control;
+    struct span span = action->type->contiguous
+                           ? (struct span){action->type->true_lower_bound + offset, bytes}
+                           : datatype_span(action->type, action->count);
+    uintptr_t start = (uintptr_t)memory + (uintptr_t)span.first;
+    struct held_stripes held = {.first = stripe_at(target, start),
+                                .last = stripe_at(target, start + (uintptr_t)span.bytes - 1)};
+    bool was_open = false;
+    for (struct stripe *stripe = held.first; stripe <= held.last; stripe++)
+        was_open |= lock_stripe(stripe);
+    int slots = atomic_load_explicit(&control->slots_taken, memory_order_relaxed);
+    for (int i = 0, spins = 0; was_open && i < slots; i++)
+        while (atomic_load(&control->slots[i].atomics_running)) /* pairs with apply_to_word() */
+            back_off(&spins);
+    held.opens = action->count == 1 && is_word(action->type, start) &&
+                 ++held.first->locked_words >= LOCKED_WORDS_PER_SLOT * slots;
+    if (held.opens)
+        held.first->locked_words = 0;
+    return held;
+}
+
+static void end_bulk(struct held_stripes held)
+{
+    for (struct stripe *stripe = held.first; stripe <= held.last; stripe++)
+        atomic_store_explicit(&stripe->state, held.opens ? STRIPE_OPEN : STRIPE_GUARDED,
+                              memory_order_release);
 }
 
 static bool is_scattered(const struct buffer *elements)
@@ -45,7 +77,7 @@ static char *packed_at(const struct buffer *elements, int64_t offset)
 }
 
 /* Packed bytes [offset, offset + bytes) of the target. */
-static void accumulate_piece(struct control *control, void *memory, const struct action *action,
+static void accumulate_piece(struct target *target, void *memory, const struct action *action,
                              int64_t offset, int64_t bytes)
 {
     _Alignas(CACHE_LINE) char staged_source[STAGED_BYTES];
@@ -56,39 +88,39 @@ static void accumulate_piece(struct control *control, void *memory, const struct
     if (updated > 0 && is_scattered(source))
         datatype_pack(source->type, source->address, offset, staged_source, updated);
 
-    begin_bulk(control);
+    struct held_stripes held = begin_bulk(target, memory, action, offset, bytes);
     if (result->type)
         datatype_pack(action->type, memory, offset,
                       is_scattered(result) ? staged_result : packed_at(result, offset), bytes);
     if (updated > 0)
         op_accumulate(action->op, action->type, memory, offset,
                       is_scattered(source) ? staged_source : packed_at(source, offset), updated);
-    end_bulk(control);
+    end_bulk(held);
 
     if (is_scattered(result))
         datatype_unpack(result->type, result->address, offset, staged_result, bytes);
 }
 
-static void accumulate(struct control *control, void *memory, const struct action *action)
+static void accumulate(struct target *target, void *memory, const struct action *action)
 {
     int64_t step =
         is_scattered(&action->source) || action->result.type ? STAGED_BYTES : LOCKED_BYTES;
     step -= step % action->type->basic->size;
     int64_t bytes = larger(action->source_bytes, action->result_bytes);
     for (int64_t offset = 0; offset < bytes; offset += step)
-        accumulate_piece(control, memory, action, offset, smaller(step, bytes - offset));
+        accumulate_piece(target, memory, action, offset, smaller(step, bytes - offset));
 }
 
-static void compare_and_swap(struct control *control, void *memory, const struct action *action)
+static void compare_and_swap(struct target *target, void *memory, const struct action *action)
 {
     size_t size = (size_t)action->result_bytes;
     const char *values = action->source.address;
     char before[LARGEST_COMPARED];
-    begin_bulk(control);
+    struct held_stripes held = begin_bulk(target, memory, action, 0, action->result_bytes);
     memcpy(before, memory, size);
     if (memcmp(before, values + size, size) == 0)
         memcpy(memory, values, size);
-    end_bulk(control);
+    end_bulk(held);
     memcpy(action->result.address, before, size);
 }
 
@@ -120,7 +152,7 @@ void apply(struct target *target, const struct action *action)
     else if (applied_as_word(target, memory, action))
         return;
     else if (action->verb == VERB_ACCUMULATE)
-        accumulate(target->control, memory, action);
+        accumulate(target, memory, action);
     else
-        compare_and_swap(target->control, memory, action);
+        compare_and_swap(target, memory, action);
 }

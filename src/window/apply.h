@@ -1,10 +1,11 @@
 /* Doing an operation on mapped memory, for this process or on an origin's behalf.
  *
  * One aligned element of 4 or 8 bytes is updated by the processor's atomics, and anything else by
- * plain kernels. They exclude each other as in Dekker's algorithm: an atomic raises its slot's
- * count and then looks at the target's bulk flag; a bulk update seizes the flag and then waits for
- * the counts to fall. So atomics of different processes write no common line but their
- * operand's. */
+ * plain kernels, under the locks of the stripes that it touches. An atomic raises its slot's count
+ * and then looks whether its stripe is open, so atomics of different processes write no common line
+ * but their operand's. Whoever locks an open stripe waits for all the counts to fall, as in
+ * Dekker's algorithm. It then stays guarded, and words take the lock too, until they have paid for
+ * the next such scan. So on average no update's cost grows with the ranks. */
 #pragma once
 
 #include "datatype/buffer.h"
@@ -71,16 +72,22 @@ ALWAYS_INLINE bool is_word(const struct datatype *type, uintptr_t address)
            !(address & (uintptr_t)(type->size - 1));
 }
 
-/* For a word and a checked operation. False, having done nothing, if a bulk update is running. */
+ALWAYS_INLINE struct stripe *stripe_at(const struct target *target, uintptr_t address)
+{
+    return &target->control->stripes[(address - (uintptr_t)target->memory) >> target->stripe_shift];
+}
+
+/* For a word and a checked operation. False, having done nothing, unless its stripe is open. */
 ALWAYS_INLINE bool apply_to_word(struct target *target, void *word, const struct op *op,
                                  const struct datatype *type, const void *operand,
                                  const void *expected, void *result)
 {
     atomic_int *running = &target->slot->atomics_running;
+    struct stripe *stripe = stripe_at(target, (uintptr_t)word);
     bool biased = biased_begin();
     atomic_fetch_add(running, 1);
     /* Pairs with the release in end_bulk(). */
-    bool clear = !atomic_load(&target->control->bulk_running);
+    bool clear = atomic_load(&stripe->state) == STRIPE_OPEN;
     if (LIKELY(clear) && type->size == 8)
         update_word64(word, op, type, operand, expected, result);
     else if (LIKELY(clear))

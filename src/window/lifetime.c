@@ -15,6 +15,7 @@
 struct window_offer {
     int64_t size, unit;
     int32_t number, slots;
+    bool takes_streams;
     struct shareable_place memory, control;
     struct target_key key;
 };
@@ -137,11 +138,21 @@ static int make_offer(struct window *window, struct window_offer *offer)
     own->direct = true;
     if (may_go_direct())
         shareable_locate(control, size, &offer->control);
+    /* Only the target can check an access to a dynamic window, and a stream has no answer. */
+    offer->takes_streams = window->flavor != MPI_WIN_FLAVOR_DYNAMIC;
     if (own->size && !window->contiguous)
         shareable_locate(own->memory, (size_t)own->size, &offer->memory);
     if (own->memory && (offer->slots < window->size || !transports_share_memory()))
         rdma_expose(window, &offer->key);
     return MPI_SUCCESS;
+}
+
+static uint8_t stripe_shift_for(const struct window *window, int64_t size)
+{
+    uint8_t shift = window->flavor == MPI_WIN_FLAVOR_DYNAMIC ? 63 : LEAST_STRIPE_SHIFT;
+    while (size >> shift >= STRIPES)
+        shift++;
+    return shift;
 }
 
 static void accept_offer(struct window *window, int rank, const struct window_offer *offer)
@@ -150,6 +161,7 @@ static void accept_offer(struct window *window, int rank, const struct window_of
     target->size = offer->size;
     target->unit = offer->unit;
     target->number = offer->number;
+    target->stripe_shift = stripe_shift_for(window, offer->size);
     if (offer->key.valid && settings.direct_windows) {
         if (!window->keys)
             window->keys = allocate((size_t)window->size, sizeof *window->keys);
@@ -165,6 +177,7 @@ static void accept_offer(struct window *window, int rank, const struct window_of
         target->memory = attach(window, &offer->memory, (size_t)offer->size);
     target->direct = target->control && window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
                      (target->memory || !target->size);
+    target->takes_streams = target->control && offer->takes_streams;
 }
 
 static int explain(int error, int rank)

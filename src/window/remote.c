@@ -1,5 +1,5 @@
 /* The origin's side of the path by messages. */
-#include "window/remote.h"
+#include "window/stream.h"
 
 #include "base/allocate.h"
 #include "base/counters.h"
@@ -255,6 +255,8 @@ void remote_issue(struct remote *remote, struct action *action, struct request *
         progress_poll();
     }
     simplify(action);
+    if (stream_issue(remote, action, request))
+        return;
     if (action->verb == VERB_PUT || action->verb == VERB_GET || !remote->window->keys) {
         issue(remote, action, request);
         return;
@@ -282,8 +284,8 @@ void remote_ask_to_confirm(struct remote *remote)
 
 int remote_await(struct remote *remote, bool at_target)
 {
-    int error = settle(remote, at_target);
-    if (error)
+    int error = streams_await(remote, at_target);
+    if (error || (error = settle(remote, at_target)))
         return error;
     return remote->error ? explain(atomic_exchange(&remote->error, 0), remote->rank) : MPI_SUCCESS;
 }

@@ -22,8 +22,10 @@ struct remote {
     atomic_int unfinished;      /* operations whose buffers are still in use */
     atomic_int error;           /* the first that no call has reported yet */
     atomic_int accumulating;    /* see remote_issue() */
-    atomic_uint published;      /* hands each operation to the thread that will hear its answer */
+    atomic_int published;       /* hands each operation to the thread that will hear its answer */
     _Atomic enum { LOCK_ASKED, LOCK_AGREED, LOCK_REFUSED } lock_answer;
+    _Atomic uint64_t streams_sent, streams_confirmed; /* of those that have no result */
+    atomic_int streams_unfinished;                    /* those whose buffers are still in use */
 
     /* As a target, under the polling lock. */
     struct list orders;
@@ -43,6 +45,11 @@ enum order_kind {
     ANSWER_RESULT,
     ANSWER_FLUSH,
     ANSWER_LOCK,
+    STREAM_PUT, /* these have another header: see stream.h */
+    STREAM_GET,
+    STREAM_ACCUMULATE,
+    STREAM_FETCH,
+    STREAM_RESULT,
 };
 
 /* The header of every active message. */

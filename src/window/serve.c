@@ -1,5 +1,6 @@
 /* The target's side of the path by messages. All of it runs under the polling lock. */
 #include "window/locks.h"
+#include "window/stream.h"
 
 #include "base/allocate.h"
 
@@ -233,7 +234,10 @@ static void enqueue(struct remote *remote, const struct served_rma *arrived, siz
 
 void window_handle_am(struct peer *from, const void *header, struct payload payload)
 {
-    (void)from;
+    if (*(const uint8_t *)header >= STREAM_PUT) {
+        stream_handle_am(from, header, payload);
+        return;
+    }
     struct served_rma served = {.payload = payload.bytes};
     struct rma_header *order = &served.order;
     memcpy(order, header, offsetof(struct rma_header, offset));

@@ -2,8 +2,8 @@
  *
  * A target is reached in one of two ways, for the life of the window. If its memory is mapped here,
  * an operation is done at once with loads, stores and atomics. Otherwise it is *remote*: operations
- * go by RDMA or as orders that the target's process carries out on the origin's behalf, with the
- * very code that a mapped origin runs. Locks are likewise taken directly or by proxy. */
+ * go by RDMA, or as streams or orders that the target's process carries out on the origin's behalf,
+ * with the very code that a mapped origin runs. Locks are likewise taken directly or by proxy. */
 #pragma once
 
 #include "base/report.h"
@@ -21,15 +21,25 @@ struct origin_slot {
     atomic_bool exclusive;
     _Atomic uint64_t ticket;
     _Atomic uint64_t posts, completions; /* epochs that the target has opened, and it has ended */
+    _Atomic uint64_t streams_done;       /* by the target: see stream.h */
     int rank;
 };
+
+/* Guards a part of a window against accumulates: see apply.h. */
+struct stripe {
+    _Alignas(CACHE_LINE) atomic_int state;
+    int locked_words; /* since atomics were last allowed */
+};
+
+enum { STRIPE_GUARDED = 0, STRIPE_LOCKED, STRIPE_OPEN };
+enum { STRIPES = 16, LEAST_STRIPE_SHIFT = 12 };
 
 /* Each rank has one for each window, in shareable memory. */
 struct control {
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int direct_waiters, proxy_waiters;
-    _Alignas(CACHE_LINE) atomic_bool bulk_running; /* see apply.h */
-    atomic_int slots_taken;
+    _Alignas(CACHE_LINE) atomic_int slots_taken;
+    struct stripe stripes[STRIPES];
     struct origin_slot slots[];
 };
 
@@ -53,6 +63,8 @@ struct target {
     _Atomic enum hold hold;
     int number;  /* of the window's object in that process */
     bool direct; /* operations use `memory` and `control` */
+    bool takes_streams;
+    uint8_t stripe_shift; /* turns an offset into its stripe */
 };
 
 /* A fence opens an epoch only if an operation follows it. */

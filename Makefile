@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma xpmem nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -93,6 +93,12 @@ rdma: all
 	@scripts/need test qemu-system-x86 busybox-static kmod cpio ibverbs-providers
 	cmake --build $(BUILD) --target cluster_traffic transport_contract
 	$(CLUSTER)/on_rdma.py $(ARGS)
+
+xpmem: all
+	$(if $(XPMEM),,$(error Give the folder that has xpmem.ko and libxpmem, as in make xpmem XPMEM=/opt/xpmem))
+	@scripts/need test qemu-system-x86 busybox-static kmod cpio
+	cmake --build $(BUILD) --target memory_single_copy_job window_model_job window_contention_job
+	XPMEM=$(XPMEM) $(CLUSTER)/on_xpmem.py $(ARGS)
 
 nfs: all
 	@scripts/need test qemu-system-x86 busybox-static kmod cpio

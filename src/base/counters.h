@@ -16,7 +16,7 @@
     COUNTER(sends_backlogged, "Sends that found the transport full and were queued") \
     COUNTER(bytes_pipelined, "Bytes of large messages copied through the transport's buffers") \
     COUNTER(bytes_single_copy, "Bytes read from another process with process_vm_readv") \
-    COUNTER(bytes_attached, "Bytes read with plain loads from a peer's shareable memory") \
+    COUNTER(bytes_attached, "Bytes read with plain loads from a mapping of a peer's memory") \
     COUNTER(bytes_shuttled, "Bytes sent in buffers that two ranks hand back and forth") \
     COUNTER(bytes_non_temporal, "Bytes written past the caches for a distant core") \
     COUNTER(bytes_read_for_ownership, "Bytes read so that this core can write their lines next") \

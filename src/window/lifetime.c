@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/settings.h"
+#include "memory/single_copy.h"
 #include "memory/user_memory.h"
 #include "object/attribute.h"
 #include "transport/selection.h"
@@ -11,12 +12,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* What each rank tells the others. A place whose segment has no size is not on offer. */
+/* What each rank tells the others. */
 struct window_offer {
     int64_t size, unit;
     int32_t number, slots;
     bool takes_streams;
-    struct shareable_place memory, control;
+    union exposure memory, control;
     struct target_key key;
 };
 
@@ -94,12 +95,10 @@ static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t
     return window;
 }
 
-static void *attach(struct window *window, const struct shareable_place *place, size_t length)
+static void *attach(struct window *window, const union exposure *exposure, size_t length)
 {
     void *memory =
-        place->segment_size
-            ? shareable_attach(place, length, &window->attachments[window->attachment_count])
-            : NULL;
+        single_copy_map(exposure, 0, length, &window->attachments[window->attachment_count]);
     window->attachment_count += memory != NULL;
     return memory;
 }
@@ -137,11 +136,14 @@ static int make_offer(struct window *window, struct window_offer *offer)
     take_slot(window, own, memset(control, 0, size), offer->slots);
     own->direct = true;
     if (may_go_direct())
-        shareable_locate(control, size, &offer->control);
+        shareable_locate(control, size, &offer->control.shareable);
     /* Only the target can check an access to a dynamic window, and a stream has no answer. */
     offer->takes_streams = window->flavor != MPI_WIN_FLAVOR_DYNAMIC;
-    if (own->size && !window->contiguous)
-        shareable_locate(own->memory, (size_t)own->size, &offer->memory);
+    /* The program gets a shared window's addresses, and could not pass a mapping by XPMEM on. */
+    if (own->size && window->flavor != MPI_WIN_FLAVOR_SHARED && offer->slots > 1 && may_go_direct())
+        single_copy_expose(own->memory, (size_t)own->size, &offer->memory);
+    else if (own->size && !window->contiguous)
+        shareable_locate(own->memory, (size_t)own->size, &offer->memory.shareable);
     if (own->memory && (offer->slots < window->size || !transports_share_memory()))
         rdma_expose(window, &offer->key);
     return MPI_SUCCESS;
@@ -175,6 +177,8 @@ static void accept_offer(struct window *window, int rank, const struct window_of
         take_slot(window, target, control, offer->slots);
     if (!window->contiguous && (target->control || window->flavor == MPI_WIN_FLAVOR_SHARED))
         target->memory = attach(window, &offer->memory, (size_t)offer->size);
+    target->is_by_xpmem =
+        target->memory && !window->contiguous && !offer->memory.shareable.segment_size;
     target->direct = target->control && window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
                      (target->memory || !target->size);
     target->takes_streams = target->control && offer->takes_streams;
@@ -308,10 +312,10 @@ static int allocate_all_parts(struct window *window, size_t alignment)
     for (int rank = 0; rank < window->size; rank++)
         if (__builtin_add_overflow(total, sizes[rank], &total))
             total = INT64_MAX;
-    struct shareable_place place = {0};
+    union exposure place = {0};
     char *memory = NULL;
     if (window->rank == 0 && (memory = shareable_allocate_common((size_t)total, alignment)))
-        shareable_locate(memory, (size_t)total, &place);
+        shareable_locate(memory, (size_t)total, &place.shareable);
     window->allocation = memory;
     collective_bcast(&window->collective, &place, sizeof place, 0);
     if (window->rank != 0 && is_local(window, 0))

@@ -60,10 +60,15 @@ int window_group(struct window *window, struct group **group)
     return MPI_SUCCESS;
 }
 
+static char *shared_memory_of(const struct target *target)
+{
+    return target->is_by_xpmem ? NULL : target->memory;
+}
+
 static int first_mapped_rank(const struct window *window)
 {
     for (int rank = 0; rank < window->size; rank++)
-        if (window->targets[rank].size && window->targets[rank].memory)
+        if (window->targets[rank].size && shared_memory_of(&window->targets[rank]))
             return rank;
     return 0;
 }
@@ -77,8 +82,9 @@ int window_shared_query(struct window *window, int rank, int64_t *size, int64_t 
     if ((unsigned)rank >= (unsigned)window->size)
         return window_refuse_rank(window, rank);
     const struct target *target = &window->targets[rank];
-    *size = target->memory ? target->size : 0;
+    char *memory = shared_memory_of(target);
+    *size = memory ? target->size : 0;
     *unit = target->unit;
-    memcpy(base, &target->memory, sizeof target->memory);
+    memcpy(base, &memory, sizeof memory);
     return MPI_SUCCESS;
 }

@@ -63,7 +63,7 @@ struct target {
     _Atomic enum hold hold;
     int number;  /* of the window's object in that process */
     bool direct; /* operations use `memory` and `control` */
-    bool takes_streams;
+    bool is_by_xpmem, takes_streams;
     uint8_t stripe_shift; /* turns an offset into its stripe */
 };
 

@@ -146,3 +146,4 @@ bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);
 void shm_deregister(struct region *region);
 enum outcome shm_get(struct transfer *transfer);
+const char *shm_describe(void);

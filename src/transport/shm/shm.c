@@ -199,4 +199,5 @@ struct transport shm_transport = {
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,
     .get = shm_get,
+    .describe = shm_describe,
 };

@@ -1,31 +1,14 @@
-/* Reading a peer's memory in one copy: with plain loads if it is shareable, and otherwise through
- * the kernel, which is slower than two pipelined copies but needs nothing of the peer. */
+/* Offering a message for a get, and getting it, in one copy. */
 #include "transport/shm/layout.h"
 
 #include "base/counters.h"
 #include "base/settings.h"
-#include "memory/shareable.h"
+#include "memory/single_copy.h"
 
 #include <errno.h>
-#include <sys/uio.h>
+#include <stdio.h>
 
-/* A key is the place of shareable memory, and all zeroes for any other. */
-_Static_assert(sizeof(struct shareable_place) <= sizeof((struct remote_key){0}.words), "it fits");
-
-static bool read_process(int process, void *local, uint64_t remote, size_t length)
-{
-    while (length) { /* one call moves less than 2 GiB */
-        struct iovec to = {local, length};
-        struct iovec from = {(void *)(uintptr_t)remote, length};
-        ssize_t moved = process_vm_readv(process, &to, 1, &from, 1, 0);
-        if (moved <= 0)
-            return false;
-        local = (char *)local + moved;
-        remote += moved;
-        length -= moved;
-    }
-    return true;
-}
+_Static_assert(sizeof(union exposure) <= sizeof((struct remote_key){0}.words), "a key holds one");
 
 /* Whoever denies one direction nearly always denies the other, so both ends learn of it. */
 static void note_denial(struct shm_header *header)
@@ -38,11 +21,11 @@ static void note_denial(struct shm_header *header)
 bool shm_probe_reading(struct shm_header *header)
 {
     uint64_t token = 0;
-    bool readable =
-        settings.single_copy != SETTING_OFF &&
-        read_process(header->process, &token,
-                     header->owner_address + offsetof(struct shm_header, token), sizeof token) &&
-        token == header->token;
+    bool readable = settings.single_copy != SETTING_OFF &&
+                    single_copy_read_process(
+                        header->process, header->owner_address + offsetof(struct shm_header, token),
+                        &token, sizeof token) &&
+                    token == header->token;
     if (!readable)
         note_denial(header);
     return readable;
@@ -52,16 +35,16 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
 {
     if (access == ACCESS_LOCAL)
         return true;
-    struct shareable_place place = {0};
-    bool is_shareable = shareable_locate(base, length, &place);
-    if (!is_shareable && atomic_load_explicit(&own_header()->unreadable, memory_order_relaxed))
+    union exposure exposure;
+    bool is_mappable = single_copy_expose(base, length, &exposure);
+    if (!is_mappable && atomic_load_explicit(&own_header()->unreadable, memory_order_relaxed))
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_copying = is_shareable || settings.single_copy == SETTING_ON,
+        .beats_copying = is_mappable || settings.single_copy == SETTING_ON,
         .reachable_unattended = true,
     };
-    memcpy(region->key.words, &place, sizeof place);
+    memcpy(region->key.words, &exposure, sizeof exposure);
     return true;
 }
 
@@ -70,31 +53,18 @@ void shm_deregister(struct region *region)
     (void)region;
 }
 
-static bool read_attached(const struct transfer *transfer, struct shareable_place place)
-{
-    struct attachment *attachment = NULL;
-    place.offset += transfer->offset;
-    const void *source = shareable_attach(&place, transfer->length, &attachment);
-    if (!source)
-        return false;
-    copy_bytes(transfer->local, source, transfer->length, COPY_ACROSS);
-    shareable_release(attachment);
-    counter_add(&counters.bytes_attached, (int64_t)transfer->length);
-    return true;
-}
-
 enum outcome shm_get(struct transfer *transfer)
 {
-    struct shareable_place place;
-    memcpy(&place, transfer->key->words, sizeof place);
-    if (place.segment_size && read_attached(transfer, place))
+    union exposure exposure;
+    memcpy(&exposure, transfer->key->words, sizeof exposure);
+    if (single_copy_read_mapped(&exposure, transfer->offset, transfer->local, transfer->length))
         return OUTCOME_DONE;
 
     struct shm_link *link = shm_link_of(transfer->peer);
     if (!link->readable)
         return OUTCOME_FAILED;
-    if (read_process(link->header->process, transfer->local,
-                     transfer->key->address + transfer->offset, transfer->length)) {
+    if (single_copy_read_process(link->header->process, transfer->key->address + transfer->offset,
+                                 transfer->local, transfer->length)) {
         counter_add(&counters.bytes_single_copy, (int64_t)transfer->length);
         return OUTCOME_DONE;
     }
@@ -103,4 +73,13 @@ enum outcome shm_get(struct transfer *transfer)
         note_denial(link->header);
     }
     return OUTCOME_FAILED;
+}
+
+const char *shm_describe(void)
+{
+    static char text[160];
+    const char *obstacle = xpmem_obstacle();
+    snprintf(text, sizeof text, "with%s XPMEM%s%s", obstacle ? "out" : "",
+             obstacle ? ", since " : "", obstacle ? obstacle : "");
+    return text;
 }

@@ -35,7 +35,8 @@
     COUNTER(window_rdma, "One-sided operations done by the network's RDMA") \
     COUNTER(window_messages, "One-sided operations sent as messages") \
     COUNTER(tcp_bytes, "Bytes sent over tcp") \
-    COUNTER(ofi_bytes, "Bytes sent, put or got over ofi")
+    COUNTER(ofi_bytes, "Bytes sent, put or got over ofi") \
+    COUNTER(ucx_bytes, "Bytes sent, put or got over ucx")
 // clang-format on
 
 #define COUNTER_FIELD(name, help) _Atomic int64_t name;

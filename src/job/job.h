@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 1024 };
+enum { JOB_SECRET_BYTES = 16, JOB_ADDRESS_LIMIT = 4096 };
 
 struct job {
     uint64_t id; /* the same in all its ranks, and in no other job */

@@ -23,7 +23,7 @@ struct poller {
     bool (*prepare_to_sleep)(struct sleep_plan *plan);
 };
 
-enum { POLLER_LIMIT = 4, LONGEST_NAP = 500 * MILLISECOND };
+enum { POLLER_LIMIT = 6, LONGEST_NAP = 500 * MILLISECOND };
 
 struct endpoint {
     struct lock polling_lock;

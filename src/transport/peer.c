@@ -183,7 +183,7 @@ static void host_name_in(const struct address *address, char name[static HOST_NA
     snprintf(name, HOST_NAME_MAX + 1, "%.*s", part ? (int)length : 0, part ? (char *)part : "");
 }
 
-static void host_name_of(int index, char name[static HOST_NAME_MAX + 1])
+void peer_host_name(int index, char name[static HOST_NAME_MAX + 1])
 {
     struct address address;
     peer_fetch_address(index, &address);
@@ -196,8 +196,8 @@ bool peer_is_local(int index)
         return job.host_count == 1 || job_host_of(index) == job_host_of(job.rank);
     char own[HOST_NAME_MAX + 1];
     char other[HOST_NAME_MAX + 1];
-    host_name_of(job.rank, own);
-    host_name_of(index, other);
+    peer_host_name(job.rank, own);
+    peer_host_name(index, other);
     return strcmp(own, other) == 0;
 }
 
@@ -219,7 +219,7 @@ void peer_secret(struct peer *peer, uint8_t secret[static JOB_SECRET_BYTES])
 void peer_describe(struct peer *peer, char *text, size_t capacity)
 {
     char host[HOST_NAME_MAX + 1];
-    host_name_of(peer->index, host);
+    peer_host_name(peer->index, host);
     snprintf(text, capacity, "rank %d%s on %s", peer->name.rank,
              peer->index < job.size ? "" : " of another job", *host ? host : "an unknown host");
 }

@@ -7,6 +7,8 @@
 #include "transport/fastbox.h"
 #include "transport/selection.h"
 
+#include <limits.h>
+
 struct peer_name {
     uint64_t job;
     int32_t rank;
@@ -89,6 +91,9 @@ static inline struct transport *peer_transport_locked(struct peer *peer)
     struct transport *transport = atomic_load_explicit(&peer->transport, memory_order_relaxed);
     return LIKELY(transport) ? transport : transports_connect(peer);
 }
+
+/* Empty if it is not known. */
+void peer_host_name(int index, char name[static HOST_NAME_MAX + 1]);
 
 /* Whether the process is on this host, by the launcher's map. Needs no connection. */
 bool peer_is_local(int index);

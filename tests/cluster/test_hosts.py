@@ -11,6 +11,7 @@ from cluster.testbed import (
     has_hosts,
     has_libfabric,
     has_two_cores,
+    has_ucx,
     hydra,
     main,
     on_hosts,
@@ -18,9 +19,9 @@ from cluster.testbed import (
     words,
 )
 
-NETWORKS = ["tcp", "ofi"] if has_libfabric() else ["tcp"]
+NETWORKS = ["tcp"] + ["ofi"] * has_libfabric() + ["ucx"] * has_ucx()
 # The launcher talks on eth0, so eth1 can be cut without its knowing.
-SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1"}
+SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1", "UCX_NET_DEVICES": "eth1"}
 BY_HYDRA = ["-launcher", "ssh", "-launcher-exec", HERE / "ssh", "-iface", "eth0"]
 COUNT_BYTES = "; on h2 cat /sys/class/net/eth[01]/statistics/rx_bytes"
 # A rail with more than this has carried data. Its share depends on how the cores are shared.
@@ -44,8 +45,8 @@ class Hosts(Jobs):
     def test_hydra(self):
         command = hydra("h1:2,h2:1,h3:1", TRAFFIC, "everything")
         self.each(
-            ["", "shm,ofi"] if has_libfabric() else [""],
-            lambda transports: on_hosts(command, {"WEFT_TRANSPORTS": transports}),
+            ["", *(f"shm,{name}" for name in NETWORKS[1:])],
+            lambda names: on_hosts(command, {"WEFT_TRANSPORTS": names, "UCX_NET_DEVICES": "eth0"}),
             lambda _, job: self.assert_passed(job, "4 ranks on 3 hosts", "passed"),
         )
 
@@ -97,7 +98,7 @@ class Hosts(Jobs):
             self.assertGreater(min(bytes_by_rail(job)), IDLE_RAIL_BYTES)
 
         self.each(
-            NETWORKS,
+            [name for name in NETWORKS if name != "ucx"],  # whose TCP has no rails for RMA
             lambda name: on_hosts(pair("large") + COUNT_BYTES, {"WEFT_TRANSPORTS": name}),
             check,
         )
@@ -168,7 +169,7 @@ class Hosts(Jobs):
         def check(case, job):
             if cut in case[3]:
                 self.assert_failed(
-                    job, rf"lost rank (0 on h1|1 on h2): {case[0]} \S*198\.51\.100\."
+                    job, rf"lost rank (0 on h1|1 on h2): {case[0]} (\S*198\.51\.100\.|.* eth1)"
                 )
             else:
                 self.assert_passed(job, "passed")
@@ -178,12 +179,12 @@ class Hosts(Jobs):
     def test_a_dead_peer_ends_a_job_that_its_launcher_would_let_wait(self):
         # A shell outlives each rank, and holds its line to the launcher open.
         command = hydra("h1:1,h2:1", "sh", "-c", f"{TRAFFIC} brief; sleep 60")
-        variables = {"WEFT_PEER_TIMEOUT": "2", "RECEIVER_DOES": "kill -9 $PPID"}
+        variables = {"WEFT_PEER_TIMEOUT": "2", "RECEIVER_DOES": "kill -9 $PPID"} | SECOND_RAIL
         self.each(
             NETWORKS,
             lambda name: on_hosts(command, variables | {"WEFT_TRANSPORTS": name}),
             lambda name, job: self.assert_failed(
-                job, rf"rank 0: lost rank 1 on h2: {name} \S+:\d+"
+                job, rf"rank 0: lost rank 1 on h2: {name} (\S+:\d+|.* eth1)"
             ),
         )
 

@@ -63,6 +63,11 @@ def has_libfabric():
     return "LIBFABRIC_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text()
 
 
+@cache
+def has_ucx():
+    return "UCX_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text()
+
+
 # Prints a rank, its host and its processors.
 WHERE = ["sh", "-c", "echo @$PMI_RANK $(hostname) $(taskset -cp $$ | cut -d: -f2)"]
 

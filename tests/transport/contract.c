@@ -1,6 +1,6 @@
 /* One body of tests for whichever transport WEFT_TRANSPORTS names.
  *
- *     mpiexec -n 3 contract plain|unruly|threads|departure|strangers|impostor FOLDER
+ *     mpiexec -n 3 contract plain|unruly|long-keys|threads|departure|strangers|impostor FOLDER
  *
  * Ranks signal each other through files in FOLDER where they must not call the library. */
 #include "base/settings.h"
@@ -11,6 +11,7 @@
 #include "progress/progress.h"
 #include "strangers.h"
 #include "transport/outbox.h"
+#include "transport/ucx/ucx.h"
 #include "unruly.h"
 
 #include <fcntl.h>
@@ -533,6 +534,8 @@ int main(int argc, char **argv)
     bool is_unruly = !strcmp(mode, "unruly");
     if (is_unruly)
         unruly_wrap(transport, (uint64_t)job.rank);
+    else if (!strcmp(mode, "long-keys"))
+        ucx_carried_key_limit = 0;
     else if (!strcmp(mode, "threads"))
         test_threads_make_first_contact_together();
     else if (!strcmp(mode, "departure"))

@@ -10,11 +10,12 @@ from cluster.testbed import (
     Jobs,
     has_libfabric,
     has_namespaces,
+    has_ucx,
     main,
     run,
 )
 
-NETWORKS = ["tcp", "ofi"] if has_libfabric() else ["tcp"]
+NETWORKS = ["tcp"] + ["ofi"] * has_libfabric() + ["ucx"] * has_ucx()
 TINY = {
     "WEFT_EAGER_LIMIT": "100",
     "WEFT_UNEXPECTED_LIMIT": "1K",
@@ -60,12 +61,15 @@ class Contract(Jobs):
     def test_a_peer_that_ends_in_good_order_is_no_fault(self):
         self.passes(NETWORKS, lambda name: contract(name, "departure", {"WEFT_PEER_TIMEOUT": "2"}))
 
+    def test_keys_that_are_too_long_to_carry_are_asked_for(self):
+        self.passes(["ucx"] * has_ucx(), lambda name: contract(name, "long-keys"))
+
     def test_strangers_change_nothing(self):
         self.assert_passed(contract("tcp", "strangers"))
 
     def test_a_rank_without_the_secret_is_not_heard(self):
         def check(_, job):
-            self.assert_failed(job, r"rank 0: cannot reach rank 1 on \S+.* (tcp|ofi).*127\.0\.0\.1")
+            self.assert_failed(job, r"rank 0: cannot reach rank 1 on .*(127\.0\.0\.1|tcp on lo)")
             self.assertNotIn("delivered", job.stdout)
 
         timeout = {"WEFT_PEER_TIMEOUT": "1"}

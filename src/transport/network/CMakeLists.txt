@@ -1,2 +1,3 @@
 # What the network transports share.
-target_sources(weft_core PRIVATE service_thread.c contact.c ports.c proof.c)
+target_sources(weft_core PRIVATE service_thread.c contact.c ports.c proof.c
+               dialogue.c guest.c network.c receiving.c sending.c)

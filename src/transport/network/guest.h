@@ -1,0 +1,24 @@
+/* Loading and opening a network's library without letting it change the process: the environment
+ * ends as it began, its descriptors stay off the standard streams, and its threads take no signals.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <signal.h>
+
+/* A user's own value stands. */
+struct variable_default {
+    const char *name, *value;
+};
+
+struct visit {
+    const struct variable_default *variables;
+    uint64_t were_set; /* by position */
+    unsigned held_streams;
+    sigset_t signals;
+};
+
+/* The variables, at most 64, must last until the end. */
+struct visit visit_begin(const struct variable_default *variables, size_t count);
+void visit_end(const struct visit *visit);

@@ -1,6 +1,8 @@
-/* Addresses and their parts, ofi's envelopes, and the names of ports. The first byte picks one. */
+/* Addresses and their parts, networks' packets, and the names of ports. The first byte picks one.
+ */
 #include "fuzz.h"
 #include "runtime/port.h"
+#include "transport/network/packet.h"
 #include "transport/network/ports.h"
 #include "transport/ofi/wire.h"
 
@@ -73,19 +75,15 @@ static void try_whole(const uint8_t *bytes, size_t length)
     }
 }
 
-static void try_envelope(const uint8_t *bytes, size_t length)
+static void try_packet(const uint8_t *bytes, size_t length)
 {
-    struct ofi_header envelope;
-    uint8_t again[ENVELOPE_BYTES];
-    if (!envelope_decode(bytes, length, &envelope))
-        return;
-    envelope_encode(&envelope, again);
-    REQUIRE(length >= sizeof again && memcmp(again, bytes, sizeof again) == 0);
-    if (envelope.kind == ENVELOPE_AM)
-        REQUIRE(envelope.handler < HANDLER_COUNT &&
-                ENVELOPE_BYTES + envelope.header_length <= length);
-    if (envelope.kind == ENVELOPE_GREETING)
-        REQUIRE(length > ENVELOPE_BYTES + GREETING_FIXED_BYTES);
+    struct reader reader = {.next = bytes, .left = length};
+    struct am_prefix prefix;
+    for (const uint8_t *header; (header = am_read(&reader, &prefix));) {
+        REQUIRE(prefix.handler < HANDLER_COUNT && (header - bytes) % 8 == 0);
+        REQUIRE(header + prefix.header_length + prefix.length <= reader.next);
+        REQUIRE(reader.next + reader.left == bytes + length && reader.left < length);
+    }
 }
 
 /* No port is open, so a name is either refused or found to be closed. */
@@ -108,7 +106,7 @@ static void try_port_name(const uint8_t *bytes, size_t length)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     static void (*const tries[])(const uint8_t *, size_t) = {try_whole, try_tcp, try_ofi,
-                                                             try_envelope, try_port_name};
+                                                             try_packet, try_port_name};
     if (length)
         tries[*bytes % COUNT_OF(tries)](bytes + 1, length - 1);
     return 0;

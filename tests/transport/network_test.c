@@ -1,6 +1,7 @@
 /* The parts of the network transports that need no peer. */
 #include "base/settings.h"
 #include "random.h"
+#include "transport/network/packet.h"
 #include "transport/network/ports.h"
 #include "transport/network/proof.h"
 #include "transport/ofi/wire.h"
@@ -183,7 +184,7 @@ static void damaged_addresses_are_refused(void **state)
                         "it listens on no interface");
 
     struct ofi_address address = {
-        7, 2, {{1, 2, 16, "first"}, {3, 0, ENDPOINT_NAME_LIMIT, "second"}}};
+        7, 2, {{1, 2, false, 16, "first"}, {3, 0, true, ENDPOINT_NAME_LIMIT, "second"}}};
     check_damage(decode_ofi, bytes, ofi_address_encode(&address, bytes));
     assert_string_equal(decode_ofi(bytes, ofi_address_encode(&(struct ofi_address){0}, bytes)),
                         "it has no endpoint");
@@ -205,14 +206,14 @@ static void rails_pair_up_by_network(void **state)
 }
 
 /* Whatever is accepted is within the limits that the readers rely on. */
-static void random_frames_and_envelopes_stay_in_bounds(void **state)
+static void random_frames_and_packets_stay_in_bounds(void **state)
 {
     (void)state;
     uint64_t random = 2;
-    int frames = 0, envelopes = 0;
+    int frames = 0, packets = 0;
     for (int round = 0; round < 200000; round++) {
         uint8_t bytes[GREETING_BYTES];
-        for (size_t at = 0; at < ENVELOPE_BYTES; at++)
+        for (size_t at = 0; at < sizeof bytes; at++)
             bytes[at] =
                 random_below(&random, 2) ? 0 : (uint8_t)(random_next(&random) >> (56 + round % 8));
         struct frame frame;
@@ -222,15 +223,16 @@ static void random_frames_and_envelopes_stay_in_bounds(void **state)
             assert_true(frame_size(&frame) % 8 == 0 &&
                         (frame.kind != FRAME_AM || frame.handler < HANDLER_COUNT));
         }
-        struct ofi_header envelope;
-        size_t length = (size_t)random_below(&random, 200);
-        if (envelope_decode(bytes, length, &envelope) && envelope.kind == ENVELOPE_AM) {
-            envelopes++;
-            assert_true(ENVELOPE_BYTES + envelope.header_length <= length &&
-                        envelope.handler < HANDLER_COUNT);
+        struct am_prefix prefix;
+        size_t length = (size_t)random_below(&random, sizeof bytes);
+        const uint8_t *header = am_read(&(struct reader){.next = bytes, .left = length}, &prefix);
+        if (header) {
+            packets++;
+            assert_true(header + prefix.header_length + prefix.length <= bytes + length &&
+                        prefix.handler < HANDLER_COUNT);
         }
     }
-    assert_true(frames > 100 && envelopes > 100);
+    assert_true(frames > 100 && packets > 100);
 }
 
 static void a_greeting_survives_the_wire(void **state)
@@ -295,7 +297,7 @@ int main(void)
         cmocka_unit_test(ways_are_tried_best_first),
         cmocka_unit_test(damaged_addresses_are_refused),
         cmocka_unit_test(rails_pair_up_by_network),
-        cmocka_unit_test(random_frames_and_envelopes_stay_in_bounds),
+        cmocka_unit_test(random_frames_and_packets_stay_in_bounds),
         cmocka_unit_test(a_greeting_survives_the_wire),
         cmocka_unit_test(tcp_opens_on_loopback_alone_and_closes_without_a_trace),
         cmocka_unit_test(tcp_declines_with_a_reason),

@@ -12,7 +12,7 @@ struct variable_default {
     const char *name, *value;
 };
 
-struct visit {
+struct guest {
     const struct variable_default *variables;
     uint64_t were_set; /* by position */
     unsigned held_streams;
@@ -20,5 +20,5 @@ struct visit {
 };
 
 /* The variables, at most 64, must last until the end. */
-struct visit visit_begin(const struct variable_default *variables, size_t count);
-void visit_end(const struct visit *visit);
+struct guest guest_enter(const struct variable_default *variables, size_t count);
+void guest_leave(const struct guest *guest);

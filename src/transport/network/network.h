@@ -161,6 +161,7 @@ struct __attribute__((may_alias)) transfer_state {
     int pieces; /* under way */
     uint8_t verb;
     bool failed;
+    uint8_t unread; /* for ofi: one more than the rail of a piece to be read back, or 0 */
 };
 
 static inline struct transfer_state *transfer_state(struct transfer *transfer)

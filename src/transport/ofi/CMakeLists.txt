@@ -2,7 +2,7 @@
 find_path(LIBFABRIC_INCLUDE_DIR rdma/fi_tagged.h)
 target_sources(weft_core PRIVATE wire.c)
 if(LIBFABRIC_INCLUDE_DIR)
-  target_sources(weft_core PRIVATE completion.c dialogue.c discovery.c library.c ofi.c rail.c region.c transfer.c)
+  target_sources(weft_core PRIVATE completion.c discovery.c library.c link.c ofi.c rail.c region.c transfer.c)
   target_include_directories(weft_core SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 else()
   message(STATUS "Left out: the ofi transport for RDMA networks, because libfabric is missing")

@@ -5,10 +5,10 @@
  * messages to a peer take one rail; the pieces of a put or get take whichever has the least under
  * way.
  *
- * Everything here, and every call of libfabric, is under ofi.mutex. Handlers run outside it. */
+ * Everything here, and every call of libfabric, is under the network's lock. */
 #pragma once
 
-#include "transport/network/service_thread.h"
+#include "transport/network/network.h"
 #include "transport/ofi/library.h"
 #include "transport/ofi/ofi.h"
 #include "transport/ofi/wire.h"
@@ -27,13 +27,12 @@ enum slot_kind { SLOT_SMALL, SLOT_LARGE, SLOT_OUTGOING, SLOT_KINDS };
 struct slot {
     struct fi_context2 context; /* the provider's, and first, since completions point to it */
     struct link link;
-    struct nic *nic; /* NULL for a copy on the heap */
+    struct nic *nic; /* NULL once another slot has taken its place */
     enum slot_kind kind;
     uint8_t *bytes;
     size_t length;
-    struct dialogue *dialogue;
-    struct ofi_header envelope; /* of a message received */
-    struct transfer *transfer;  /* of which this is a piece */
+    struct ofi_link *to;
+    struct transfer *transfer; /* of which this is a piece */
 };
 
 struct nic {
@@ -55,66 +54,28 @@ struct nic {
         struct list idle;
         int idle_count, count;
     } piles[SLOT_KINDS];
+    struct list busy;       /* outgoing slots */
     size_t bytes_under_way; /* in puts and gets */
 };
 
-/* Everything between this process and one peer. */
-struct dialogue {
-    struct contact contact;
-    char description[2 * CONTACT_HOST_BYTES];
-    uint64_t pass_in, pass_out;
-
-    bool is_addressed; /* the next four are set */
+struct ofi_link {
+    struct dialogue dialogue;
     struct ofi_address address;
     int partners[OFI_RAIL_LIMIT];
     fi_addr_t addresses[OFI_RAIL_LIMIT];
     int home; /* the rail for messages */
-
-    uint32_t next_out, next_in;
-    struct list early;   /* slots that overtook an earlier message, by number */
-    struct list backlog; /* copies of active messages that the provider refused, in order */
-    int backlog_count, sends_under_way;
-    bool has_greeted;
-    bool is_abandoned; /* dismissed only until it greets */
-    bool owed_greeting, owed_goodbye, owed_farewell;
-    bool departed;  /* it said goodbye */
-    bool dismissed; /* it said farewell */
-    int silent_checks;
-    int error; /* libfabric's, from the first send that failed */
-    int64_t error_at;
 };
 
 struct ofi {
-    pthread_mutex_t mutex;
+    struct network network;
     struct nic nics[OFI_RAIL_LIMIT];
     struct ofi_address address; /* whose count is that of the rails */
-    char host[CONTACT_HOST_BYTES];
-    struct contacts dialogues;
-
-    struct list arrived;   /* slots, in order, for their handlers */
-    struct list waiting;   /* transfers with pieces left to post */
-    struct list finished;  /* transfers, for their callers */
-    bool has_debts;        /* some peer is owed a message */
-    bool provider_refused; /* it was busy, and no event may tell when it no longer is */
-    bool closing;
-
-    int bells, bell; /* the rails' descriptors, and the service thread's news for a sleeper */
-    bool bell_rang;
-    atomic_bool was_polled;
-    struct service_thread service_thread;
-    pid_t opener; /* tells the process that has the service thread from a fork of it */
+    struct list waiting;        /* transfers with pieces left to post */
+    void **replacements;        /* for the slots of lost peers */
+    size_t replacement_count;
 };
 
 INTERNAL struct ofi ofi;
-
-static inline struct dialogue *dialogue_of(struct contact *contact)
-{
-    return (struct dialogue *)contact;
-}
-
-#define FOR_EACH_DIALOGUE(dialogue)                                                   \
-    for (struct dialogue * (dialogue) = dialogue_of(ofi.dialogues.first); (dialogue); \
-         (dialogue) = dialogue_of((dialogue)->contact.next))
 
 #define FOR_EACH_NIC(nic) \
     for (struct nic * (nic) = ofi.nics; (nic) < ofi.nics + ofi.address.count; (nic)++)
@@ -135,6 +96,8 @@ static inline void slot_take(struct slot *slot)
     struct pile *pile = &slot->nic->piles[slot->kind];
     list_remove(&pile->idle, &slot->link);
     pile->idle_count--;
+    if (slot->kind == SLOT_OUTGOING)
+        list_append(&slot->nic->busy, &slot->link);
 }
 
 /* rail.c */
@@ -161,28 +124,19 @@ uint32_t digest_of_provider(const struct fi_info *info);
 
 /* completion.c */
 
-struct slot *slot_copy(const struct slot *slot);
 void slot_give_back(struct slot *slot);
-/* Reposts receives, and takes completions. The service thread copies what arrives, so that the
- * buffers go back while the application computes. Says whether there were any. */
-bool completions_take(bool by_service_thread);
-/* Runs the handlers of what has arrived or finished, with the mutex released meanwhile. */
-bool completions_announce(void);
-void slots_discard(struct list *slots);
+/* Reposts receives, and takes completions. Says whether there were any. */
+bool completions_take(void);
 
-/* dialogue.c */
+/* link.c */
 
-/* Makes the record if there is none. */
-struct dialogue *dialogue_named(struct peer_name name);
-const char *dialogue_set_address(struct dialogue *dialogue, const uint8_t *bytes, size_t length,
-                                 bool same_host);
-void dialogue_hear_greeting(struct dialogue *dialogue, const uint8_t *bytes, size_t length);
-void dialogue_note_error(struct dialogue *dialogue, int error);
-enum outcome dialogue_send(struct dialogue *dialogue, struct active_message *am);
-void dialogues_pay_debts(void);
-/* Sends heartbeats and ends the job if a peer is lost. */
-enum { OFI_CHECKS_PER_TIMEOUT = 16 };
-void dialogues_check(void);
+const char *ofi_link(struct dialogue *dialogue, const uint8_t *bytes, size_t length,
+                     bool same_host);
+void ofi_cut(struct dialogue *dialogue);
+void ofi_describe_link(const struct dialogue *dialogue, char *text, size_t capacity);
+void ofi_link_fail(struct ofi_link *link, int error);
+bool ofi_post(struct dialogue *dialogue, const void *head, size_t head_length, const void *body,
+              size_t body_length);
 
 /* region.c */
 
@@ -200,4 +154,3 @@ enum outcome ofi_get(struct transfer *transfer);
 enum outcome ofi_atomic(struct transfer *transfer);
 void transfers_post(void);
 void transfer_finish_piece(struct slot *slot, bool succeeded);
-void transfer_announce(struct link *link);

@@ -30,7 +30,7 @@ static bool create(struct registrar *registrar, struct cache_entry *entry, const
         access |= FI_REMOTE_READ;
     struct registration *registration = allocate(1, sizeof *registration);
     bool registered = true;
-    pthread_mutex_lock(&ofi.mutex);
+    network_lock(&ofi.network);
     for (int rail = 0; registered && rail < ofi.address.count; rail++) {
         registration->by_rail[rail] = nic_register(&ofi.nics[rail], (void *)entry->range.start,
                                                    entry->range.end - entry->range.start, access);
@@ -42,16 +42,16 @@ static bool create(struct registrar *registrar, struct cache_entry *entry, const
         entry->handle = registration;
     else
         close_registration(registration);
-    pthread_mutex_unlock(&ofi.mutex);
+    network_unlock(&ofi.network);
     return registered;
 }
 
 static void destroy(struct registrar *registrar, struct cache_entry *entry)
 {
     (void)registrar;
-    pthread_mutex_lock(&ofi.mutex);
+    network_lock(&ofi.network);
     close_registration(entry->handle);
-    pthread_mutex_unlock(&ofi.mutex);
+    network_unlock(&ofi.network);
 }
 
 static struct registrar registrar = {.create = create, .destroy = destroy};

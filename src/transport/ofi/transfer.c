@@ -8,37 +8,14 @@
 
 enum {
     PIECE_BYTES = 512 << 10,
-    BYTES_PER_RAIL = 8 * PIECE_BYTES, /* under way at once, so that a faster rail takes more */
+    BYTES_PER_RAIL = 8 * PIECE_BYTES, /* under link at once, so that a faster rail takes more */
     SLOTS_PER_RESERVED = 4,           /* one in so many is left for messages */
-};
-
-enum rdma_verb { VERB_PUT, VERB_GET, VERB_ATOMIC };
-
-/* What a transfer's scratch holds. */
-struct __attribute__((may_alias)) transfer_scratch {
-    struct link link;
-    size_t posted;
-    int pieces; /* under way, and one more while it is in the queue */
-    uint8_t verb;
-    bool failed;
-    uint8_t unread; /* one more than the rail of a piece that has yet to be read back, or 0 */
 };
 
 /* An atomic's values, in its slot's registered buffer. */
 struct atomic_operands {
     uint64_t operand, expected, earlier;
 };
-
-static struct transfer_scratch *scratch_of(struct transfer *transfer)
-{
-    _Static_assert(sizeof(struct transfer_scratch) <= sizeof transfer->scratch, "it must fit");
-    return (struct transfer_scratch *)transfer->scratch;
-}
-
-static struct transfer *transfer_of(struct link *link)
-{
-    return CONTAINER_OF(link, struct transfer, scratch);
-}
 
 static enum fi_datatype word_type(const struct transfer *transfer)
 {
@@ -54,17 +31,11 @@ static enum fi_op operation_of(const struct transfer *transfer)
     return operations[transfer->operation];
 }
 
-static void store_word(void *place, uint64_t value, size_t width)
-{
-    uint32_t narrow = (uint32_t)value;
-    memcpy(place, width == 4 ? (void *)&narrow : (void *)&value, width);
-}
-
 /* A NIC's atomics are atomic only among themselves, so all go to the target's first rail. */
-static int rail_for_atomics(const struct dialogue *dialogue)
+static int rail_for_atomics(const struct ofi_link *link)
 {
     for (int rail = 0; rail < ofi.address.count; rail++)
-        if (dialogue->partners[rail] == 0)
+        if (link->partners[rail] == 0)
             return rail;
     return -1;
 }
@@ -77,11 +48,11 @@ static bool has_room(const struct nic *nic)
 }
 
 /* -1 if none has room. */
-static int choose_rail(const struct dialogue *dialogue, enum rdma_verb verb)
+static int choose_rail(const struct ofi_link *link, enum rdma_verb verb)
 {
-    int best = verb == VERB_ATOMIC ? rail_for_atomics(dialogue) : dialogue->home;
+    int best = verb == VERB_ATOMIC ? rail_for_atomics(link) : link->home;
     for (int rail = 0; verb != VERB_ATOMIC && rail < ofi.address.count; rail++)
-        if (dialogue->partners[rail] >= 0 &&
+        if (link->partners[rail] >= 0 &&
             ofi.nics[rail].bytes_under_way < ofi.nics[best].bytes_under_way)
             best = rail;
     return has_room(&ofi.nics[best]) ? best : -1;
@@ -104,33 +75,33 @@ static ssize_t post_atomic(struct slot *slot, fi_addr_t target, const struct fi_
                            operation_of(transfer), slot);
 }
 
-static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, int rail)
+static ssize_t post_piece(struct slot *slot, const struct ofi_link *link, int rail)
 {
     struct transfer *transfer = slot->transfer;
-    const struct transfer_scratch *scratch = scratch_of(transfer);
+    const struct transfer_state *state = transfer_state(transfer);
     const struct remote_key *key = transfer->key;
-    struct fi_rma_iov place = {.addr = key->address + transfer->offset + scratch->posted,
+    struct fi_rma_iov place = {.addr = key->address + transfer->offset + state->posted,
                                .len = slot->length,
-                               .key = key->words[dialogue->partners[rail]]};
+                               .key = key->words[link->partners[rail]]};
     if (!(slot->nic->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR))
         place.addr -= key->words[KEY_REGISTERED_AT];
-    if (scratch->verb == VERB_ATOMIC)
-        return post_atomic(slot, dialogue->addresses[rail], &place);
+    if (state->verb == VERB_ATOMIC)
+        return post_atomic(slot, link->addresses[rail], &place);
 
-    if (scratch->unread) /* the NIC answers a read only after the writes before it are in memory */
+    if (state->unread) /* the NIC answers a read only after the writes before it are in memory */
         return fi_read(slot->nic->endpoint, slot->bytes, 1, slot->nic->buffers_descriptor,
-                       dialogue->addresses[rail], place.addr - 1, place.key, slot);
+                       link->addresses[rail], place.addr - 1, place.key, slot);
 
     void *descriptor = region_descriptor(transfer->local_region, rail);
     struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){(uint8_t *)transfer->local + scratch->posted, slot->length},
+        .msg_iov = &(struct iovec){(uint8_t *)transfer->local + state->posted, slot->length},
         .desc = &descriptor,
         .iov_count = 1,
-        .addr = dialogue->addresses[rail],
+        .addr = link->addresses[rail],
         .rma_iov = &place,
         .rma_iov_count = 1,
         .context = slot};
-    return scratch->verb == VERB_GET
+    return state->verb == VERB_GET
                ? fi_readmsg(slot->nic->endpoint, &message, FI_COMPLETION)
                : fi_writemsg(slot->nic->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
@@ -138,71 +109,60 @@ static ssize_t post_piece(struct slot *slot, const struct dialogue *dialogue, in
 /* Posts what it can, and says whether nothing is left to post. */
 static bool post_pieces(struct transfer *transfer)
 {
-    struct transfer_scratch *scratch = scratch_of(transfer);
-    const struct dialogue *dialogue = transfer->peer->link;
-    scratch->failed |= dialogue->departed;
-    while ((scratch->posted < transfer->length || scratch->unread) && !scratch->failed) {
-        int rail = scratch->unread ? scratch->unread - 1 : choose_rail(dialogue, scratch->verb);
+    struct transfer_state *state = transfer_state(transfer);
+    const struct ofi_link *link = transfer->peer->link;
+    state->failed |= link->dialogue.is_over;
+    while ((state->posted < transfer->length || state->unread) && !state->failed) {
+        int rail = state->unread ? state->unread - 1 : choose_rail(link, state->verb);
         if (rail < 0 || !slot_next(&ofi.nics[rail], SLOT_OUTGOING))
             return false;
         struct nic *nic = &ofi.nics[rail];
         struct slot *slot = slot_next(nic, SLOT_OUTGOING);
         size_t most = nic->info->ep_attr->max_msg_size;
         slot->transfer = transfer;
-        slot->length = scratch->unread ? 0
-                                       : smaller(transfer->length - scratch->posted,
-                                                 most < PIECE_BYTES ? most : PIECE_BYTES);
-        ssize_t error = post_piece(slot, dialogue, rail);
+        slot->to = transfer->peer->link;
+        slot->length = state->unread ? 0
+                                     : smaller(transfer->length - state->posted,
+                                               most < PIECE_BYTES ? most : PIECE_BYTES);
+        ssize_t error = post_piece(slot, link, rail);
         if (error) {
-            ofi.provider_refused = true;
-            return scratch->failed = error != -FI_EAGAIN;
+            ofi.network.was_refused = true;
+            return state->failed = error != -FI_EAGAIN;
         }
         slot_take(slot);
         nic->bytes_under_way += slot->length;
-        scratch->posted += slot->length;
-        scratch->pieces++;
-        bool is_write = scratch->verb == VERB_PUT && !scratch->unread;
-        scratch->unread = is_write && nic->reads_back ? rail + 1 : 0;
+        state->posted += slot->length;
+        state->pieces++;
+        bool is_write = state->verb == VERB_PUT && !state->unread;
+        state->unread = is_write && nic->reads_back ? rail + 1 : 0;
         counter_add(&counters.ofi_bytes, (int64_t)slot->length);
     }
     return true;
-}
-
-static void count_down(struct transfer_scratch *scratch)
-{
-    if (!--scratch->pieces)
-        list_append(&ofi.finished, &scratch->link);
 }
 
 void transfers_post(void)
 {
     for (struct link *link; (link = ofi.waiting.first) && post_pieces(transfer_of(link));) {
         list_remove(&ofi.waiting, link);
-        count_down(scratch_of(transfer_of(link)));
+        transfer_end_piece(&ofi.network, transfer_of(link), true);
     }
 }
 
 void transfer_finish_piece(struct slot *slot, bool succeeded)
 {
     struct transfer *transfer = slot->transfer;
-    struct transfer_scratch *scratch = scratch_of(transfer);
+    struct transfer_state *state = transfer_state(transfer);
     slot->nic->bytes_under_way -= slot->length;
-    if (succeeded && scratch->verb == VERB_ATOMIC && transfer->local)
+    if (succeeded && state->verb == VERB_ATOMIC && transfer->local)
         memcpy(transfer->local, &((struct atomic_operands *)slot->bytes)->earlier,
                transfer->length);
-    scratch->failed |= !succeeded;
-    count_down(scratch);
-}
-
-void transfer_announce(struct link *link)
-{
-    struct transfer *transfer = transfer_of(link);
-    transfer->finished(transfer, !scratch_of(transfer)->failed);
+    transfer_end_piece(&ofi.network, transfer, succeeded);
 }
 
 static bool is_possible(const struct transfer *transfer, enum rdma_verb verb)
 {
-    if (transfer->key->words[KEY_TRANSPORT] != OFI_NUMBER)
+    if (transfer->key->words[KEY_TRANSPORT] != OFI_NUMBER ||
+        ((struct ofi_link *)transfer->peer->link)->dialogue.is_over)
         return false;
     if (verb != VERB_ATOMIC)
         return !(ofi.nics[0].info->domain_attr->mr_mode & FI_MR_LOCAL) ||
@@ -221,14 +181,14 @@ static enum outcome start(struct transfer *transfer, enum rdma_verb verb)
 {
     if (!transfer->length)
         return OUTCOME_DONE;
-    pthread_mutex_lock(&ofi.mutex);
+    network_lock(&ofi.network);
     bool possible = is_possible(transfer, verb);
     if (possible) {
-        *scratch_of(transfer) = (struct transfer_scratch){.pieces = 1, .verb = verb};
-        list_append(&ofi.waiting, &scratch_of(transfer)->link);
+        transfer_begin(&ofi.network, transfer, verb);
+        list_append(&ofi.waiting, &transfer_state(transfer)->link);
         transfers_post();
     }
-    pthread_mutex_unlock(&ofi.mutex);
+    network_unlock(&ofi.network);
     return possible ? OUTCOME_POSTED : OUTCOME_FAILED;
 }
 

@@ -1,7 +1,5 @@
 #include "transport/ofi/wire.h"
 
-#include "transport/network/proof.h"
-
 enum { FORMAT_VERSION = 1 };
 
 size_t ofi_address_encode(const struct ofi_address *address,
@@ -68,38 +66,4 @@ void ofi_address_pair(const struct ofi_address *own, const struct ofi_address *t
     }
     if (!taken) /* there may be a router between the two */
         partners[0] = 0;
-}
-
-bool envelope_decode(const uint8_t *bytes, size_t length, struct ofi_header *envelope)
-{
-    struct reader reader = {.next = bytes, .left = length};
-    envelope->from = read_name(&reader);
-    envelope->number = (uint32_t)read_number(&reader, 4);
-    envelope->pass = read_number(&reader, 8);
-    envelope->kind = (enum envelope_kind)read_number(&reader, 2);
-    envelope->handler = (enum handler_number)read_number(&reader, 2);
-    envelope->header_length = read_number(&reader, 4);
-    if (reader.overran)
-        return false;
-    switch (envelope->kind) {
-    case ENVELOPE_AM:
-        return envelope->handler < HANDLER_COUNT && envelope->header_length % 8 == 0 &&
-               envelope->header_length <= (size_t)smaller(AM_HEADER_LIMIT, reader.left);
-    case ENVELOPE_GREETING:
-        return reader.left > GREETING_FIXED_BYTES;
-    case ENVELOPE_GOODBYE:
-    case ENVELOPE_FAREWELL:
-        return !reader.left;
-    }
-    return false;
-}
-
-uint64_t envelope_pass(const uint8_t secret[static JOB_SECRET_BYTES], struct peer_name from,
-                       struct peer_name to)
-{
-    uint8_t names[2 * NAME_BYTES];
-    struct writer writer = {.next = names, .left = sizeof names};
-    write_name(&writer, from);
-    write_name(&writer, to);
-    return proof_of(secret, names, sizeof names);
 }

@@ -158,7 +158,7 @@ static const char *open_as_guest(const struct ib_ports *ports, int *descriptor)
         {"UCX_NET_DEVICES", choose_devices(ports)},
         {"UCX_MAX_RMA_RAILS", "2"},
     };
-    struct visit visit = visit_begin(variables, COUNT_OF(variables));
+    struct guest guest = guest_enter(variables, COUNT_OF(variables));
     snprintf(description, sizeof description, "%s on %s", getenv("UCX_TLS"),
              getenv("UCX_NET_DEVICES"));
     const char *reason = libucp_load();
@@ -166,7 +166,7 @@ static const char *open_as_guest(const struct ib_ports *ports, int *descriptor)
         close_worker();
         ucx = (struct ucx){0};
     }
-    visit_end(&visit);
+    guest_leave(&guest);
     return reason;
 }
 

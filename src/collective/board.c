@@ -114,7 +114,8 @@ int board_wait_for_post(struct board *board, int member, int piece, int phase)
     struct sign gone = {&board_member(board, member)->finished,
                         board_stamp(board, BOARD_LAST_PIECE)};
     int error = wait_for(board, member, post, gone);
-    if (!error && (atomic_load_explicit(post.word, memory_order_relaxed) - stamp) >> BOARD_PHASE_BITS)
+    if (!error &&
+        (atomic_load_explicit(post.word, memory_order_relaxed) - stamp) >> BOARD_PHASE_BITS)
         return board_other_call();
     return error;
 }
@@ -125,7 +126,8 @@ int board_wait_for_word(struct board *board, int member, const _Atomic uint64_t 
     return wait_for(board, member, (struct sign){word, board->call}, elsewhere);
 }
 
-#define SAME_CALL "all ranks must make the same collective call, with the same root and amount of data"
+#define SAME_CALL \
+    "all ranks must make the same collective call, with the same root and amount of data"
 
 int board_other_call(void)
 {
@@ -137,14 +139,16 @@ int board_mismatch(int64_t own_total, int64_t their_total)
     if (their_total > own_total)
         return buffer_truncated(own_total);
     return FAIL(MPI_ERR_NOT_SAME,
-                "another rank did not contribute the %" PRId64 " bytes that this one expects; " SAME_CALL,
+                "another rank did not contribute the %" PRId64
+                " bytes that this one expects; " SAME_CALL,
                 own_total);
 }
 
 /* Only two ranks know the size of each block. */
 static bool is_irregular(const struct operation *operation)
 {
-    return operation->irregular && operation->kind != OPERATION_ALLGATHER;
+    return operation_is_among_neighbors(operation) ||
+           (operation->irregular && operation->kind != OPERATION_ALLGATHER);
 }
 
 bool board_takes(const struct board *board, const struct operation *operation)
@@ -153,7 +157,7 @@ bool board_takes(const struct board *board, const struct operation *operation)
         return true;
     if (operation_reduces(operation))
         return board_can_reduce(board, operation);
-    return is_irregular(operation) ? board_can_move_irregularly(board)
+    return is_irregular(operation) ? board_can_move_irregularly(board, operation)
                                    : board_can_move(board, operation);
 }
 
@@ -182,8 +186,7 @@ int board_run(struct board *board, const struct operation *operation, bool may_w
     if (error == BOARD_PENDING)
         return error;
     board_finish(board, BOARD_LAST_PIECE);
-    board->call += 1 << (BOARD_PIECE_BITS + BOARD_PHASE_BITS);
-    board->turn += board_is_flat(board) ? 1 : 2; /* a result comes down in a slot of its own */
+    board_skip_calls(board, 1);
     board->step = board->cursor = board->error = 0;
     return error;
 }

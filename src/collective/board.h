@@ -13,7 +13,11 @@
 #include "hardware/demote.h"
 
 enum {
-    BOARD_SLOTS = 8,
+    /* A writer may be this many calls ahead. On crowded cores it must make the most of its turn. */
+    BOARD_SLOTS = 16,
+    BOARD_CROWDED_SLOTS = 64,
+    BOARD_SIDE_SLOTS = 4,             /* see `side_ring` */
+    BOARD_CHUNKS = 8,                 /* for what does not fit in a slot */
     BOARD_LINE_PAIR = 2 * CACHE_LINE, /* processors fetch lines in pairs */
     BOARD_SLOT_BYTES = BOARD_LINE_PAIR - 16,
     BOARD_CHUNK_BYTES = 64 << 10,
@@ -29,16 +33,17 @@ enum {
 
 struct post {
     _Alignas(BOARD_LINE_PAIR) _Atomic uint64_t stamp;
-    int64_t total; /* the writer's idea of the call's size in bytes, for readers to check */
+    int64_t total : 56;  /* the writer's idea of the call's size in bytes, for readers to check */
+    int64_t shuttle : 8; /* see pair_take_shuttle() */
     char bytes[BOARD_SLOT_BYTES];
 };
 
 struct board_member {
-    struct post slots[BOARD_SLOTS];
     _Alignas(BOARD_LINE_PAIR) _Atomic uint64_t finished; /* it needs no post up to this stamp */
     /* A bit, by rank modulo 64, for each that sleeps until this member writes. Written only about
      * sleeping, so that a glance costs nothing. */
     _Alignas(BOARD_LINE_PAIR) _Atomic uint64_t sleepers;
+    struct post slots[];
 };
 
 /* A word of another member's that will reach a stamp. */
@@ -53,8 +58,13 @@ struct audience {
     struct member_list readers;
 };
 
-/* Which blocks of a "v" collective were too long for the board, for each other member. */
-enum { LEFT_TO_SEND = 1, LEFT_TO_RECEIVE = 2 };
+/* Which blocks of a "v" collective were too long for the board, for each member or neighbour. */
+enum { LEFT_TO_SEND = 1, LEFT_TO_RECEIVE = 2, BOARD_MOST_NEIGHBORS = 16 };
+
+struct slot_ring {
+    unsigned first, mask;
+    unsigned turn; /* where in it the first piece of a call goes */
+};
 
 /* One member's view. */
 struct board {
@@ -62,7 +72,7 @@ struct board {
     struct board_member *own;
     char *members;
     size_t member_stride;
-    char *chunks; /* one for each slot; NULL on a board for small data only */
+    char *chunks; /* NULL on a board for small data only */
     bool crowded; /* the same for all members */
 
     /* The call under way. */
@@ -71,10 +81,14 @@ struct board {
     int step, cursor;
     int error;     /* one that does not end the call early */
     uint64_t call; /* the stamp of its first piece */
-    unsigned turn; /* and that piece's slot */
+    struct slot_ring ring;
+    /* For barriers and short allreduces in a hierarchy. Each shows that the one before has been
+     * read, so with slots of their own they never ask for room. */
+    struct slot_ring side_ring;
 
     uint64_t safe; /* all others are known to have finished with posts up to this stamp */
-    uint64_t posted[BOARD_SLOTS];
+    uint64_t posted[BOARD_CROWDED_SLOTS + BOARD_SIDE_SLOTS];
+    uint8_t chunk_users[BOARD_CHUNKS]; /* the slot whose post was last in each */
     struct pair pair;
 
     /* What a pending call waits for. */
@@ -83,10 +97,10 @@ struct board {
     unsigned vain_looks;
 
     uint64_t *known_finished; /* for each member */
-    uint8_t *leftovers;       /* likewise */
+    uint8_t *leftovers;
     struct locality *localities;
     struct hierarchy *hierarchies[HIERARCHY_SHAPES]; /* each is made on first use */
-    struct audience audiences[BOARD_SLOTS];
+    struct audience *audiences;                      /* for each slot */
 };
 
 /* board_memory.c. All members open a board together, by running what board_plan_opening() adds to a
@@ -111,6 +125,11 @@ bool board_would_take(const struct subgroup *group, const struct operation *oper
 int board_run(struct board *board, const struct operation *operation, bool may_wait);
 void board_plan_leftovers(struct schedule *schedule, const struct board *board,
                           const struct operation *operation);
+
+/* Whether it is a barrier or an allreduce of one slot. Behind only such calls, one of these may
+ * post its part before its turn, `ahead` calls after the one under way. */
+bool board_may_post_early(const struct board *board, const struct operation *operation);
+void board_post_early(struct board *board, const struct operation *operation, int ahead);
 
 /* For a pending call: whether repeating it may get it further, and how to sleep until then. */
 bool board_is_worth_repeating(struct board *board);
@@ -152,9 +171,15 @@ ALWAYS_INLINE uint64_t board_stamp(const struct board *board, int piece)
     return board->call + ((uint64_t)piece << BOARD_PHASE_BITS);
 }
 
+ALWAYS_INLINE void board_skip_calls(struct board *board, int count)
+{
+    board->call += (uint64_t)count << (BOARD_PIECE_BITS + BOARD_PHASE_BITS);
+    board->ring.turn += (unsigned)count;
+}
+
 ALWAYS_INLINE unsigned board_slot_index(const struct board *board, int piece)
 {
-    return (board->turn + (unsigned)piece) % BOARD_SLOTS;
+    return board->ring.first + ((board->ring.turn + (unsigned)piece) & board->ring.mask);
 }
 
 ALWAYS_INLINE struct post *board_slot(const struct board *board, int member, int piece)
@@ -170,14 +195,48 @@ ALWAYS_INLINE struct post *board_own_slot(const struct board *board, int piece)
 ALWAYS_INLINE char *board_chunk(const struct board *board, int member, int piece)
 {
     return board->chunks +
-           ((size_t)member * BOARD_SLOTS + board_slot_index(board, piece)) * BOARD_CHUNK_BYTES;
+           ((size_t)member * BOARD_CHUNKS + board_slot_index(board, piece) % BOARD_CHUNKS) *
+               BOARD_CHUNK_BYTES;
 }
 
-/* Where a post lies, in a call whose pieces have up to `bytes`. */
-ALWAYS_INLINE char *board_post(const struct board *board, int member, int piece, int64_t bytes)
+ALWAYS_INLINE char *board_chunk_or_shuttle(const struct board *board, int member, int piece,
+                                           int shuttle)
 {
-    return bytes <= BOARD_SLOT_BYTES ? board_slot(board, member, piece)->bytes
-                                     : board_chunk(board, member, piece);
+    return shuttle ? board->chunks + (size_t)shuttle * BOARD_CHUNK_BYTES - BOARD_CHUNK_BYTES / 2
+                   : board_chunk(board, member, piece);
+}
+
+/* Where this member writes its post, in a call whose pieces have up to `bytes`. Call it once for
+ * the post of an `exchange`, which the other of two members answers with a like one. */
+ALWAYS_INLINE char *board_own_post(struct board *board, int piece, int64_t bytes, bool exchange)
+{
+    if (bytes <= BOARD_SLOT_BYTES)
+        return board_own_slot(board, piece)->bytes;
+    return board_chunk_or_shuttle(board, board->group.rank, piece,
+                                  exchange ? pair_take_shuttle(&board->pair) : 0);
+}
+
+/* Where a published one lies. */
+ALWAYS_INLINE const char *board_post(const struct board *board, int member, int piece,
+                                     int64_t bytes)
+{
+    const struct post *slot = board_slot(board, member, piece);
+    return bytes <= BOARD_SLOT_BYTES
+               ? slot->bytes
+               : board_chunk_or_shuttle(board, member, piece, (int)slot->shuttle);
+}
+
+ALWAYS_INLINE enum copy_hint board_reading_hint(const struct board *board, int member, int piece)
+{
+    return board_slot(board, member, piece)->shuttle ? COPY_OWNING : COPY_ACROSS;
+}
+
+/* After reading a post, keeps the shuttle that it may have come in. */
+ALWAYS_INLINE void board_keep_shuttle(struct board *board, int member, int piece)
+{
+    int shuttle = (int)board_slot(board, member, piece)->shuttle;
+    if (shuttle)
+        board->pair.held[board->pair.held_count++] = shuttle;
 }
 
 ALWAYS_INLINE bool board_has_posted(const struct board *board, int piece)
@@ -185,12 +244,23 @@ ALWAYS_INLINE bool board_has_posted(const struct board *board, int piece)
     return board->posted[board_slot_index(board, piece)] >= board_stamp(board, piece);
 }
 
-/* Waits until nobody needs what this member's slot and chunk hold. */
-ALWAYS_INLINE int board_claim(struct board *board, int piece)
+ALWAYS_INLINE int board_free_slot(struct board *board, unsigned slot)
 {
-    unsigned slot = board_slot_index(board, piece);
     return UNLIKELY(board->posted[slot] > board->safe) ? board_wait_for_room(board, slot)
                                                        : MPI_SUCCESS;
+}
+
+/* Waits until nobody needs what lies where this member would post `bytes`. */
+ALWAYS_INLINE int board_claim(struct board *board, int piece, int64_t bytes)
+{
+    unsigned slot = board_slot_index(board, piece);
+    int error = board_free_slot(board, slot);
+    if (UNLIKELY(error) || bytes <= BOARD_SLOT_BYTES)
+        return error;
+    uint8_t *user = &board->chunk_users[slot % BOARD_CHUNKS];
+    if (*user % BOARD_CHUNKS != slot % BOARD_CHUNKS || !(error = board_free_slot(board, *user)))
+        *user = (uint8_t)slot;
+    return error;
 }
 
 /* Release: pairs with the acquires in board_await_phase() and in board.c. */
@@ -208,6 +278,8 @@ ALWAYS_INLINE void board_publish(struct board *board, int piece, int64_t total)
     uint64_t stamp = board_stamp(board, piece);
     board->posted[board_slot_index(board, piece)] = stamp;
     slot->total = total;
+    slot->shuttle = board->pair.outgoing;
+    board->pair.outgoing = 0;
     board_tell(board, &slot->stamp, stamp);
     demote_when_idle((size_t)larger(total, 0));
 }
@@ -292,16 +364,17 @@ static inline int board_parts(const struct board *board, enum operation_kind kin
     return kind == OPERATION_SCATTER || kind == OPERATION_ALLTOALL ? board->group.size - 1 : 1;
 }
 
-/* A larger block that has one reader does better as a message, and sooner between two members. */
-static inline int64_t board_longest_block(const struct board *board)
+/* A larger block that has one reader does better as a message, and sooner between two members,
+ * above all if it cannot go in a shuttle. */
+static inline int64_t board_longest_block(const struct board *board, enum operation_kind kind)
 {
-    return board->group.size == 2 ? 4 << 10 : 16 << 10;
+    return board->group.size > 2 ? 16 << 10 : operation_is_exchange(kind) ? 8 << 10 : 4 << 10;
 }
 
 /* board_moves.c, board_irregular.c and board_reductions.c */
 bool board_can_move(const struct board *board, const struct operation *operation);
 int board_move(struct board *board, const struct operation *operation);
-bool board_can_move_irregularly(const struct board *board);
+bool board_can_move_irregularly(const struct board *board, const struct operation *operation);
 int board_move_irregularly(struct board *board, const struct operation *operation);
 int board_barrier(struct board *board);
 bool board_can_reduce(const struct board *board, const struct operation *operation);

@@ -48,9 +48,16 @@ static struct lock lock;
 static struct list closed; /* boards of this process that others have yet to leave */
 static int chunked_boards;
 
+static unsigned slot_count(const struct invitation *invitation)
+{
+    return invitation->crowded ? BOARD_CROWDED_SLOTS : BOARD_SLOTS;
+}
+
 static size_t member_stride(const struct invitation *invitation)
 {
-    return round_up(sizeof(struct board_member), invitation->paged ? (size_t)getpagesize() : 1);
+    return round_up(sizeof(struct board_member) +
+                        (slot_count(invitation) + BOARD_SIDE_SLOTS) * sizeof(struct post),
+                    invitation->paged ? (size_t)getpagesize() : 1);
 }
 
 static size_t chunks_start(const struct invitation *invitation, int size)
@@ -62,7 +69,7 @@ static size_t chunks_start(const struct invitation *invitation, int size)
 static size_t board_bytes(const struct invitation *invitation, int size)
 {
     return chunks_start(invitation, size) +
-           (invitation->chunked ? (size_t)size * BOARD_SLOTS * BOARD_CHUNK_BYTES : 0);
+           (invitation->chunked ? (size_t)size * BOARD_CHUNKS * BOARD_CHUNK_BYTES : 0);
 }
 
 /* Acquire: pairs with the release in board_close(). */
@@ -131,7 +138,7 @@ static void take_own_part(struct held_board *held)
     board->member_stride = member_stride(invitation);
     board->members = (char *)held->header + board->member_stride;
     board->own = board_member(board, board->group.rank);
-    memset(board->own, 0, sizeof *board->own);
+    memset(board->own, 0, board->member_stride);
     if (invitation->chunked)
         board->chunks = (char *)held->header + chunks_start(invitation, board->group.size);
 }
@@ -188,7 +195,11 @@ struct board *board_confirm(struct board *board, int opening_error)
         return NULL;
     }
     board->known_finished = allocate(size, sizeof *board->known_finished);
-    board->leftovers = allocate(size, sizeof *board->leftovers);
+    board->leftovers = allocate(size + BOARD_MOST_NEIGHBORS, sizeof *board->leftovers);
+    unsigned slots = slot_count(&held->invitation);
+    board->ring.mask = slots - 1;
+    board->side_ring = (struct slot_ring){slots, BOARD_SIDE_SLOTS - 1, 0};
+    board->audiences = allocate(slots + BOARD_SIDE_SLOTS, sizeof *board->audiences);
     board->call = 1 << (BOARD_PIECE_BITS + BOARD_PHASE_BITS);
     board->crowded = held->invitation.crowded;
     if (size == 2)
@@ -202,6 +213,7 @@ void board_close(struct board *board)
     free(board->localities);
     free(board->known_finished);
     free(board->leftovers);
+    free(board->audiences);
     for (int shape = 0; shape < HIERARCHY_SHAPES; shape++)
         hierarchy_destroy(board->hierarchies[shape]);
     if (held->header && board->group.rank == 0) {

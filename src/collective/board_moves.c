@@ -26,8 +26,8 @@ ALWAYS_INLINE int64_t part_bytes(const struct cutting *cutting, int piece)
     return smaller(cutting->part, cutting->total - piece * cutting->part);
 }
 
-ALWAYS_INLINE char *post_of(const struct board *board, const struct cutting *cutting, int member,
-                            int piece)
+ALWAYS_INLINE const char *post_of(const struct board *board, const struct cutting *cutting,
+                                  int member, int piece)
 {
     return board_post(board, member, piece, cutting->part * cutting->parts);
 }
@@ -37,10 +37,11 @@ ALWAYS_INLINE int write_piece(struct board *board, const struct cutting *cutting
 {
     if (board_has_posted(board, piece))
         return MPI_SUCCESS;
-    int error = board_claim(board, piece), rank = board->group.rank;
+    int error = board_claim(board, piece, cutting->part * cutting->parts), rank = board->group.rank;
     if (UNLIKELY(error))
         return error;
-    char *post = post_of(board, cutting, rank, piece);
+    char *post = board_own_post(board, piece, cutting->part * cutting->parts,
+                                operation_is_exchange(operation->kind));
     for (int i = 0; i < cutting->parts; i++)
         buffer_read(operation_block_for(operation, i + (i >= rank)), piece * cutting->part,
                     post + i * cutting->part, part_bytes(cutting, piece), COPY_PLAIN);
@@ -48,13 +49,14 @@ ALWAYS_INLINE int write_piece(struct board *board, const struct cutting *cutting
     return MPI_SUCCESS;
 }
 
-ALWAYS_INLINE void read_piece(const struct board *board, const struct cutting *cutting, int member,
+ALWAYS_INLINE void read_piece(struct board *board, const struct cutting *cutting, int member,
                               int piece, struct buffer block)
 {
     int rank = board->group.rank, part = cutting->parts > 1 ? rank - (rank > member) : 0;
     buffer_write(block, piece * cutting->part,
                  post_of(board, cutting, member, piece) + part * cutting->part,
-                 part_bytes(cutting, piece), COPY_ACROSS);
+                 part_bytes(cutting, piece), board_reading_hint(board, member, piece));
+    board_keep_shuttle(board, member, piece);
 }
 
 /* A member's place in a broadcast that goes down a hierarchy. */
@@ -88,10 +90,10 @@ static int only_write(struct board *board, const struct operation *operation, in
 
 static int pass_on(struct board *board, const struct cutting *cutting, int writer, int piece)
 {
-    int error = board_claim(board, piece);
+    int error = board_claim(board, piece, cutting->part);
     if (error)
         return error;
-    copy_bytes(post_of(board, cutting, board->group.rank, piece),
+    copy_bytes(board_own_post(board, piece, cutting->part, false),
                post_of(board, cutting, writer, piece), (size_t)part_bytes(cutting, piece),
                COPY_ACROSS);
     board_publish(board, piece, cutting->total);
@@ -199,9 +201,9 @@ bool board_can_move(const struct board *board, const struct operation *operation
         return bytes * blocks <= BOARD_SLOT_BYTES;
     bool has_many_readers =
         board->group.size > 2 && (kind == OPERATION_BCAST || kind == OPERATION_ALLGATHER);
-    return has_many_readers
-               ? bytes < BOARD_MOST_BYTES
-               : bytes <= board_longest_block(board) && blocks <= BOARD_CHUNK_BYTES / CACHE_LINE;
+    return has_many_readers ? bytes < BOARD_MOST_BYTES
+                            : bytes <= board_longest_block(board, kind) &&
+                                  blocks <= BOARD_CHUNK_BYTES / CACHE_LINE;
 }
 
 static struct descent descent_from(struct board *board, int root)

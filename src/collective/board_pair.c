@@ -6,7 +6,7 @@ void pair_open(struct board *board, struct pair_line *line, bool reduces_in_line
 {
     struct pair *pair = &board->pair;
     *pair = (struct pair){.line = line, .reduces_in_line = reduces_in_line};
-    for (int shuttle = board->group.rank; shuttle < PAIR_BUFFERS; shuttle += 2)
+    for (int shuttle = 1 + board->group.rank; shuttle <= PAIR_SHUTTLES; shuttle += 2)
         pair->held[pair->held_count++] = shuttle;
 }
 
@@ -73,20 +73,10 @@ static int allreduce_word(struct board *board, const struct operation *operation
     return error;
 }
 
-/* Shuttles are the upper halves of the first chunks. With none, a member uses its slot's chunk. */
-static char *piece_at(const struct board *board, int member, int piece)
-{
-    int shuttle = *board_slot(board, member, piece)->bytes - 1;
-    return shuttle < 0 ? board_chunk(board, member, piece)
-                       : board->chunks + (size_t)shuttle * BOARD_CHUNK_BYTES + LONGEST_PIECE;
-}
-
-/* Pipelined exchange of whole vectors: each member writes n bytes and reduces n. The reader of a
- * piece keeps its buffer, whose lines it now owns, and writes its own next piece there. */
+/* Pipelined exchange of whole vectors: each member writes n bytes and reduces n. */
 static int allreduce_in_shuttles(struct board *board, const struct operation *operation,
                                  int64_t total)
 {
-    struct pair *pair = &board->pair;
     struct buffer in = operation->send.data, out = operation->receive.data;
     int64_t wanted = larger(total / PIECES_WANTED, SHORTEST_PIECE);
     int64_t length = smaller(wanted & -CACHE_LINE, LONGEST_PIECE) / in.type->extent;
@@ -95,11 +85,10 @@ static int allreduce_in_shuttles(struct board *board, const struct operation *op
         int64_t first = piece * length;
         int error = MPI_SUCCESS;
         if (piece < pieces && !board_has_posted(board, piece)) {
-            if (UNLIKELY(error = board_claim(board, piece)))
+            if (UNLIKELY(error = board_claim(board, piece, total)))
                 return error;
-            *board_own_slot(board, piece)->bytes =
-                (char)(pair->held_count ? pair->held[--pair->held_count] + 1 : 0);
-            copy_bytes(piece_at(board, rank, piece), buffer_slice(in, first, first).address,
+            copy_bytes(board_own_post(board, piece, total, true),
+                       buffer_slice(in, first, first).address,
                        (size_t)board_span(in.type, smaller(length, in.count - first)), COPY_PLAIN);
             board_publish(board, piece, total);
         }
@@ -108,12 +97,10 @@ static int allreduce_in_shuttles(struct board *board, const struct operation *op
         if (UNLIKELY(error = board_expect(board, !rank, piece - 1, 0, total)))
             return error;
         struct buffer own = buffer_slice(in, first - length, smaller(first, in.count));
-        const char *theirs = piece_at(board, !rank, piece - 1);
+        const char *theirs = board_post(board, !rank, piece - 1, total);
         op_apply(operation->op, in.type, rank ? theirs : own.address, rank ? own.address : theirs,
                  buffer_slice(out, first - length, first).address, own.count);
-        int shuttle = *board_slot(board, !rank, piece - 1)->bytes - 1;
-        if (shuttle >= 0)
-            pair->held[pair->held_count++] = shuttle;
+        board_keep_shuttle(board, !rank, piece - 1);
         board_all_arrived(board);
         board_finish(board, piece - 1);
     }

@@ -14,7 +14,7 @@ struct pair_line {
     } words[2][2]; /* by the parity of the swap, and by member */
 };
 
-enum { PAIR_BUFFERS = 4 };
+enum { PAIR_SHUTTLES = 4 };
 
 /* One member's view. */
 struct pair {
@@ -22,8 +22,16 @@ struct pair {
     bool reduces_in_line;   /* the same for both */
     unsigned swaps;
     struct holdoff holdoff;
-    int held_count, held[PAIR_BUFFERS]; /* the shuttles that are this member's, the warmest last */
+    int held_count, held[PAIR_SHUTTLES]; /* the shuttles that are this member's, the warmest last */
+    int outgoing;                        /* the one in which the next post goes, or 0 */
 };
+
+/* A shuttle is a buffer that its reader keeps, and writes its own next post in, since it now owns
+ * the lines. They are numbered from 1. With none, a member uses its slot's chunk. */
+ALWAYS_INLINE int pair_take_shuttle(struct pair *pair)
+{
+    return pair->outgoing = pair->held_count ? pair->held[--pair->held_count] : 0;
+}
 
 void pair_open(struct board *board, struct pair_line *line, bool reduces_in_line);
 

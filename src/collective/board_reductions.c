@@ -9,10 +9,10 @@ ALWAYS_INLINE int post_vector(const struct board_reduction *reduction, int piece
     struct board *board = reduction->board;
     if (board_has_posted(board, piece))
         return MPI_SUCCESS;
-    int error = board_claim(board, piece);
+    int error = board_claim(board, piece, reduction->post_bytes);
     if (UNLIKELY(error))
         return error;
-    char *post = board_post(board, board->group.rank, piece, reduction->post_bytes);
+    char *post = board_own_post(board, piece, reduction->post_bytes, false);
     if (vector != post)
         reduction_copy(reduction, post, vector, reduction->count, COPY_PLAIN);
     board_publish(board, piece, reduction->total);
@@ -30,7 +30,8 @@ ALWAYS_INLINE int combine_flat(const struct board_reduction *reduction, bool wri
     if (UNLIKELY(error) || !count || UNLIKELY(error = operands_await(reduction, &operands, 0)))
         return error;
     operands_combine(reduction, &operands, reduction->out, reduction->count);
-    if (count == board->group.size)
+    /* A post that came early does not show that its writer is done with the calls before. */
+    if (count == board->group.size && (board->may_wait || reduction->total > BOARD_SLOT_BYTES))
         board_all_arrived(board);
     return MPI_SUCCESS;
 }
@@ -73,8 +74,8 @@ static int climb_and_post(const struct board_reduction *reduction,
     if (board_has_posted(board, 0))
         return MPI_SUCCESS;
     const char *value;
-    char *post = board_post(board, board->group.rank, 0, reduction->post_bytes);
-    int error = board_claim(board, 0);
+    char *post = board_own_post(board, 0, reduction->post_bytes, false);
+    int error = board_claim(board, 0, reduction->post_bytes);
     if (error || (error = climb(reduction, hierarchy, top, root, post, &value)))
         return error;
     return post_vector(reduction, 0, value);
@@ -127,16 +128,57 @@ static int allreduce_by_levels(const struct board_reduction *reduction)
     return error;
 }
 
+static int allreduce_on_side_ring(const struct board_reduction *reduction)
+{
+    struct board *board = reduction->board;
+    struct slot_ring ring = board->ring;
+    board->ring = board->side_ring;
+    int error = allreduce_by_levels(reduction);
+    board->ring = ring;
+    board->side_ring.turn += error == BOARD_PENDING ? 0 : 2;
+    return error;
+}
+
 ALWAYS_INLINE int allreduce_whole(const struct board_reduction *reduction)
 {
     return board_is_flat(reduction->board)
                ? combine_flat(reduction, true, reduction->board->group.size, IN_HALVES)
-               : allreduce_by_levels(reduction);
+               : allreduce_on_side_ring(reduction);
 }
 
 int board_barrier(struct board *board)
 {
     return allreduce_whole(&(struct board_reduction){.board = board});
+}
+
+static int64_t total_of(const struct operation *operation)
+{
+    struct buffer in = operation->send.data;
+    return operation->kind == OPERATION_BARRIER ? 0 : in.count * in.type->extent;
+}
+
+bool board_may_post_early(const struct board *board, const struct operation *operation)
+{
+    return board->group.size > 2 && board_is_flat(board) &&
+           (operation->kind == OPERATION_BARRIER || operation->kind == OPERATION_ALLREDUCE) &&
+           total_of(operation) <= BOARD_SLOT_BYTES;
+}
+
+void board_post_early(struct board *board, const struct operation *operation, int ahead)
+{
+    struct buffer in = operation->send.data;
+    struct sign awaited = board->awaited;
+    int awaited_member = board->awaited_member;
+    if ((unsigned)ahead > board->ring.mask)
+        return;
+    board->may_wait = false;
+    board_skip_calls(board, ahead);
+    post_vector(&(struct board_reduction){board, .type = in.type, .count = in.count,
+                                          .total = total_of(operation)},
+                0, in.address);
+    board_skip_calls(board, -ahead);
+    board->awaited = awaited;
+    board->awaited_member = awaited_member;
 }
 
 static int reduce_whole(const struct board_reduction *reduction, int root)
@@ -175,7 +217,7 @@ bool board_can_reduce(const struct board *board, const struct operation *operati
     if (kind == OPERATION_SCAN || kind == OPERATION_EXSCAN)
         return board_is_flat(board) && is_short(board, total);
     if (kind == OPERATION_REDUCE && board->group.size == 2)
-        return total <= board_longest_block(board);
+        return total <= board_longest_block(board, kind);
     return total < BOARD_MOST_BYTES / (kind == OPERATION_REDUCE_SCATTER ? HIERARCHY_RADIX : 1);
 }
 

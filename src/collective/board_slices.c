@@ -2,7 +2,7 @@
 #include "collective/board_combine.h"
 
 /* How many pieces the last phase is behind the first, at most. The rest of the ring is slack. */
-enum { LONGEST_LAG = BOARD_SLOTS - 3 };
+enum { LONGEST_LAG = BOARD_CHUNKS - 3 };
 
 /* Hierarchical reduce-scatter and allgather, pipelined. A piece is cut into slices, and for each
  * slice one member holds each node of the hierarchy. A slice climbs from holder to holder, and its
@@ -145,7 +145,7 @@ static int copy_out(const struct pipeline *pipeline, int piece, int index, struc
 static int run_phase(const struct pipeline *pipeline, int piece, int phase)
 {
     struct board *board = pipeline->reduction->board;
-    int error = phase ? MPI_SUCCESS : board_claim(board, piece);
+    int error = phase ? MPI_SUCCESS : board_claim(board, piece, BOARD_CHUNK_BYTES);
     /* Each member starts at another slice, so that they do not all queue for the same lines. */
     for (; !error && board->cursor < pipeline->slices; board->cursor += !error) {
         int index = (board->cursor + board->group.rank) % pipeline->slices;
@@ -231,20 +231,19 @@ int board_reduce_in_slices(struct board_reduction *reduction, const struct opera
     return MPI_SUCCESS;
 }
 
-/* In place, a member's own block may overlap the result, and so is posted too. */
 static int post_shares(const struct board_reduction *reduction, const struct operation *operation,
-                       int64_t length, int piece)
+                       int64_t length, int parts, int piece)
 {
     struct board *board = reduction->board;
-    int rank = board->group.rank, error = board_claim(board, piece);
+    int rank = board->group.rank, error = board_claim(board, piece, reduction->post_bytes);
     if (error)
         return error;
     int64_t extent = reduction->type->extent, first = 0;
-    char *post = board_post(board, rank, piece, reduction->post_bytes);
+    char *post = board_own_post(board, piece, reduction->post_bytes, true);
     for (int member = 0; member < board->group.size; first += share_of(operation, member++)) {
         int64_t count = smaller(length, share_of(operation, member) - piece * length);
-        if (count > 0 && (member != rank || reduction->in == reduction->out))
-            reduction_copy(reduction, post + member * length * extent,
+        if (count > 0 && member != rank)
+            reduction_copy(reduction, post + member % parts * length * extent,
                            reduction->in + (first + piece * length) * extent, count, COPY_PLAIN);
     }
     board_publish(board, piece, reduction->total);
@@ -262,25 +261,30 @@ int board_scatter_directly(struct board_reduction *reduction, const struct opera
         longest = larger(longest, share_of(operation, member));
         first += member < rank ? share_of(operation, member) : 0;
     }
-    bool is_tiny = longest * extent * size <= BOARD_SLOT_BYTES;
-    int64_t length = is_tiny ? longest : part_length(reduction, size, longest);
+    int parts = size == 2 ? 1 : size; /* both of a pair use the same lines of a shuttle */
+    bool is_tiny = longest * extent * parts <= BOARD_SLOT_BYTES;
+    int64_t length = is_tiny ? longest : part_length(reduction, parts, longest);
     int pieces = length >= longest ? 1 : (int)((longest - 1) / length + 1);
-    reduction->post_bytes = length * extent * size;
+    reduction->post_bytes = length * extent * parts;
     for (int piece = board->step; piece < pieces; board->step = ++piece) {
         int error = MPI_SUCCESS;
         for (int ahead = piece; !error && ahead < pieces && ahead <= piece + 1; ahead++)
             if (!board_has_posted(board, ahead))
-                error = post_shares(reduction, operation, length, ahead);
-        struct operands operands = {NULL, size, rank, piece, .offset = rank * length * extent};
+                error = post_shares(reduction, operation, length, parts, ahead);
+        struct operands operands = {NULL, size, rank, piece,
+                                    .offset = rank % parts * length * extent};
         if (error || (error = operands_await(reduction, &operands, 0)))
             return error;
         int64_t count = smaller(length, share_of(operation, rank) - piece * length);
         if (count > 0) {
             operands.own = reduction->in + (first + piece * length) * extent;
-            if (reduction->in == reduction->out)
-                operands.own_index = -1;
-            operands_combine(reduction, &operands, reduction->out + piece * length * extent, count);
+            char *out = reduction->out + piece * length * extent;
+            if (reduction->in == reduction->out && first) /* the two may overlap */
+                operands.own =
+                    memmove(out, operands.own, (size_t)board_span(reduction->type, count));
+            operands_combine(reduction, &operands, out, count);
         }
+        board_keep_shuttle(board, board_other(board, 0), piece);
         board_all_arrived(board);
         if (piece + 1 < pieces)
             board_finish(board, piece);

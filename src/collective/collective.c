@@ -85,10 +85,12 @@ static NEVER_INLINE int open_board(struct collective *collective)
     return error;
 }
 
-/* A neighbourhood collective must not wait for ranks that are no neighbours. */
+/* A grid is connected, so all its ranks make each call. In a graph, a neighbourhood collective must
+ * not wait for ranks that are no neighbours. */
 static bool is_among_all(const struct operation *operation)
 {
-    return !operation->across && operation->kind < OPERATION_NEIGHBOR_ALLGATHER;
+    return !operation->across &&
+           (!operation_is_among_neighbors(operation) || operation->neighborhood->grid);
 }
 
 static void plan(struct schedule *schedule, struct collective *collective,

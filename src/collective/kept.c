@@ -35,6 +35,11 @@ void kept_copy(struct kept_operation *kept, const struct operation *operation, i
 {
     bool is_root = rank == operation->root;
     kept->operation = *operation;
+    if (operation_is_among_neighbors(operation)) {
+        kept->neighborhood = *operation->neighborhood;
+        kept->operation.neighborhood = &kept->neighborhood;
+        size = kept->neighborhood.source_count;
+    }
     kept->size = size;
     keep_blocks(&kept->operation.send, is_root || operation->kind != OPERATION_SCATTER, &kept->sent,
                 size);

@@ -8,9 +8,10 @@
 struct kept_operation {
     struct operation operation;
     struct spread sent, received;
-    int size;
+    struct neighborhood neighborhood; /* its arrays are the communicator's */
+    int size;                         /* of the spreads */
 };
 
-/* For an operation among `size` ranks, not across groups or among neighbours. */
+/* For an operation among `size` ranks, or among neighbours on a grid. */
 void kept_copy(struct kept_operation *kept, const struct operation *operation, int rank, int size);
 void kept_release(struct kept_operation *kept);

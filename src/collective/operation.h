@@ -88,10 +88,24 @@ static inline bool operation_reduces(const struct operation *operation)
     return operation->kind >= OPERATION_REDUCE && operation->kind <= OPERATION_EXSCAN;
 }
 
-/* In a broadcast, gather, scatter, allgather or all-to-all: what this rank sends to `reader`. */
+static inline bool operation_is_among_neighbors(const struct operation *operation)
+{
+    return operation->kind >= OPERATION_NEIGHBOR_ALLGATHER;
+}
+
+/* Whether ranks give to those from whom they get. */
+static inline bool operation_is_exchange(enum operation_kind kind)
+{
+    return kind == OPERATION_ALLGATHER || kind == OPERATION_ALLTOALL ||
+           kind >= OPERATION_NEIGHBOR_ALLGATHER;
+}
+
+/* Unless it is a reduction: what this rank sends to `reader`, a rank or the index of a neighbour.
+ */
 ALWAYS_INLINE struct buffer operation_block_for(const struct operation *operation, int reader)
 {
-    bool personal = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_ALLTOALL;
+    bool personal = operation->kind == OPERATION_SCATTER || operation->kind == OPERATION_ALLTOALL ||
+                    operation->kind == OPERATION_NEIGHBOR_ALLTOALL;
     return personal ? blocks_at(&operation->send, reader) : operation->send.data;
 }
 

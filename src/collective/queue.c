@@ -17,7 +17,7 @@ struct queued_call {
     struct board_queue *queue;
     struct team *team;
     struct link link;
-    bool is_queued, has_begun;
+    bool is_queued, has_begun, is_hindrance;
     int tag;
     float_modes modes;        /* of the call that started it */
     struct board *opening;    /* or NULL */
@@ -147,6 +147,8 @@ static void leave_queue(struct queued_call *call)
     struct board_queue *queue = call->queue;
     call->is_queued = false;
     list_remove(&queue->waiting, &call->link);
+    queue->length--;
+    queue->hindrances -= call->is_hindrance;
     if (!queue->waiting.first) {
         list_remove(&busy_queues, &queue->link);
         atomic_store_explicit(&queue->is_busy, false, memory_order_release);
@@ -188,7 +190,9 @@ static bool poll_queues(void)
     bool worked = false;
     for (struct link *link = busy_queues.first, *next; link; link = next) {
         next = link->next;
-        worked |= advance_first(first_in(CONTAINER_OF(link, struct board_queue, link)));
+        struct board_queue *queue = CONTAINER_OF(link, struct board_queue, link);
+        for (int calls = queue->length; calls && advance_first(first_in(queue)); calls--)
+            worked = true;
     }
     return worked;
 }
@@ -212,8 +216,15 @@ static const struct poller poller = {poll_queues, prepare_to_sleep};
 static void join_queue(struct queued_call *call)
 {
     struct board_queue *queue = call->queue;
+    const struct operation *operation = &call->kept.operation;
     progress_hold();
     call->is_queued = true;
+    call->is_hindrance =
+        !takes(queue->board, operation) || !board_may_post_early(queue->board, operation);
+    queue->hindrances += call->is_hindrance;
+    if (queue->length && !queue->hindrances)
+        board_post_early(queue->board, operation, queue->length);
+    queue->length++;
     if (!queue->waiting.first)
         list_append(&busy_queues, &queue->link);
     list_append(&queue->waiting, &call->link);

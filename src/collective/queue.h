@@ -19,7 +19,8 @@ struct board_queue {
     uint8_t calls;       /* so far, until the board is decided on */
     atomic_bool is_busy, is_opening;
     struct list waiting;
-    struct link link; /* among the busy ones */
+    int length, hindrances; /* the calls in it, and those of them that may not post early */
+    struct link link;       /* among the busy ones */
 };
 
 /* Counts a call, and says whether it is the one that opens the board. */
@@ -34,7 +35,8 @@ static inline bool queue_is_busy(const struct board_queue *queue)
     return atomic_load_explicit(&queue->is_busy, memory_order_acquire);
 }
 
-/* For a blocking call: waits until the board's opening has ended, or with `wholly` all before it. */
+/* For a blocking call: waits until the board's opening has ended, or with `wholly` all before it.
+ */
 int queue_drain(struct board_queue *queue, bool wholly);
 
 /* Whether the queue is the way for a nonblocking call, as far as can be known. */

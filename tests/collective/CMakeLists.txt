@@ -1,3 +1,5 @@
-weft_test_program(collective/stages.c weft_core)
-weft_test(collective/stages ${CMAKE_CROSSCOMPILING_EMULATOR} ${PROJECT_BINARY_DIR}/bin/mpiexec -n 19
-          ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${target}>)
+weft_test_program(collective/mixtures.c weft_core)
+foreach(ranks 2 5 19)
+  weft_test(collective/mixtures:${ranks} ${CMAKE_CROSSCOMPILING_EMULATOR} ${PROJECT_BINARY_DIR}/bin/mpiexec
+            -n ${ranks} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${target}>)
+endforeach()

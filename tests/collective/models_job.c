@@ -334,7 +334,8 @@ static void run_case(size_t which, int range, uint64_t *seed)
     irregular = random_below(seed, 3) == 0 && collectives[which].has_blocks;
     salt = random_next(seed);
     draw_root(seed);
-    for (pass = 0; pass < (form == PERSISTENT ? 2 : 1); pass++) {
+    /* A persistent request has a board from its fourth start on. */
+    for (pass = 0; pass < (form != PERSISTENT ? 1 : range < 2 ? 5 : 2); pass++) {
         collectives[which].run();
         for (int64_t i = 0; i < in.length; i++) {
             if (in.words[i] == expected[i])

@@ -14,6 +14,8 @@
     COUNTER(messages_rendezvous, "Messages that waited for their receive") \
     COUNTER(messages_rendezvous_get, "Those of them that the receiver was asked to get") \
     COUNTER(sends_backlogged, "Sends that found the transport full and were queued") \
+    COUNTER(fastboxes_claimed, "Times that a busy sender took a queue of its own to a rank") \
+    COUNTER(fastboxes_left, "Times that an idle sender gave such a queue up to others") \
     COUNTER(bytes_pipelined, "Bytes of large messages copied through the transport's buffers") \
     COUNTER(bytes_single_copy, "Bytes read from another process with process_vm_readv") \
     COUNTER(bytes_attached, "Bytes read with plain loads from a mapping of a peer's memory") \

@@ -3,8 +3,9 @@
  * The first thread to take a lock is favoured: it only counts its nesting, with plain stores.
  * Another thread pays for both. It withdraws the favour, interrupts that thread with membarrier(),
  * and waits for its count to reach zero. The progress thread does so for the length of a visit. Any
- * other takes the favour over, and once that has happened a few times every lock is real, for good.
- * No thread level is relied on, since any thread may open a session or make an info at any time.
+ * other takes the favour over. If that happens often, every lock is real until one thread is alone
+ * again. No thread level is relied on, since any thread may open a session or make an info at any
+ * time.
  *
  * Locks are not recursive. Hold one briefly, and never wait under it. */
 #pragma once
@@ -28,6 +29,10 @@ struct lock_globals {
 struct lock_thread {
     atomic_int biased_depth;
     atomic_bool favoured;
+    atomic_int shared_depth;    /* its nesting while locks are real */
+    atomic_uint shared_entries; /* shows others that it is at work */
+    struct lock_thread *next;
+    bool is_listed;
 };
 
 INTERNAL struct lock_globals lock_globals;
@@ -37,9 +42,9 @@ INTERNAL FAST_THREAD_LOCAL struct lock_thread lock_thread;
 void locks_begin_visit(void);
 void locks_end_visit(void);
 
-bool biased_begin_slowly(void);
+bool section_begin_slowly(void);
 void lock_contend(struct lock *lock);
-void lock_wake_one(struct lock *lock);
+void lock_open(struct lock *lock);
 
 /* Whether another thread may be asleep in the library. Each says so before its first lock. */
 ALWAYS_INLINE bool locks_have_company(void)
@@ -58,7 +63,7 @@ ALWAYS_INLINE void biased_end(void)
     atomic_store_explicit(&lock_thread.biased_depth, biased_depth() - 1, memory_order_release);
 }
 
-/* biased_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
+/* section_begin() for a fast path that has a slow one behind it: calls nothing, and may say no. */
 ALWAYS_INLINE bool biased_try(void)
 {
     int depth = biased_depth();
@@ -71,14 +76,29 @@ ALWAYS_INLINE bool biased_try(void)
     return false;
 }
 
-/* True if no other thread can touch the library until biased_end(), so that plain operations may
- * stand in for locks and atomics. After false there is nothing to end. */
-ALWAYS_INLINE bool biased_begin(void)
+/* Begins a use of what threads share. True if it has the bias: no other thread can touch the
+ * library until it ends, so that plain operations may stand in for locks and atomics. */
+ALWAYS_INLINE bool section_begin(void)
 {
-    return LIKELY(biased_try()) || biased_begin_slowly();
+    return LIKELY(biased_try()) || section_begin_slowly();
 }
 
-/* Acquire: pairs with the release in lock_release(). */
+/* Release: pairs with the acquire in end_real_locks(). */
+ALWAYS_INLINE void shared_end(void)
+{
+    int depth = atomic_load_explicit(&lock_thread.shared_depth, memory_order_relaxed);
+    atomic_store_explicit(&lock_thread.shared_depth, depth - 1, memory_order_release);
+}
+
+ALWAYS_INLINE void section_end(bool has_bias)
+{
+    if (LIKELY(has_bias))
+        biased_end();
+    else
+        shared_end();
+}
+
+/* Acquire: pairs with the release in lock_open(). */
 ALWAYS_INLINE bool lock_seize(struct lock *lock)
 {
     unsigned open = 0;
@@ -88,23 +108,26 @@ ALWAYS_INLINE bool lock_seize(struct lock *lock)
 
 ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
-    if (!biased_begin() && !lock_seize(lock))
+    if (!section_begin() && !lock_seize(lock))
         lock_contend(lock);
 }
 
 /* Succeeds whenever locks are not real, even if this thread holds the lock. */
 ALWAYS_INLINE bool lock_try(struct lock *lock)
 {
-    return biased_begin() ||
-           (!atomic_load_explicit(&lock->state, memory_order_relaxed) && lock_seize(lock));
+    if (section_begin() ||
+        (!atomic_load_explicit(&lock->state, memory_order_relaxed) && lock_seize(lock)))
+        return true;
+    shared_end();
+    return false;
 }
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    if (LIKELY(biased_depth()))
-        biased_end();
-    else if (atomic_exchange_explicit(&lock->state, 0, memory_order_release) > 1)
-        lock_wake_one(lock);
+    bool has_bias = biased_depth();
+    if (UNLIKELY(!has_bias))
+        lock_open(lock);
+    section_end(has_bias);
 }
 
 ALWAYS_INLINE int biased_count_add(atomic_int *count, int change)
@@ -118,9 +141,10 @@ ALWAYS_INLINE int biased_count_add(atomic_int *count, int change)
 ALWAYS_INLINE int shared_count_add(atomic_int *count, int change)
 {
     /* Acquire and release: whoever sees zero sees all that the other holders wrote. */
-    if (!biased_begin())
-        return atomic_fetch_add_explicit(count, change, memory_order_acq_rel) + change;
-    int value = biased_count_add(count, change);
-    biased_end();
+    bool has_bias = section_begin();
+    int value = LIKELY(has_bias)
+                    ? biased_count_add(count, change)
+                    : atomic_fetch_add_explicit(count, change, memory_order_acq_rel) + change;
+    section_end(has_bias);
     return value;
 }

@@ -41,7 +41,7 @@ ALWAYS_INLINE void *pool_take_from(struct pool_shard *shard, size_t size)
 
 ALWAYS_INLINE void *pool_take(struct pool *pool, size_t size)
 {
-    if (LIKELY(biased_begin())) {
+    if (LIKELY(biased_try())) {
         void *item = pool_take_from(pool->shards, size);
         biased_end();
         return item;

@@ -27,16 +27,16 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     CHOICE(progress_thread, SETTING_AUTO, "off|on|auto", \
            "A thread that moves messages while the program computes; auto starts it when needed.") \
     CHOICE(single_copy, SETTING_AUTO, "off|on|auto", \
-           "Read large messages with process_vm_readv; auto does so while the sender computes.") \
+           "Read large messages with process_vm_readv; auto does so if cores are few or the sender computes.") \
     NUMBER(shm_queue_size, 64 * KIB, 8 * KIB, 1 * MIB, \
            "Bytes in each shared-memory queue, rounded up to a power of two.") \
     NUMBER(shm_rings, 16, 0, 64, \
-           "Busy senders that get a queue of their own to a rank; the others share one.") \
+           "Senders busy at once that get a queue of their own to a rank; the others share one.") \
     CHOICE(shared_collectives, SETTING_ON, "off|on", \
            "Run collectives within a host directly on shared memory.") \
     CHOICE(direct_windows, SETTING_ON, "off|on", \
            "Reach windows by loads, stores and RDMA where possible; off always uses messages.") \
-    CHOICE(processor, 0, "native|plain|intel|amd|amd_near|amd_far", \
+    CHOICE(processor, 0, "native|plain|intel|ice_lake|amd|amd_near|amd_far", \
            "For tests: the processor whose ways of copying and polling are used.") \
     NUMBER(registration_cache_limit, 4 * GIB, 0, 1024 * GIB, \
            "Bytes of idle registrations and attachments that are kept for reuse.") \

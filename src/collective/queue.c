@@ -211,7 +211,7 @@ static bool prepare_to_sleep(struct sleep_plan *plan)
     return is_idle;
 }
 
-static const struct poller poller = {poll_queues, prepare_to_sleep};
+static const struct poller poller = {.poll = poll_queues, .prepare_to_sleep = prepare_to_sleep};
 
 static void join_queue(struct queued_call *call)
 {

@@ -35,6 +35,22 @@ ALWAYS_INLINE void copy_tiny(void *destination, const void *source, size_t lengt
     }
 }
 
+/* For up to a few dozen lines, where a call would cost a good part of the copy. */
+ALWAYS_INLINE void copy_short(void *destination, const void *source, size_t length)
+{
+    char *to = destination;
+    const char *from = source;
+    if (length <= TINY_COPY_LIMIT) {
+        copy_tiny(to, from, length);
+    } else if (length <= 2 * (size_t)CACHE_LINE) {
+        for (size_t at = 0; at + 32 < length; at += 32)
+            memcpy(to + at, from + at, 32);
+        memcpy(to + length - 32, from + length - 32, 32);
+    } else {
+        memcpy(to, from, length);
+    }
+}
+
 enum copy_hint {
     COPY_PLAIN,
     COPY_ACROSS,       /* the lines at one end are in another core's cache */

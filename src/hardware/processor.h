@@ -14,7 +14,8 @@ struct processor_traits {
     bool shares_read_lines;
     bool has_slow_l1_transfers;    /* a line comes faster from another core's L2 than from its L1 */
     bool needs_strided_prefetches; /* the hardware does not fetch across gaps */
-    enum distance distance; /* far if the cores share no L3, so that memory is the faster way */
+    bool retakes_lines_slowly; /* writing a line costs more while it is still in its reader's L2 */
+    enum distance distance;    /* far if the cores share no L3, so that memory is the faster way */
 };
 
 INTERNAL struct processor_traits processor;

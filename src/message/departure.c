@@ -76,11 +76,12 @@ static bool push_head(struct outgoing *outgoing, struct peer *peer, struct trans
 
 static bool push_rest(struct outgoing *outgoing, struct peer *peer, struct transport *transport)
 {
-    (void)peer;
     (void)transport;
     struct send *send = CONTAINER_OF(outgoing, struct send, rest);
     int64_t before = outgoing->position;
-    bool all = send_data(send, outgoing, send->rest_end, send->arrival, PUSH_BUDGET);
+    /* In an exchange, sending and receiving take turns, so that few buffers are in the cache. */
+    bool all = send_data(send, outgoing, send->rest_end, send->arrival,
+                         peer_has_sent(peer) ? 1 : PUSH_BUDGET);
     counter_add(&counters.bytes_pipelined, outgoing->position - before);
     return all;
 }
@@ -118,6 +119,7 @@ static void rest_sent(struct outgoing *outgoing)
 
 static void take_answer(struct send *send)
 {
+    send->peer->unanswered -= send->awaits_answer;
     send->awaits_answer = false;
     finish_part(send);
 }

@@ -44,7 +44,7 @@ ALWAYS_INLINE void owe_credit(struct peer *peer, int messages, int bytes)
 /* Takes the next record if it fits. The caller knows that no other receive comes before this one,
  * and that no message waits for it. */
 ALWAYS_INLINE bool take(struct fastbox_reader *reader, void *address, int64_t capacity, int rank,
-                        int tag, const struct team *team, struct status *status)
+                        int tag, const struct team *team, bool expects_more, struct status *status)
 {
     if (UNLIKELY(++receives_since_poll == RECEIVES_PER_POLL)) {
         receives_since_poll = 0;
@@ -58,8 +58,11 @@ ALWAYS_INLINE bool take(struct fastbox_reader *reader, void *address, int64_t ca
     if (UNLIKELY(!envelope || !fits(record, envelope, team->context, rank, tag, capacity)))
         return false;
     status_set(status, envelope->source, envelope->tag, record.length);
-    copy_bytes(address, envelope + 1, record.length, COPY_PLAIN);
-    fastbox_consume(reader, record_bytes(sizeof *envelope + record.length));
+    size_t bytes = record_bytes(sizeof *envelope + record.length);
+    if (expects_more && bytes > CACHE_LINE)
+        fastbox_prefetch(reader, CACHE_LINE, 2 * bytes);
+    copy_short(address, envelope + 1, record.length);
+    fastbox_consume(reader, bytes);
     owe_credit(reader->peer, 1, record.length);
     return true;
 }
@@ -73,7 +76,7 @@ int message_receive(void *buffer, int64_t count, struct datatype *type, int rank
         bool received = reader && !queue_first(&matcher->receives) &&
                         !queue_first(&matcher->messages) &&
                         take(reader, datatype_first_byte(type, buffer), count * type->size, rank,
-                             tag, team, status);
+                             tag, team, false, status);
         biased_end();
         if (LIKELY(received))
             return MPI_SUCCESS;
@@ -100,8 +103,9 @@ ALWAYS_INLINE bool finish(struct receive *receive, struct status *status,
 
     if (receive->is_queued && !receive->entry.order.previous) {
         struct fastbox_reader *reader = *from = fastbox_from(receive->entry.source, receive->team);
-        if (!reader || !take(reader, receive->buffer.address, receive->buffer.count,
-                             receive->entry.source, receive->entry.tag, receive->team, status))
+        if (!reader ||
+            !take(reader, receive->buffer.address, receive->buffer.count, receive->entry.source,
+                  receive->entry.tag, receive->team, receive->entry.order.next, status))
             return false;
         queue_remove(&receive->team->matcher->receives, &receive->entry);
     } else if (request_is_complete(request) && !request->status.error &&

@@ -5,20 +5,45 @@
 /* Programs count on shorter messages being buffered, so these wait in the backlog if they must. */
 enum { UNATTENDED_BACKLOG_LIMIT = 8 << 10 };
 
+/* Under the peer's lock. */
+ALWAYS_INLINE bool wrote_to_fastbox(struct fastbox_writer *writer, const struct envelope *envelope,
+                                    const void *address, size_t bytes)
+{
+    char *content = fastbox_reserve(writer, record_bytes(sizeof *envelope + bytes));
+    if (UNLIKELY(!content))
+        return false;
+    if (bytes > ONE_LINE_PAYLOAD)
+        fastbox_own_ahead(writer);
+    record_fill(content + sizeof *envelope, address, bytes);
+    memcpy(content, envelope, sizeof *envelope);
+    fastbox_commit(writer, content, record_inline(HANDLER_EAGER, sizeof *envelope, bytes));
+    return true;
+}
+
+static NEVER_INLINE bool transport_took(struct peer *peer, const struct envelope *envelope,
+                                        const struct buffer *buffer, unsigned flags)
+{
+    int64_t bytes = buffer_bytes(*buffer);
+    struct transport *transport = peer_transport_locked(peer);
+    struct fragment whole =
+        fragment_of(buffer, 0, bytes, HANDLER_EAGER, envelope, sizeof *envelope, flags);
+    whole.am.least = bytes;
+    return bytes <= larger(AM_SURE_PAYLOAD, transport->whole_payload) &&
+           transport->send(peer, &whole.am) == OUTCOME_DONE;
+}
+
 bool protocol_send_immediate(struct peer *peer, const struct envelope *envelope,
                              const struct buffer *buffer, unsigned flags)
 {
     int64_t bytes = buffer_bytes(*buffer);
     if (flags & SEND_SYNCHRONOUS || bytes > settings.eager_limit)
         return false;
-    struct fragment whole =
-        fragment_of(buffer, 0, bytes, HANDLER_EAGER, envelope, sizeof *envelope, flags);
-    whole.am.least = bytes;
     lock_acquire(&peer->lock);
-    struct transport *transport = peer_transport_locked(peer);
-    bool is_sent = bytes <= larger(AM_SURE_PAYLOAD, transport->whole_payload) &&
-                   may_send_eagerly(peer, bytes) &&
-                   transport->send(peer, &whole.am) == OUTCOME_DONE;
+    bool is_short =
+        (size_t)bytes <= AM_SURE_PAYLOAD && buffer->type->contiguous && peer->fastbox_out->box;
+    bool is_sent = may_send_eagerly(peer, bytes) &&
+                   (is_short ? wrote_to_fastbox(peer->fastbox_out, envelope, buffer->address, bytes)
+                             : transport_took(peer, envelope, buffer, flags));
     if (is_sent)
         note_immediate(peer, bytes);
     lock_release(&peer->lock);
@@ -30,6 +55,8 @@ static int64_t eager_allowance(const struct send *send, struct transport *transp
 {
     struct peer *peer = send->peer;
     int64_t bytes = buffer_bytes(send->buffer), allowance = smaller(bytes, settings.eager_limit);
+    if (allowance < bytes && peer->unanswered) /* earlier sends hide this one's round trip */
+        return 0;
     if (!(send->flags & SEND_ATTENDED) && bytes > UNATTENDED_BACKLOG_LIMIT && transport->room)
         allowance = peer->backlog[LANE_ORDERED].first
                         ? 0
@@ -66,6 +93,7 @@ void protocol_choose(struct send *send, struct transport *transport)
         send->eager = 0;
     send->awaits_answer = send->eager < buffer_bytes(send->buffer) ||
                           send->flags & SEND_SYNCHRONOUS || peer->credit < CREDIT_PER_MESSAGE;
+    peer->unanswered += send->awaits_answer;
     if (spends_credit(send->eager, send->awaits_answer))
         peer->credit -= send->eager + CREDIT_PER_MESSAGE;
     counter_add(send->awaits_answer ? &counters.messages_rendezvous : &counters.messages_eager, 1);

@@ -17,12 +17,14 @@ void handle_eager(struct peer *from, const void *header, struct payload payload)
     if (!receive)
         copy_bytes(unexpected_add(matcher, from, envelope, bytes, bytes)->held, payload.bytes,
                    bytes, COPY_PLAIN);
+    /* What follows the last one is for receives yet to be posted, and is best left where it is. */
+    bool was_last = !queue_first(&matcher->receives);
     lock_release(&matcher->lock);
     if (!receive)
         return;
     receive_write(receive, 0, payload.bytes, bytes, payload.hint);
     receive_note_match(receive, envelope->source, envelope->tag, bytes);
-    endpoint.caller_is_served |= receive->is_blocking;
+    endpoint.caller_is_served |= receive->is_blocking || was_last;
     pooled_request_complete(&receive->request);
     credit_return(from, bytes);
 }

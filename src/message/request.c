@@ -53,13 +53,14 @@ static void call_watcher(struct deferred *deferred)
 void request_complete(struct request *request)
 {
     enum request_state before = REQUEST_PENDING;
-    if (LIKELY(biased_begin())) {
+    bool has_bias = section_begin();
+    if (LIKELY(has_bias)) {
         before = state_of(request);
         atomic_store_explicit(&request->state, REQUEST_COMPLETE, memory_order_release);
-        biased_end();
     } else {
         before = atomic_exchange(&request->state, REQUEST_COMPLETE);
     }
+    section_end(has_bias);
     if (atomic_load_explicit(&lock_globals.have_several_callers, memory_order_relaxed))
         progress_wake(); /* its waiter may be another thread */
     if (before == REQUEST_WATCHED) {
@@ -75,12 +76,13 @@ bool request_watch(struct request *request, request_watcher *watcher, void *cont
     request->watcher = watcher;
     request->watcher_context = context;
     enum request_state pending = REQUEST_PENDING;
-    if (!biased_begin())
-        return atomic_compare_exchange_strong(&request->state, &pending, REQUEST_WATCHED);
-    bool is_pending = state_of(request) == pending;
-    if (is_pending)
+    bool has_bias = section_begin();
+    bool is_pending =
+        has_bias ? state_of(request) == pending
+                 : atomic_compare_exchange_strong(&request->state, &pending, REQUEST_WATCHED);
+    if (has_bias && is_pending)
         set_state(request, REQUEST_WATCHED);
-    biased_end();
+    section_end(has_bias);
     return is_pending;
 }
 

@@ -87,8 +87,8 @@ void unexpected_deliver(struct message *message, struct receive *receive)
 }
 
 /* With `claimed`, the message leaves its queue. */
-static bool look(int rank, int tag, struct team *team, struct message **claimed,
-                 struct status *status)
+static NEVER_INLINE bool look(int rank, int tag, struct team *team, struct message **claimed,
+                              struct status *status)
 {
     if (rank == MPI_PROC_NULL) {
         status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
@@ -123,19 +123,33 @@ int message_claim(int rank, int tag, struct team *team, struct message **message
     return PROGRESS_UNTIL(look(rank, tag, team, message, status), &(struct wait){.need = &need});
 }
 
-int message_try_claim(int rank, int tag, struct team *team, int *flag, struct message **message,
-                      struct status *status)
+ALWAYS_INLINE bool may_hold_messages(const struct matcher *matcher)
+{
+    if (UNLIKELY(!biased_try()))
+        return true;
+    bool holds = queue_first(&matcher->messages);
+    biased_end();
+    return holds;
+}
+
+ALWAYS_INLINE int try_claim(int rank, int tag, struct team *team, int *flag,
+                            struct message **message, struct status *status)
 {
     if (message)
         *message = NULL;
-    *flag = look(rank, tag, team, message, status);
-    if (*flag) {
+    *flag = (rank == MPI_PROC_NULL || may_hold_messages(team->matcher)) &&
+            look(rank, tag, team, message, status);
+    if (*flag)
         progress_breathe();
-    } else {
-        progress_poll_politely();
+    else if (progress_poll_politely())
         *flag = look(rank, tag, team, message, status);
-    }
     return MPI_SUCCESS;
+}
+
+int message_try_claim(int rank, int tag, struct team *team, int *flag, struct message **message,
+                      struct status *status)
+{
+    return try_claim(rank, tag, team, flag, message, status);
 }
 
 int message_probe(int rank, int tag, struct team *team, struct status *status)
@@ -145,5 +159,5 @@ int message_probe(int rank, int tag, struct team *team, struct status *status)
 
 int message_try_probe(int rank, int tag, struct team *team, int *flag, struct status *status)
 {
-    return message_try_claim(rank, tag, team, flag, NULL, status);
+    return try_claim(rank, tag, team, flag, NULL, status);
 }

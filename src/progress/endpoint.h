@@ -21,6 +21,8 @@ struct poller {
     bool (*poll)(void);
     /* False if there is work, so that the caller must poll again instead. May be NULL. */
     bool (*prepare_to_sleep)(struct sleep_plan *plan);
+    /* True only if poll would find nothing, at a fraction of its cost. May be NULL. */
+    bool (*is_quiet)(void);
 };
 
 enum { POLLER_LIMIT = 6, LONGEST_NAP = 500 * MILLISECOND };
@@ -30,8 +32,9 @@ struct endpoint {
     atomic_uint polls;       /* tells the progress thread that the application is polling */
     unsigned fruitful_polls; /* those in which anything happened; under the polling lock */
     atomic_int failure;      /* see progress_fail() */
-    /* A handler sets this when it has ended a blocking call, so that the poll stops early: the next
-     * message is then left for the receive that the caller is about to post. */
+    /* A handler sets this when it has ended a blocking call or the last receive, so that the poll
+     * stops early: the next message is then left for the receive that the caller is about to post.
+     */
     bool caller_is_served;
     /* A transport holds an active message back to gather more. The application's next wait then
      * polls even if it has nothing to wait for. */

@@ -1,12 +1,16 @@
 #include "progress/endpoint.h"
 
+#include "job/job.h"
 #include "memory/passing.h"
 #include "progress/sleeper.h"
+
+#include <sched.h>
 
 enum {
     FIRST_NAP = MILLISECOND, /* bounds the delay from a missed wake-up: see sleeper.h */
     CHORE_NAP = 100 * MICROSECOND,
     POLLS_PER_ROUND = 4096,
+    POLLS_PER_YIELD = 16, /* a program may be working between its tests */
     TIDYING_INTERVAL = 100 * MILLISECOND,
 };
 
@@ -49,14 +53,13 @@ static bool has_failed(void)
 
 static void push(struct deferred *_Atomic *stack, struct deferred *deferred)
 {
-    bool has_bias = biased_begin();
+    bool has_bias = section_begin();
     deferred->next = atomic_load_explicit(stack, memory_order_relaxed);
-    if (has_bias) {
+    if (has_bias)
         atomic_store_explicit(stack, deferred, memory_order_relaxed);
-        biased_end();
-    }
     while (!has_bias && !atomic_compare_exchange_weak(stack, &deferred->next, deferred))
         continue;
+    section_end(has_bias);
     if (locks_have_company())
         progress_wake();
 }
@@ -154,6 +157,45 @@ bool progress_poll(void)
     if (worked && locks_have_company())
         progress_wake(); /* the work may have been another thread's */
     return worked;
+}
+
+/* Counts as a poll if it shows that one would find nothing. */
+ALWAYS_INLINE bool is_quiet(void)
+{
+    if (UNLIKELY(!biased_try()))
+        return false;
+    const struct poller *poller = endpoint.pollers[0];
+    unsigned polls = endpoint_polls() + 1;
+    uintptr_t other_work = (uintptr_t)endpoint.pollers[1] | (uintptr_t)endpoint.collectives |
+                           (uintptr_t)endpoint.chore | endpoint_has_backlog() |
+                           has_work(&endpoint.deferred) | has_work(&endpoint.deferred_to_program);
+    bool quiet = LIKELY(!other_work && polls % POLLS_PER_ROUND && poller && poller->is_quiet &&
+                        poller->is_quiet());
+    if (quiet)
+        atomic_store_explicit(&endpoint.polls, polls, memory_order_relaxed);
+    biased_end();
+    return quiet;
+}
+
+static FAST_THREAD_LOCAL struct {
+    unsigned count, stall_at;
+} idle_polls;
+
+static NEVER_INLINE void note_idle_polls(void)
+{
+    if (job.crowded && idle_polls.count % POLLS_PER_YIELD == 0)
+        sched_yield();
+    if ((int)(idle_polls.count - idle_polls.stall_at) >= 0 && endpoint.see_stall)
+        idle_polls.stall_at = idle_polls.count + endpoint.see_stall(NULL);
+}
+
+bool progress_poll_politely(void)
+{
+    if (!is_quiet() && progress_poll())
+        return true;
+    if (UNLIKELY((int)(++idle_polls.count - idle_polls.stall_at) >= 0 || job.crowded))
+        note_idle_polls();
+    return false;
 }
 
 bool progress_plan_nap(struct nap *nap, unsigned earlier_sleeps)

@@ -21,7 +21,6 @@ enum {
     SHARED_CORE_SPIN = 200 * MICROSECOND,
     SLOW_YIELD = 500 * MICROSECOND,
     CONTENTION_MEMORY = 100 * MILLISECOND,
-    POLLS_PER_YIELD = 16, /* a program may be working between its tests */
 };
 
 void (*idle_observer)(enum idleness idleness);
@@ -129,16 +128,4 @@ int progress_wait(struct wait *wait)
     if (UNLIKELY(idle_observer))
         idle_observer(IDLE_UNTIL_NOW);
     return endpoint_failure();
-}
-
-bool progress_poll_politely(void)
-{
-    static FAST_THREAD_LOCAL unsigned idle_polls, stall_at;
-    if (progress_poll())
-        return true;
-    if (++idle_polls % POLLS_PER_YIELD == 0 && job.crowded)
-        sched_yield();
-    if ((int)(idle_polls - stall_at) >= 0 && endpoint.see_stall)
-        stall_at = idle_polls + endpoint.see_stall(NULL);
-    return false;
 }

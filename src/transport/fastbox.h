@@ -14,6 +14,7 @@
  * also takes those lines from the reader's cache together and while nobody waits for them. */
 #pragma once
 
+#include "hardware/processor.h"
 #include "progress/sleeper.h"
 #include "transport/transport.h"
 
@@ -70,7 +71,7 @@ INTERNAL struct fastbox_writer fastbox_absent;
 enum { RECORDS_PER_QUEUE = 4 };
 
 /* Lines wiped much further ahead are only taken back by the reader's prefetcher. */
-enum { WIPE_MARGIN = CACHE_LINE, WIPE_BATCH = 12 * CACHE_LINE };
+enum { WIPE_MARGIN = CACHE_LINE, WIPE_BATCH = 12 * CACHE_LINE, LINES_OWNED_AHEAD = 8 };
 
 ALWAYS_INLINE size_t record_bytes(size_t content)
 {
@@ -149,6 +150,24 @@ ALWAYS_INLINE void record_publish(char *content, struct record record)
                           (union record_word){record}.bits, memory_order_release);
 }
 
+/* Copies a reserved record's payload. The reader polls the first line, and would take it back
+ * between two visits: it is written last. */
+ALWAYS_INLINE void record_fill(char *payload, const char *bytes, size_t length)
+{
+    size_t room = -(uintptr_t)payload % CACHE_LINE, in_first_line = length < room ? length : room;
+    copy_short(payload + in_first_line, bytes + in_first_line, length - in_first_line);
+    copy_short(payload, bytes, in_first_line);
+}
+
+/* Asks for the next lines side by side, where stores would wait for them one after another. */
+ALWAYS_INLINE void fastbox_own_ahead(const struct fastbox_writer *writer)
+{
+    const char *next = (char *)record_at(writer->box, writer->position, writer->mask);
+#pragma GCC unroll 8
+    for (size_t line = 0; line < LINES_OWNED_AHEAD; line++)
+        prefetch_to_own(next + line * CACHE_LINE);
+}
+
 /* Publishes a reserved record, and gets ready for more like it while an answer is awaited. */
 static inline void fastbox_commit(struct fastbox_writer *writer, char *content,
                                   struct record record)
@@ -184,6 +203,13 @@ ALWAYS_INLINE const void *fastbox_peek(const struct fastbox_reader *reader, stru
     union record_word word = {.bits = atomic_load_explicit(place, memory_order_acquire)};
     *record = word.record;
     return word.bits ? (char *)place + RECORD_WORD_BYTES : NULL;
+}
+
+/* Starts to fetch lines that the writer has probably written. */
+ALWAYS_INLINE void fastbox_prefetch(const struct fastbox_reader *reader, size_t from, size_t bytes)
+{
+    for (size_t at = from; at < from + bytes; at += CACHE_LINE)
+        __builtin_prefetch(record_at(reader->box, reader->position + at, reader->mask));
 }
 
 static inline void fastbox_report(struct fastbox_reader *reader)

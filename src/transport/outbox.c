@@ -104,6 +104,8 @@ static bool drain_lane(struct peer *peer, struct list *lane, bool *advanced)
         list_remove(lane, &outgoing->link);
         outgoing->sent(outgoing);
         *advanced = true;
+        if (lane == &peer->backlog[LANE_BULK] && lane->first && peer_has_sent(peer))
+            return false; /* it is the other direction's turn */
     }
     return true;
 }

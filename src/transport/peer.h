@@ -20,6 +20,7 @@ struct peer {
     int64_t credit;                     /* bytes that the peer will still hold unreceived */
     struct list backlog[2];             /* by enum lane */
     struct lock lock;
+    int unanswered;                      /* sends that await their answer */
     struct transport *_Atomic transport; /* NULL until connected */
     void *link;                          /* that transport's own */
 
@@ -65,6 +66,12 @@ static inline struct peer *peer_at(int index)
 {
     struct peer *peer = peer_if_built(index);
     return LIKELY(peer) ? peer : peer_build(index);
+}
+
+/* Whether a poll would find something from the peer. It may miss some. Under the polling lock. */
+ALWAYS_INLINE bool peer_has_sent(const struct peer *peer)
+{
+    return peer->fastbox_in && fastbox_peek(peer->fastbox_in, &(struct record){0});
 }
 
 /* The index of a process, which is added to the table if it is new. */

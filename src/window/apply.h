@@ -84,7 +84,7 @@ ALWAYS_INLINE bool apply_to_word(struct target *target, void *word, const struct
 {
     atomic_int *running = &target->slot->atomics_running;
     struct stripe *stripe = stripe_at(target, (uintptr_t)word);
-    bool biased = biased_begin();
+    bool biased = section_begin();
     atomic_fetch_add(running, 1);
     /* Pairs with the release in end_bulk(). */
     bool clear = atomic_load(&stripe->state) == STRIPE_OPEN;
@@ -92,11 +92,10 @@ ALWAYS_INLINE bool apply_to_word(struct target *target, void *word, const struct
         update_word64(word, op, type, operand, expected, result);
     else if (LIKELY(clear))
         update_word32(word, op, type, operand, expected, result);
-    if (LIKELY(biased)) {
+    if (LIKELY(biased))
         atomic_store_explicit(running, 0, memory_order_release);
-        biased_end();
-    } else {
+    else
         atomic_fetch_sub_explicit(running, 1, memory_order_release);
-    }
+    section_end(biased);
     return clear;
 }

@@ -1,9 +1,12 @@
-/* Locks, shared counts and pools, while the bias lasts and as it ends. It ends for good, so
- * the tests run in order. */
+/* Locks, shared counts and pools, while the bias lasts, as it ends and as it comes back.
+ * The tests run in order. */
 #include "base/pool.h"
 #include "unit.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { THREADS = 8, ROUNDS = 25000, VISITS = 200, ITEM_BYTES = 40 };
 
@@ -107,17 +110,69 @@ static void the_favour_passes_to_a_new_thread_and_back(void **state)
     expect_work(2 * (int64_t)ROUNDS);
 }
 
-static void threads_that_keep_taking_turns_make_locks_real(void **state)
+/* Pauses let the bias come back, so that every change of mode meets threads at work. */
+static void *work_in_bursts(void *unused)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        work_once();
+        if (i % (ROUNDS / 5) == 0)
+            usleep(300);
+    }
+    return unused;
+}
+
+static void threads_exclude_each_other_as_the_bias_comes_and_goes(void **state)
 {
     (void)state;
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, work, NULL), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, work_in_bursts, NULL), 0);
     work(NULL);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     expect_work((int64_t)(THREADS + 1) * ROUNDS);
-    assert_true(lock_globals.are_real);
+}
+
+static atomic_int turn, stopped_clock;
+
+/* While this stands still, handovers are frequent however loaded the machine is. */
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    static struct timespec last;
+    if (!stopped_clock)
+        syscall(SYS_clock_gettime, clock, &last);
+    *time = last;
+    return 0;
+}
+
+/* Until locks are real. Each turn is a handover. */
+static void *take_turns(void *own)
+{
+    while (!lock_globals.are_real) {
+        if (turn % 2 == (own != NULL)) {
+            work_once();
+            turn++;
+        }
+        sched_yield();
+    }
+    return NULL;
+}
+
+static void frequent_handovers_make_locks_real_until_one_thread_is_alone(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    stopped_clock = 1;
+    assert_int_equal(pthread_create(&thread, NULL, take_turns, &turn), 0);
+    take_turns(NULL);
+    pthread_join(thread, NULL);
+    assert_false(lock_thread.favoured);
+    stopped_clock = 0;
+    usleep(1000);
+    work(NULL);
+    assert_true(lock_thread.favoured);
+    assert_false(lock_globals.are_real);
+    expect_work(turn + ROUNDS);
     pool_clear(&pool);
 }
 
@@ -127,7 +182,8 @@ int main(void)
         cmocka_unit_test(pool_items_are_aligned_distinct_and_kept),
         cmocka_unit_test(visits_exclude_the_favoured_thread_and_keep_its_favour),
         cmocka_unit_test(the_favour_passes_to_a_new_thread_and_back),
-        cmocka_unit_test(threads_that_keep_taking_turns_make_locks_real),
+        cmocka_unit_test(threads_exclude_each_other_as_the_bias_comes_and_goes),
+        cmocka_unit_test(frequent_handovers_make_locks_real_until_one_thread_is_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -40,6 +40,7 @@ static void copies_move_exactly_their_bytes(void **state)
     (void)state;
     check_processor("plain");
     check_processor("intel");
+    check_processor("ice_lake");
     check_processor("amd");
 }
 

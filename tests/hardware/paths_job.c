@@ -1,6 +1,7 @@
 /* Which of the processors' paths and which protocol run, by the counters, on any machine. */
 // run: 2 WEFT_PROCESSOR=plain
 // run: 2 WEFT_PROCESSOR=intel
+// run: 2 WEFT_PROCESSOR=ice_lake
 // run: 2 WEFT_PROCESSOR=amd_near
 // run: 2 WEFT_PROCESSOR=amd_far
 // silent
@@ -62,7 +63,7 @@ static void answers_go_in_shuttles(void)
     count_in_ping_pong("bytes_shuttled", bytes, MIDDLING, 2);
     CHECK_EQUAL(count_in_ping_pong("bytes_shuttled", bytes, MIDDLING, TURNS), TURNS * MIDDLING);
     CHECK_EQUAL(count_in_ping_pong("payloads_demoted", bytes, MIDDLING, TURNS),
-                is_processor("intel") ? TURNS : 0);
+                is_processor("intel") || is_processor("ice_lake") ? TURNS : 0);
     /* The first may come before its receive is posted. */
     CHECK_EQUAL(count_in_ping_pong("bytes_read_for_ownership", bytes, MIDDLING, TURNS) > 0,
                 is_processor("intel") && has_vectors());

@@ -50,7 +50,8 @@ static void destroy(struct registrar *registrar, struct cache_entry *entry)
     live--;
 }
 
-static struct registrar nic = {create, destroy}, other_nic = {create, destroy};
+static struct registrar nic = {.create = create, .destroy = destroy},
+                        other_nic = {.create = create, .destroy = destroy};
 
 static int each_is_destroyed_once(void **state)
 {

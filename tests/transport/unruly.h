@@ -62,7 +62,8 @@ static void unruly_wrap(struct transport *transport, uint64_t seed)
     wrapped = *transport;
     unruly_state = seed;
     transport->send = unruly_send;
-    transport->poller = (struct poller){unruly_poll, unruly_prepare_to_sleep};
+    transport->poller =
+        (struct poller){.poll = unruly_poll, .prepare_to_sleep = unruly_prepare_to_sleep};
     transport->register_memory = unruly_register;
     transport->get = unruly_get;
     transport->get_threshold = 1;

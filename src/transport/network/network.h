@@ -118,8 +118,7 @@ ALWAYS_INLINE void network_lock(struct network *network)
 
 ALWAYS_INLINE void network_unlock(struct network *network)
 {
-    if (UNLIKELY(atomic_exchange_explicit(&network->lock.state, 0, memory_order_release) > 1))
-        lock_wake_one(&network->lock);
+    lock_open(&network->lock);
 }
 
 #define FOR_EACH_DIALOGUE(dialogue, network)                                                      \
@@ -246,8 +245,9 @@ bool network_is_delivered(struct network *network);
         return network_is_delivered(network);                                                  \
     }
 
-#define NETWORK_FUNCTIONS                                                           \
-    .connect = bound_connect, .send = network_send, .room = network_room,           \
-    .poller = {bound_poll, bound_prepare_to_sleep}, .take_leave = bound_take_leave, \
-    .depend_on = bound_depend_on, .has_answered = network_has_answered,             \
-    .abandon = network_abandon, .drop = bound_drop, .is_delivered = bound_is_delivered
+#define NETWORK_FUNCTIONS                                                                 \
+    .connect = bound_connect, .send = network_send, .room = network_room,                 \
+    .poller = {.poll = bound_poll, .prepare_to_sleep = bound_prepare_to_sleep},           \
+    .take_leave = bound_take_leave, .depend_on = bound_depend_on,                         \
+    .has_answered = network_has_answered, .abandon = network_abandon, .drop = bound_drop, \
+    .is_delivered = bound_is_delivered

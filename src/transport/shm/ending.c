@@ -1,4 +1,5 @@
 /* The end of this process, and of its peers. */
+#include "transport/shm/allotment.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -59,6 +60,9 @@ void shm_tidy(bool thoroughly)
         struct shm_header *header = link->header;
         if (!header || link->fate != PEER_LIVES)
             continue;
+        lock_acquire(&link->peer->lock);
+        allotment_leave_if_idle(link);
+        lock_release(&link->peer->lock);
         bool is_foreign = link->peer->index >= job.size;
         bool is_worth_asking = is_foreign ? thoroughly || header->has_left
                                           : header->has_left && endpoint_has_backlog();

@@ -1,8 +1,8 @@
 /* A process's segment, and its view of a peer's.
  *
  * A segment holds the queues that its owner reads, and the spool and shuttles that it sends long
- * payloads in. It has one inbox and a fixed number of fast boxes, which the first senders to become
- * busy claim for themselves. So neither memory nor polling grows with the job, and only pages in
+ * payloads in. It has one inbox and a fixed number of fast boxes, which senders hold while they
+ * are busy (allotment.h). So neither memory nor polling grows with the job, and only pages in
  * use are ever touched. */
 #pragma once
 
@@ -23,14 +23,16 @@ enum {
 /* Where a record's payload is if it is longer than AM_SURE_PAYLOAD. */
 enum { IN_SPOOL = PAYLOAD_INLINE + 1, IN_SENDERS_SHUTTLE, IN_READERS_SHUTTLE };
 
-/* The handler of the inbox record that says where its sender's later records are. */
-enum { HANDLER_MOVED_TO_FASTBOX = HANDLER_COUNT };
+/* The handlers of inbox records that say where their sender's later records are. */
+enum shm_notice { HANDLER_MOVED_TO_FASTBOX = HANDLER_COUNT, HANDLER_LEFT_FASTBOX };
 
 struct shm_header {
     _Alignas(APART) struct sleeper sleeper;
 
     _Alignas(APART) uint32_t queue_bytes;
     uint32_t fastbox_count;
+    uint32_t busy_limit; /* of senders with a fast box; the rest stand in for those of idle ones */
+    atomic_uint idle_fastboxes;
     bool is_guarded;        /* see survival.h */
     int32_t process;        /* as process_vm_readv() wants it */
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
@@ -59,14 +61,16 @@ struct shm_link {
     atomic_bool readable;              /* by process_vm_readv() */
     atomic_bool maps_us;               /* the peer has this process's segment */
 
-    int process_descriptor; /* plus one, while its end is watched for; under the polling lock */
-    int remoteness;         /* under the spool's lock */
+    int process_descriptor;  /* plus one, while its end is watched for; under the polling lock */
+    uint64_t read_at_review; /* of the peer's fast box, under the polling lock */
+    int remoteness;          /* under the spool's lock */
 
     /* Under the peer's lock. */
     struct fastbox_writer fastbox, inbox;
     unsigned inbox_records;
-    struct shuttles *shuttles; /* NULL until the peer has sent a long payload */
-    uint32_t borrowed_chunks;  /* a bit for each that it has ever borrowed from */
+    uint64_t written_at_tidying; /* the fast box's position */
+    struct shuttles *shuttles;   /* NULL until the peer has sent a long payload */
+    uint32_t borrowed_chunks;    /* a bit for each that it has ever borrowed from */
     enum { PEER_LIVES, PEER_HAS_LEFT, PEER_IS_LOST } fate;
     int claimed_fastbox; /* plus one, while the move to it has yet to be announced */
 };
@@ -132,8 +136,12 @@ static inline struct shm_link *shm_link_of(struct peer *peer)
 
 enum outcome shm_send(struct peer *peer, struct active_message *am);
 
+/* Writes one word to the peer's inbox, under its lock. False if there is no room. */
+bool shm_notify(struct shm_link *link, enum shm_notice notice, uint64_t word);
+
 void shm_start_reading(void);
 bool shm_poll(void);
+bool shm_is_quiet(void);
 
 /* For a peer that has ended: frees its fast box, or answers false if records of its may be unread.
  */
@@ -142,6 +150,7 @@ bool shm_stop_reading(struct peer *peer);
 bool shm_take_leave(void);
 void shm_tidy(bool thoroughly);
 
+bool shm_prefers_kernel_copy(void);
 bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);
 void shm_deregister(struct region *region);

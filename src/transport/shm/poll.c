@@ -1,11 +1,14 @@
 /* Reading the inbox and the fast boxes. */
 #include "base/report.h"
+#include "transport/shm/allotment.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 #include "transport/shm/survival.h"
 
 /* From one queue in one poll: a busy sender must not starve the others. */
 enum { RECORD_BUDGET = 256, LONG_PAYLOAD_COST = RECORD_BUDGET / 16 };
+
+enum { PREFETCHED_BYTES = 24 * CACHE_LINE, LONGEST_PREFETCHED_AFTER = 8 << 10 };
 
 static struct fastbox_reader inbox;
 static struct fastbox_reader fastboxes[FASTBOX_LIMIT];
@@ -66,27 +69,67 @@ ALWAYS_INLINE void deliver(struct peer *from, struct record record, const char *
     lock_release(&from->lock);
 }
 
+/* While sends wait, they take turns with long payloads, whose shuttles they can then use. */
+static int cost_of(struct record record)
+{
+    if (record.storage == PAYLOAD_INLINE)
+        return 1;
+    return endpoint_has_backlog() ? RECORD_BUDGET : LONG_PAYLOAD_COST;
+}
+
+/* The next payload's first lines come while this one is copied. */
+ALWAYS_INLINE void prefetch_after(const struct fastbox_reader *reader, struct record record)
+{
+    struct fastbox_reader next = *reader;
+    next.position = position_after(next.position, record_bytes(record.header_length), next.mask);
+    if (!fastbox_peek(&next, &record) || record.storage == PAYLOAD_INLINE)
+        return;
+    const char *bytes = stored_payload(shm_link_of(reader->peer), record).bytes;
+    for (int64_t at = 0; at < smaller(record.length, PREFETCHED_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(bytes + at);
+}
+
 static NEVER_INLINE void read_fastbox(struct fastbox_reader *reader)
 {
     struct record record;
     const char *header = NULL;
     for (int budget = RECORD_BUDGET; budget > 0 && (header = fastbox_peek(reader, &record));) {
+        if (record.storage != PAYLOAD_INLINE && record.length <= LONGEST_PREFETCHED_AFTER)
+            prefetch_after(reader, record);
         deliver(reader->peer, record, header);
         fastbox_consume(reader, record_bytes(record_content(record)));
-        budget -= record.storage == PAYLOAD_INLINE ? 1 : LONG_PAYLOAD_COST;
+        budget -= cost_of(record);
         if (endpoint.caller_is_served)
             break;
     }
 }
 
-static void follow_to_fastbox(struct peer *from, const char *header)
+static void follow_to_fastbox(struct peer *from, unsigned queue)
 {
-    uint64_t queue = 0;
-    memcpy(&queue, header, sizeof queue);
     from->fastbox_in = &fastboxes[fastbox_count++];
     *from->fastbox_in = reader_of(queue, from);
     struct shm_header *writer = shm_map(shm_link_of(from));
     from->fastbox_in->writer = writer ? &writer->sleeper : NULL;
+}
+
+static void close_fastbox(struct fastbox_reader *reader)
+{
+    struct peer *peer = reader->peer;
+    allotment_free(reader->box);
+    *reader = fastboxes[--fastbox_count];
+    reader->peer->fastbox_in = reader;
+    peer->fastbox_in = NULL;
+}
+
+/* All that is in the fast box comes before the sender's later records in the inbox. */
+static void follow_to_inbox(struct peer *from, uint64_t returned_shuttles)
+{
+    while (peer_has_sent(from))
+        read_fastbox(from->fastbox_in);
+    close_fastbox(from->fastbox_in);
+    lock_acquire(&from->lock);
+    shuttles_take_back_some(shm_link_of(from), returned_shuttles);
+    lock_release(&from->lock);
 }
 
 ALWAYS_INLINE const char *peek_inbox(struct record *record)
@@ -105,12 +148,15 @@ static NEVER_INLINE void read_inbox(void)
         if (!shm_link_of(from))
             shm_link_to(from, &origin->segment);
         atomic_store_explicit(&shm_link_of(from)->maps_us, true, memory_order_relaxed);
+        allotment_review(fastboxes, fastbox_count);
         if (record.handler == HANDLER_MOVED_TO_FASTBOX)
-            follow_to_fastbox(from, content + sizeof *origin);
+            follow_to_fastbox(from, *(const uint64_t *)(origin + 1));
+        else if (record.handler == HANDLER_LEFT_FASTBOX)
+            follow_to_inbox(from, *(const uint64_t *)(origin + 1));
         else
             deliver(from, record, content + sizeof *origin);
         inbox_advance(&inbox, record_bytes(sizeof *origin + record_content(record)));
-        budget -= record.storage == PAYLOAD_INLINE ? 1 : LONG_PAYLOAD_COST;
+        budget -= cost_of(record);
         if (endpoint.caller_is_served)
             break;
     }
@@ -118,21 +164,21 @@ static NEVER_INLINE void read_inbox(void)
 
 bool shm_stop_reading(struct peer *peer)
 {
-    struct shm_header *header = own_header();
-    struct fastbox_reader *reader = peer->fastbox_in;
-    if (inbox.position != header->inbox_claims.position ||
-        (reader && fastbox_peek(reader, &(struct record){0})))
+    if (inbox.position != own_header()->inbox_claims.position || peer_has_sent(peer))
         return false;
-    if (!reader)
-        return true;
-    size_t stride = queue_stride(header->queue_bytes);
-    size_t fastbox = (size_t)((char *)reader->box - (char *)queue_at(header, 1)) / stride;
-    memset(reader->box, 0, stride);
-    header->fastboxes_claimed &= ~(UINT64_C(1) << fastbox);
-    *reader = fastboxes[--fastbox_count];
-    reader->peer->fastbox_in = reader;
-    peer->fastbox_in = NULL;
+    if (peer->fastbox_in)
+        close_fastbox(peer->fastbox_in);
     return true;
+}
+
+bool shm_is_quiet(void)
+{
+    struct record record;
+    for (const struct fastbox_reader *reader = fastboxes; reader < fastboxes + fastbox_count;
+         reader++)
+        if (fastbox_peek(reader, &record))
+            return false;
+    return !fastbox_peek(&inbox, &record);
 }
 
 bool shm_poll(void)

@@ -1,5 +1,6 @@
 /* Writing active messages: a short payload inside its record, a long one in a shuttle or the spool.
  */
+#include "transport/shm/allotment.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 
@@ -7,15 +8,8 @@
 #include "transport/loss.h"
 #include "transport/shm/survival.h"
 
-enum { RECORDS_BEFORE_FASTBOX = 12 }; /* more than start-up and a few collectives send */
-
-/* Reserves a record in the peer's fast box if it has one, else in its inbox. Returns where the
- * header goes, or NULL. */
-static char *reserve(struct shm_link *link, size_t content)
+static char *reserve_in_inbox(struct shm_link *link, size_t content)
 {
-    if (link->fastbox.box)
-        return fastbox_reserve(&link->fastbox, record_bytes(content));
-
     struct sender_record origin = {{job.id, job.rank}, shm_segment.name};
     size_t bytes = record_bytes(sizeof origin + content);
     if (link->header->is_guarded ? !guarded_inbox_claim(link, bytes)
@@ -25,48 +19,45 @@ static char *reserve(struct shm_link *link, size_t content)
     return (char *)memcpy(fastbox_content(&link->inbox), &origin, sizeof origin) + sizeof origin;
 }
 
-/* Finishes a record whose payload is in place. The reader polls the first line, and would take it
- * back between two visits: it is written last. */
+static void commit_in_inbox(struct shm_link *link, struct record record)
+{
+    record_publish(fastbox_content(&link->inbox), record);
+    if (link->header->is_guarded)
+        guarded_inbox_commit(link,
+                             record_bytes(sizeof(struct sender_record) + record_content(record)));
+    sleeper_wake(link->inbox.reader);
+}
+
+/* Reserves a record in the peer's fast box if it has one, else in its inbox. Returns where the
+ * header goes, or NULL. */
+static char *reserve(struct shm_link *link, size_t content)
+{
+    return link->fastbox.box ? fastbox_reserve(&link->fastbox, record_bytes(content))
+                             : reserve_in_inbox(link, content);
+}
+
+/* Finishes a record whose payload is in place. */
 static enum outcome commit(struct shm_link *link, const struct active_message *am, char *header,
                            int storage, unsigned place)
 {
     struct record record = {storage, am->handler, am->header_length, am->length, place};
-    copy_bytes(header, am->header, am->header_length, COPY_PLAIN);
-    if (link->fastbox.box) {
+    copy_short(header, am->header, am->header_length);
+    if (link->fastbox.box)
         fastbox_commit(&link->fastbox, header, record);
-    } else {
-        record_publish(fastbox_content(&link->inbox), record);
-        if (link->header->is_guarded)
-            guarded_inbox_commit(
-                link, record_bytes(sizeof(struct sender_record) + record_content(record)));
-        sleeper_wake(link->inbox.reader);
-    }
+    else
+        commit_in_inbox(link, record);
     demote_when_idle(am->length);
     return OUTCOME_DONE;
 }
 
-/* The announcement follows this sender's other records in the inbox, which keeps their order. */
-static void move_to_fastbox_if_busy(struct shm_link *link)
+bool shm_notify(struct shm_link *link, enum shm_notice notice, uint64_t word)
 {
-    struct shm_header *header = link->header;
-    if (!link->claimed_fastbox && link->inbox_records >= RECORDS_BEFORE_FASTBOX) {
-        uint64_t unclaimed = ~atomic_load(&header->fastboxes_claimed);
-        int fastbox = __builtin_ffsll((long long)unclaimed);
-        uint64_t bit =
-            fastbox && fastbox <= (int)header->fastbox_count ? UINT64_C(1) << (fastbox - 1) : 0;
-        if (bit && !(atomic_fetch_or(&header->fastboxes_claimed, bit) & bit))
-            link->claimed_fastbox = fastbox;
-    }
-    uint64_t queue = link->claimed_fastbox;
-    char *content = queue ? reserve(link, sizeof queue) : NULL;
-    if (!content)
-        return;
-    struct active_message move = {(enum handler_number)HANDLER_MOVED_TO_FASTBOX, .header = &queue,
-                                  .header_length = sizeof queue};
-    commit(link, &move, content, PAYLOAD_INLINE, 0);
-    link->fastbox =
-        fastbox_writer_of(queue_at(header, queue), header->queue_bytes, &header->sleeper);
-    link->peer->fastbox_out = &link->fastbox;
+    char *header = reserve_in_inbox(link, sizeof word);
+    if (!header)
+        return false;
+    memcpy(header, &word, sizeof word);
+    commit_in_inbox(link, record_inline((enum handler_number)notice, sizeof word, 0));
+    return true;
 }
 
 static enum outcome send_inline(struct shm_link *link, struct active_message *am, size_t length)
@@ -75,15 +66,11 @@ static enum outcome send_inline(struct shm_link *link, struct active_message *am
     if (!header)
         return OUTCOME_RETRY;
     char *payload = header + am->header_length;
-    size_t in_first_line = smaller(-(uintptr_t)payload % CACHE_LINE, length);
     am->length = length;
-    if (am->fill) {
+    if (am->fill)
         am->fill(am, payload);
-    } else if (length) {
-        copy_bytes(payload + in_first_line, (char *)am->payload + in_first_line,
-                   length - in_first_line, COPY_PLAIN);
-        copy_bytes(payload, am->payload, in_first_line, COPY_PLAIN);
-    }
+    else if (length)
+        record_fill(payload, am->payload, length);
     return commit(link, am, header, PAYLOAD_INLINE, 0);
 }
 
@@ -94,6 +81,7 @@ static bool sent_in_shuttle(struct shm_link *link, struct active_message *am, si
     char *header = reserve(link, am->header_length);
     if (!header || !shuttles_take(link, length, &shuttle))
         return false;
+    fastbox_own_ahead(&link->fastbox);
     char *segment = (char *)(shuttle.is_own ? own_header() : link->header);
     am->length = length;
     am_copy_payload(am, segment + shuttle_offset(shuttle.number), COPY_PLAIN);
@@ -153,7 +141,7 @@ enum outcome shm_send(struct peer *peer, struct active_message *am)
     if (UNLIKELY(link->fate != PEER_LIVES))
         return send_to_ended(link, am);
     if (!link->fastbox.box)
-        move_to_fastbox_if_busy(link);
+        allotment_claim_if_busy(link);
     size_t length = length_to_take(am);
     if (length > AM_SURE_PAYLOAD && link->shuttles && link->fastbox.box &&
         am->total <= LONGEST_BY_SHUTTLES && sent_in_shuttle(link, am, length))

@@ -9,6 +9,7 @@
 #include "hardware/processor.h"
 #include "transport/loss.h"
 #include "transport/selection.h"
+#include "transport/shm/allotment.h"
 #include "transport/shm/shuttle.h"
 #include "transport/shm/spool.h"
 #include "transport/shm/survival.h"
@@ -35,20 +36,25 @@ static const char *shm_open_segment(bool asked)
     size_t queue_bytes = PAGE_BYTES;
     while (queue_bytes < (size_t)settings.shm_queue_size)
         queue_bytes *= 2;
-    if (!segment_create(&shm_segment, segment_bytes(queue_bytes, settings.shm_rings), 0))
+    unsigned fastbox_count = allotment_fastbox_count();
+    if (!segment_create(&shm_segment, segment_bytes(queue_bytes, fastbox_count), 0))
         return explain_errno("cannot make a segment",
                              "Check the limits on open files and memory (ulimit -a)");
 
     struct shm_header *header = own_header();
     header->queue_bytes = queue_bytes;
-    header->fastbox_count = settings.shm_rings;
+    header->fastbox_count = fastbox_count;
+    header->busy_limit = settings.shm_rings;
     header->process = getpid();
     header->owner_address = (uintptr_t)header;
     header->token = hash_mix(job.id, shm_segment.name.inode);
     size_t longest_copied =
         processor.distance == DISTANCE_NEAR ? LONGEST_KEPT_BY_READER : LONGEST_KEPT_BY_OWNER;
-    shm_transport.get_threshold =
-        1 + (settings.single_copy == SETTING_ON ? SHM_WHOLE_PAYLOAD : longest_copied);
+    if (shm_prefers_kernel_copy())
+        longest_copied = settings.single_copy == SETTING_ON
+                             ? SHM_WHOLE_PAYLOAD
+                             : larger(settings.eager_limit, SHM_WHOLE_PAYLOAD);
+    shm_transport.get_threshold = 1 + longest_copied;
     sleeper_move(&header->sleeper);
     shm_start_reading();
     spool_open();
@@ -190,7 +196,7 @@ struct transport shm_transport = {
     .address = shm_address,
     .connect = shm_connect,
     .send = shm_send,
-    .poller.poll = shm_poll,
+    .poller = {.poll = shm_poll, .is_quiet = shm_is_quiet},
     .take_leave = shm_take_leave,
     .drop = shm_drop,
     .watch = shm_watch,

@@ -48,6 +48,34 @@ static bool launch(struct shuttles *shuttles, struct shuttle *shuttle)
     return true;
 }
 
+static uint64_t held_set(const struct shuttles *shuttles, bool is_own)
+{
+    uint64_t set = 0;
+    for (unsigned i = 0; shuttles && i < shuttles->held_count; i++)
+        set |= (uint64_t)(shuttles->held[i].is_own == is_own) << shuttles->held[i].number;
+    return set;
+}
+
+uint64_t shuttles_held_of_peer(const struct shm_link *link)
+{
+    return held_set(link->shuttles, false);
+}
+
+void shuttles_take_back_some(struct shm_link *link, uint64_t returned)
+{
+    if (!returned)
+        return;
+    link->shuttles->launched &= ~returned;
+    launched_in_all &= ~returned;
+}
+
+void shuttles_drop_held(struct shm_link *link)
+{
+    shuttles_take_back_some(link, held_set(link->shuttles, true));
+    if (link->shuttles)
+        link->shuttles->held_count = 0;
+}
+
 void shuttles_take_back(struct shm_link *link)
 {
     if (link->shuttles)

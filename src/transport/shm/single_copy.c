@@ -3,6 +3,7 @@
 
 #include "base/counters.h"
 #include "base/settings.h"
+#include "hardware/processor.h"
 #include "memory/single_copy.h"
 
 #include <errno.h>
@@ -15,6 +16,13 @@ static void note_denial(struct shm_header *header)
 {
     atomic_store(&header->unreadable, true);
     atomic_store(&own_header()->unreadable, true);
+}
+
+/* Two copies win by running on two cores at once, which crowded ranks seldom do. */
+bool shm_prefers_kernel_copy(void)
+{
+    return settings.single_copy == SETTING_AUTO ? job.crowded && !processor.has_slow_string_copy
+                                                : settings.single_copy == SETTING_ON;
 }
 
 /* The token shows that the process id means the same process here. */
@@ -41,7 +49,7 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_copying = is_mappable || settings.single_copy == SETTING_ON,
+        .beats_copying = is_mappable || shm_prefers_kernel_copy(),
         .reachable_unattended = true,
     };
     memcpy(region->key.words, &exposure, sizeof exposure);

@@ -4,7 +4,9 @@
 #include "hardware/processor.h"
 
 enum {
-    CROWDED_CHUNK_COUNT = 8, /* ranks that share a core share its cache too */
+    FIRST_CIRCLE = 4,
+    CHUNKS_PER_GROWTH = 64, /* these take ten times as long to fill as a new one to touch */
+    NO_CHUNK = CHUNK_COUNT,
     CHUNKS_PER_SAMPLE = 4,
 };
 
@@ -17,7 +19,7 @@ enum { SURELY_NEAR = -4, FAR_FROM = 2, SURELY_FAR = 7 };
 
 static struct {
     struct lock lock;
-    unsigned chunk_count, current;
+    unsigned circle, largest_circle, current, chunks_filled;
     size_t used; /* of the current chunk */
     unsigned lent[CHUNK_COUNT];
     struct shm_link *sole_borrower[CHUNK_COUNT]; /* NULL if there were several */
@@ -26,7 +28,10 @@ static struct {
 void spool_open(void)
 {
     memset(&spool, 0, sizeof spool);
-    spool.chunk_count = job.crowded ? CROWDED_CHUNK_COUNT : CHUNK_COUNT;
+    spool.circle = FIRST_CIRCLE;
+    /* Ranks that share a core share its cache too. */
+    spool.largest_circle =
+        processor.retakes_lines_slowly && !job.crowded ? CHUNK_COUNT : FIRST_CIRCLE;
 }
 
 /* Acquire: pairs with the release in spool_give_back(). */
@@ -34,11 +39,6 @@ static bool is_free(unsigned chunk)
 {
     return atomic_load_explicit(&own_header()->chunks[chunk].returned, memory_order_acquire) ==
            spool.lent[chunk];
-}
-
-static unsigned chunk_after(unsigned steps)
-{
-    return (spool.current + steps) % spool.chunk_count;
 }
 
 /* `neighbour` lies in the same page, and brings that page's translation in. */
@@ -66,18 +66,36 @@ static void sample_distance(unsigned chunk)
 }
 
 /* A sender that has lapped its reader looks no further: each look takes a line from that reader. */
-static bool move_to_free_chunk(struct shm_link *link, bool *soon)
+static unsigned free_chunk_after(unsigned last, const struct shm_link *link, bool *soon)
 {
-    for (unsigned steps = 1; steps <= spool.chunk_count && !(*soon && steps > 2); steps++) {
-        unsigned chunk = chunk_after(steps);
-        if (is_free(chunk)) {
-            spool.current = chunk;
-            spool.used = 0;
-            return true;
-        }
+    unsigned usual = last + 1 < spool.circle ? last + 1 : 0;
+    if (is_free(usual))
+        return usual;
+    *soon = spool.sole_borrower[usual] == link;
+    unsigned first = last < spool.circle && spool.circle < CHUNK_COUNT ? spool.circle : last + 1;
+    for (unsigned steps = 0; steps < CHUNK_COUNT && !(*soon && steps > 1); steps++) {
+        unsigned chunk = (first + steps) % CHUNK_COUNT;
+        if (is_free(chunk))
+            return chunk;
         *soon |= spool.sole_borrower[chunk] == link;
     }
-    return false;
+    return NO_CHUNK;
+}
+
+static bool move_to_free_chunk(struct shm_link *link, bool *soon)
+{
+    unsigned chunk = free_chunk_after(spool.current, link, soon);
+    if (chunk == NO_CHUNK)
+        return false;
+    spool.current = chunk;
+    spool.used = 0;
+    spool.circle +=
+        ++spool.chunks_filled % CHUNKS_PER_GROWTH == 0 && spool.circle < spool.largest_circle;
+    unsigned opposite = (chunk + spool.circle / 2) % spool.circle;
+    if (spool.chunks_filled % CHUNKS_PER_SAMPLE == 0 && !job.crowded &&
+        processor.distance == DISTANCE_MEASURED && spool.sole_borrower[opposite])
+        sample_distance(opposite);
+    return true;
 }
 
 struct loan spool_borrow(struct shm_link *link, size_t length)
@@ -91,10 +109,6 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
     bool may_share = !settings.fault_tolerance || spool.sole_borrower[spool.current] == link;
     if ((may_share && spool.used + length <= CHUNK_BYTES) || move_to_free_chunk(link, &loan.soon)) {
         unsigned chunk = spool.current;
-        if (!spool.used && chunk % CHUNKS_PER_SAMPLE == 0 && !job.crowded &&
-            processor.distance == DISTANCE_MEASURED &&
-            spool.sole_borrower[chunk_after(spool.chunk_count / 2)])
-            sample_distance(chunk_after(spool.chunk_count / 2));
         spool.sole_borrower[chunk] =
             !spool.used || spool.sole_borrower[chunk] == link ? link : NULL;
         spool.lent[chunk]++;
@@ -110,10 +124,12 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
 
 size_t spool_room(struct peer *peer)
 {
-    (void)peer;
+    const struct shm_link *link = shm_link_of(peer);
+    bool soon = false;
     lock_acquire(&spool.lock);
-    /* Chunks mostly come back in order, so the next two speak for the rest. */
-    bool has_plenty = is_free(chunk_after(1)) && is_free(chunk_after(2));
+    unsigned next = free_chunk_after(spool.current, link, &soon);
+    unsigned after = next == NO_CHUNK ? next : free_chunk_after(next, link, &soon);
+    bool has_plenty = after != NO_CHUNK && after != next;
     lock_release(&spool.lock);
     return has_plenty ? 2 * CHUNK_BYTES : 0;
 }
@@ -122,7 +138,7 @@ bool spool_may_hold_payloads_for(const struct shm_link *link)
 {
     bool holds = false;
     lock_acquire(&spool.lock);
-    for (unsigned chunk = 0; chunk < spool.chunk_count; chunk++)
+    for (unsigned chunk = 0; chunk < CHUNK_COUNT; chunk++)
         holds |= link->borrowed_chunks >> chunk & 1 && !is_free(chunk);
     lock_release(&spool.lock);
     return holds;
@@ -131,7 +147,7 @@ bool spool_may_hold_payloads_for(const struct shm_link *link)
 void spool_take_back(const struct shm_link *link)
 {
     lock_acquire(&spool.lock);
-    for (unsigned chunk = 0; chunk < spool.chunk_count; chunk++)
+    for (unsigned chunk = 0; chunk < CHUNK_COUNT; chunk++)
         if (spool.sole_borrower[chunk] == link)
             spool.lent[chunk] = own_header()->chunks[chunk].returned;
     lock_release(&spool.lock);

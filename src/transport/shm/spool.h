@@ -1,8 +1,10 @@
 /* The spool: where a process writes long payloads for all its peers to read.
  *
  * It is filled in a circle of chunks. A chunk is used again once as many payloads have been given
- * back as were lent from it, and one that a busy peer still holds is passed over. The circle is
- * larger than a core's own cache, since a line that is still in its reader's is slow to write. */
+ * back as were lent from it, and one that a busy peer still holds is passed over. The circle starts
+ * small, since a page's first use is slow, and the chunks beyond it serve only while it is full.
+ * On processors that are slow to write a line that is still in its reader's cache, it grows with
+ * use until it is larger than that. */
 #pragma once
 
 #include "transport/shm/layout.h"

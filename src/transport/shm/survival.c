@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { POLLS_TO_DRAIN = 64 };
+enum { POLLS_TO_DRAIN = 16384 /* one for each record of the largest queue */ };
 
 /* A thread sleeps until a watched process ends, and then has the next poll look. Where the kernel
  * cannot say, the look that is taken now and then anyway finds out. */
@@ -133,7 +133,7 @@ void shm_survival_open(void)
     pthread_mutex_init(&claims->turn, &kind);
     pthread_mutexattr_destroy(&kind);
     own_header()->is_guarded = true;
-    shm_transport.poller.poll = poll_and_look;
+    shm_transport.poller = (struct poller){.poll = poll_and_look};
 }
 
 void shm_survival_close(void)

@@ -251,7 +251,7 @@ struct transport tcp_transport = {
     .address = tcp_address,
     .connect = tcp_connect,
     .send = tcp_send,
-    .poller = {tcp_poll, tcp_prepare_to_sleep},
+    .poller = {.poll = tcp_poll, .prepare_to_sleep = tcp_prepare_to_sleep},
     .take_leave = tcp_take_leave,
     .drop = tcp_drop,
     .depend_on = tcp_depend_on,

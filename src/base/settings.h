@@ -51,7 +51,7 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     CHOICE(fault_tolerance, SETTING_OFF, "off|on", \
            "Let the job outlive its ranks, as mpiexec --with-ft ulfm does.") \
     CHOICE(detect_deadlock, SETTING_ON, "off|on", \
-           "Report a job on one host in which every rank waits, and end it if none can go on.") \
+           "Report a job in which every rank waits, and end it if none can go on.") \
     NUMBER(stall_seconds, 600, 0, 86400 * 365, \
            "Without Weft's mpiexec, a rank that has waited this long says for what; 0 is never.") \
     CHOICE(check, SETTING_OFF, "off|on", \

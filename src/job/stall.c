@@ -1,7 +1,6 @@
 #include "job/stall.h"
 
 #include "base/allocate.h"
-#include "job/channel.h"
 #include "job/wire.h"
 
 #include <inttypes.h>
@@ -44,7 +43,7 @@ void account_free(struct account *account)
         free(*text_of(account, i));
 }
 
-void stall_tell_account(int thread, const struct account *account, const char *other_jobs)
+char *stall_write_account(int thread, const struct account *account, const char *other_jobs)
 {
     char *line =
         text_format("cmd=account thread=%d job=%" PRId64 " rank=%d role=%d other_jobs=%s", thread,
@@ -56,8 +55,7 @@ void stall_tell_account(int thread, const struct account *account, const char *o
         free(digits);
         free(earlier);
     }
-    channel_tell("%s", line);
-    free(line);
+    return line;
 }
 
 void stall_read_account(const char *line, struct account *account)
@@ -71,9 +69,9 @@ void stall_read_account(const char *line, struct account *account)
     }
 }
 
-void stall_tell_stillness(const struct stillness *stillness)
+char *stall_write_stillness(const struct stillness *stillness)
 {
-    channel_tell("cmd=still thread=%d since=%" PRId64 " until=%" PRId64
+    return text_format("cmd=still thread=%d since=%" PRId64 " until=%" PRId64
                  " threads=%d idle=%d spinning=%d",
                  stillness->thread, stillness->since, stillness->until, stillness->threads,
                  stillness->is_idle, stillness->is_spinning);

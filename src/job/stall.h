@@ -47,9 +47,10 @@ void account_free(struct account *account);
 bool job_is_watched(void);
 /* Tells it of a lost peer, which it shows only if it finds no other cause. */
 void mpiexec_tell_loss(const char *text);
-/* `other_jobs` has the ids, each after a comma, of the jobs that this process has met. */
-void stall_tell_account(int thread, const struct account *account, const char *other_jobs);
-void stall_tell_stillness(const struct stillness *stillness);
+
+/* Lines for mpiexec, to be freed. `other_jobs` has the ids, each after a comma, of the jobs that this process has met. */
+char *stall_write_account(int thread, const struct account *account, const char *other_jobs);
+char *stall_write_stillness(const struct stillness *stillness);
 
 /* mpiexec's side of them. */
 void stall_read_account(const char *line, struct account *account);

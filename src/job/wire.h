@@ -13,6 +13,10 @@ enum { WIRE_LINE_LIMIT = 8 << 20 };
  * would have run each rank as a job of one. */
 #define WIRE_NO_PMI_PORT "this_program_has_another_MPI_linked_in__rebuild_it_with_the_mpicc_of_Weft"
 
+/* Leads a rank to its observer (transport/observation.h): a line of port= key= size= profile=
+ * addresses=, the last with commas between. */
+#define OBSERVER_VARIABLE "WEFT_JOB_OBSERVER"
+
 /* A field's value, which lasts until the next space or the line's end; NULL if there is none. */
 const char *wire_find(const char *line, const char *key);
 size_t wire_length(const char *value);

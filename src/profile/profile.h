@@ -13,6 +13,9 @@ bool profile_open(void);
 void profile_set_in_use(bool is_in_use);
 void profile_close(void);
 
+/* A line for an observer on another host, with its newline; or "". To be freed. */
+char *profile_write_ledger(void);
+
 /* One call, on its entry point's stack. */
 struct profiled {
     struct ledger_call *call;

@@ -1,10 +1,13 @@
 /* Opens the ledger, and enters calls and their times in it. */
 #include "profile/state.h"
 
+#include "base/allocate.h"
 #include "base/clock.h"
 #include "base/report.h"
 #include "job/channel.h"
+#include "job/wire.h"
 #include "memory/segment.h"
+#include "transport/observation.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -39,16 +42,46 @@ bool profile_open(void)
     own_ledger = segment.base;
     snprintf(own_ledger->program, LEDGER_NAME_BYTES, "%s", program_invocation_short_name);
     /* The answer says that mpiexec has the ledger, which from then on outlives this process. */
-    free(channel_hand_over("cmd=profile\n", segment.name.descriptor));
+    if (!observation_is_on())
+        free(channel_hand_over("cmd=profile\n", segment.name.descriptor));
     own_ledger->began = own_ledger->latest_return = clock_nanoseconds();
     idle_observer = see_idleness;
     return true;
 }
 
+char *profile_write_ledger(void)
+{
+    if (!own_ledger)
+        return duplicate_text("");
+    lock_acquire(&ledger_lock);
+    char *head = wire_encode(own_ledger, (size_t)((char *)&own_ledger->calls[own_ledger->call_count] - (char *)own_ledger));
+    char *flows = wire_encode(own_ledger->flows, (size_t)own_ledger->flow_count * sizeof(struct flow));
+    lock_release(&ledger_lock);
+    char *line = text_format("cmd=ledger head=%s flows=%s\n", head, flows);
+    free(head);
+    free(flows);
+    return line;
+}
+
+static void send_ledger(void)
+{
+    if (!observation_is_on())
+        return;
+    char *line = profile_write_ledger();
+    const char *failure = observation_report(line, true);
+    if (failure)
+        report_warning("the profile will lack this rank: %s", failure);
+    free(line);
+}
+
+/* A process may end in any way once it has done with MPI. */
 void profile_set_in_use(bool is_in_use)
 {
-    if (own_ledger)
-        own_ledger->is_in_use = is_in_use;
+    if (!own_ledger)
+        return;
+    own_ledger->is_in_use = is_in_use;
+    if (!is_in_use && !own_ledger->threads_inside)
+        send_ledger();
 }
 
 void profile_close(void)
@@ -117,5 +150,7 @@ bool profile_end(struct profiled *profiled, bool found_nothing)
     own_ledger->latest_return = now;
     lock_release(&ledger_lock);
     own_visit = NULL;
+    if (UNLIKELY(!own_ledger->is_in_use)) /* this call was the last, such as MPI_Finalize */
+        send_ledger();
     return true;
 }

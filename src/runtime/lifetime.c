@@ -12,6 +12,7 @@
 #include "progress/endpoint.h"
 #include "runtime/environment.h"
 #include "runtime/stall.h"
+#include "transport/observation.h"
 #include "transport/selection.h"
 
 #include <limits.h>
@@ -101,6 +102,7 @@ static int open_layers(void)
     preset_attributes();
     environment_describe(&info_environment, 0, NULL);
     info_set_number(&info_environment, "maxprocs", job.size);
+    observation_open();
     if (profile_open())
         calls_are_observed = true;
     if (settings.check) {

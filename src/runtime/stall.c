@@ -9,9 +9,12 @@
 #include "base/settings.h"
 #include "base/stack.h"
 #include "base/thread.h"
+#include "job/channel.h"
+#include "profile/profile.h"
 #include "progress/endpoint.h"
 #include "runtime/account.h"
 #include "runtime/lifetime.h"
+#include "transport/observation.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -37,6 +40,7 @@ static _Thread_local struct {
     int64_t beat, since, processor_time; /* `since` is 0 until the first beat */
     struct surroundings surroundings;
     int64_t tests, looked_at; /* the vain tests since the beat, and when one was last seen */
+    int64_t reported_at; /* to an observer */
     unsigned stride;
 } own;
 
@@ -93,14 +97,39 @@ static char *list_other_jobs(void)
     return list;
 }
 
-static void tell_launcher(const struct wait *wait)
+static char *line_of_account(const struct wait *wait)
 {
     struct account account;
     give_account(wait, &account);
     char *other_jobs = list_other_jobs();
-    stall_tell_account(gettid(), &account, other_jobs);
+    char *line = stall_write_account(gettid(), &account, other_jobs);
     free(other_jobs);
     account_free(&account);
+    return line;
+}
+
+static void tell_launcher(char *line)
+{
+    channel_tell("%s", line);
+    free(line);
+}
+
+/* Short waits are common, and not worth a connection. */
+static void tell_observer(const struct wait *wait, const struct stillness *stillness)
+{
+    int64_t now = clock_nanoseconds(), interval = observation_interval(job.size);
+    if ((!stillness->is_idle && !stillness->is_spinning) ||
+        stillness->until - stillness->since < interval || now - own.reported_at < interval)
+        return;
+    own.reported_at = now;
+    char *ledger = profile_write_ledger(), *account = line_of_account(wait);
+    char *still = stall_write_stillness(stillness);
+    char *lines = text_format("%s%s\n%s\n", ledger, account, still);
+    observation_report(lines, false);
+    free(lines);
+    free(still);
+    free(account);
+    free(ledger);
 }
 
 static char *own_sentence(const struct account *account)
@@ -182,9 +211,11 @@ static void see(const struct wait *wait, int64_t now)
 
     if (job_is_watched()) {
         if (is_new || !sleeps)
-            tell_launcher(wait);
-        stall_tell_stillness(&stillness);
+            tell_launcher(line_of_account(wait));
+        tell_launcher(stall_write_stillness(&stillness));
     } else if (!is_new) {
+        if (observation_is_on())
+            tell_observer(wait, &stillness);
         tell_user(wait, &stillness);
     }
 }

@@ -92,11 +92,6 @@ class Files(Case):
         (self.folder / "profile.html").symlink_to("/dev/full")
         self.assert_fails(self.launch("-n", 1, SCENES), 1, "No space left")
 
-    def test_other_hosts_are_refused(self):
-        # With no PATH there is no launcher, so nothing could be started.
-        result = self.launch("--host", "one.invalid", SCENES, env={"PATH": str(self.folder)})
-        self.assert_fails(result, 2, "--profile works only for a job on this host")
-
 
 class Texts(Case):
     def test_names_stay_text_in_the_page(self):

@@ -62,8 +62,6 @@ static void show_map(void)
 
 static int run_here(void)
 {
-    if (plan.profile_path && profile_check_path(plan.profile_path))
-        refuse(EXIT_USAGE);
     share_processors();
     loader_stop_open_mpi(placement.size);
     open_supervisor();
@@ -98,10 +96,8 @@ int main(int count, char **arguments)
         show_map();
     if (placement.only_looking)
         return 0;
-    if (!placement.is_local && plan.profile_path)
-        refuse(FAIL(EXIT_USAGE,
-                    "--profile works only for a job on this host, and this one would go "
-                    "to another launcher. Run it on one host, or leave the option out"));
+    if (plan.profile_path && profile_check_path(plan.profile_path))
+        refuse(EXIT_USAGE);
     if (!placement.is_local)
         refuse(handover(&plan, &placement));
     settings_warn_of_unknown();

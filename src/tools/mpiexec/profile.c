@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "job/wire.h"
 #include "tools/mpiexec/profile_sums.h"
 #include "tools/mpiexec/supervisor.h"
 
@@ -60,14 +61,36 @@ static const struct ledger *map_ledger(int descriptor)
     return ledger == MAP_FAILED ? NULL : ledger;
 }
 
+static void add_run(struct connection *connection, const struct ledger *ledger)
+{
+    runs = reallocate(runs, (size_t)run_count + 1, sizeof *runs);
+    runs[run_count++] = (struct profiled_run){connection->rank, ledger, 0};
+    connection->run = run_count;
+}
+
+/* Only the pages in use exist, as in a ledger that is shared. */
+void profile_take_copy(struct connection *connection, const char *line, int64_t its_time)
+{
+    if (!connection->run) {
+        void *memory = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (memory == MAP_FAILED)
+            return;
+        add_run(connection, memory);
+    }
+    struct profiled_run *run = &runs[connection->run - 1];
+    struct ledger *ledger = (struct ledger *)run->ledger;
+    wire_decode(wire_find(line, "head"), ledger, offsetof(struct ledger, flows));
+    wire_decode(wire_find(line, "flows"), ledger->flows, sizeof ledger->flows);
+    run->ended = its_time;
+}
+
 void profile_take_ledger(struct connection *connection, const char *request)
 {
     (void)request;
     const struct ledger *ledger = map_ledger(connection->passed);
     if (ledger) {
-        runs = reallocate(runs, (size_t)run_count + 1, sizeof *runs);
-        runs[run_count++] = (struct profiled_run){connection->rank, ledger, 0};
-        connection->run = run_count;
+        add_run(connection, ledger);
     } else {
         output_note("the profile will lack %s, whose memory cannot be mapped: %s",
                     connection->rank->name, strerror(errno));
@@ -105,6 +128,8 @@ static void print_shares(const struct sums *sums)
     if (least != most)
         output_note("%s waited most, %.3f s; %s least, %.3f s", most->rank->name,
                     most->waiting / SECOND, least->rank->name, least->waiting / SECOND);
+    if (sums->profiled_count < sums->row_count)
+        output_note("%d more gave no figures", sums->row_count - sums->profiled_count);
     if (sums->unfinished_count)
         output_note("%d of them did not finish; their figures go up to their end",
                     sums->unfinished_count);
@@ -165,7 +190,7 @@ void profile_report(const struct plan *plan)
     if (run_count)
         report(plan, shown_path);
     else
-        output_note("%s is not written, because no rank started MPI", shown_path);
+        output_note("%s is not written, because no rank %s", shown_path, world_is_far() ? "gave its figures" : "started MPI");
     free(shown_path);
     free(runs);
     runs = NULL;

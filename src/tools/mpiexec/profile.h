@@ -7,6 +7,8 @@
 int profile_check_path(const char *path);
 
 void profile_take_ledger(struct connection *connection, const char *request);
+/* From a rank on another host, whose clock read `its_time`. It replaces an earlier one. */
+void profile_take_copy(struct connection *connection, const char *line, int64_t its_time);
 void profile_see_hangup(struct connection *connection);
 
 /* Writes the page, and a summary to the terminal. */

@@ -21,7 +21,12 @@ enum {
     STILL_TO_WARN = 1900 * MILLISECOND,
 };
 
-static int64_t fresh_after;
+static int64_t fresh_after, stale = STALE;
+
+void waiters_expect_interval(int64_t interval)
+{
+    stale = STALE + 3 * interval;
+}
 
 static struct waiter *waiter_at(struct link *link)
 {
@@ -58,7 +63,7 @@ static struct waiter *first_fresh(struct link *link)
 
 void waiters_look(void)
 {
-    fresh_after = clock_nanoseconds() - STALE;
+    fresh_after = clock_nanoseconds() - stale;
 }
 
 struct waiter *waiter_first(const struct rank *rank)
@@ -183,10 +188,9 @@ static void judge(void)
     supervisor_end_job(EXIT_DEADLOCK);
 }
 
-void waiters_take_stillness(struct connection *connection, const char *request)
+void waiters_note_stillness(struct connection *connection, struct stillness stillness)
 {
     static int64_t judged_at;
-    struct stillness stillness = stall_read_stillness(request);
     struct waiter *waiter = find(connection, stillness.thread);
     if (waiter)
         waiter->stillness = stillness;
@@ -194,4 +198,9 @@ void waiters_take_stillness(struct connection *connection, const char *request)
         return;
     judged_at = clock_nanoseconds();
     judge();
+}
+
+void waiters_take_stillness(struct connection *connection, const char *request)
+{
+    waiters_note_stillness(connection, stall_read_stillness(request));
 }

@@ -15,6 +15,10 @@ struct waiter {
 void waiters_take_account(struct connection *connection, const char *request);
 void waiters_take_stillness(struct connection *connection, const char *request);
 
+/* For ranks on other hosts, whose times need converting, and who report only so often. */
+void waiters_note_stillness(struct connection *connection, struct stillness stillness);
+void waiters_expect_interval(int64_t interval);
+
 void waiters_forget(struct connection *connection);
 
 /* A rank's threads that were still waiting at the latest waiters_look(); NULL after the last. */

@@ -50,6 +50,14 @@ INTERNAL struct list running_ranks;
 INTERNAL int running_count;
 INTERNAL int64_t latest_ending; /* when a rank last ended */
 
+/* The process of a rank that another launcher has started: it runs, and cannot be looked at. */
+enum { FAR_PROCESS = -1 };
+
+static inline bool world_is_far(void)
+{
+    return world_count && worlds[0]->ranks->process == FAR_PROCESS;
+}
+
 /* Adds a world whose ranks have no processes yet. */
 struct world *world_add(int size);
 

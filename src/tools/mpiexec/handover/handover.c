@@ -5,6 +5,7 @@
 #include "job/mapping.h"
 #include "tools/mpiexec/handover/command.h"
 #include "tools/mpiexec/handover/far_rank.h"
+#include "tools/mpiexec/handover/observer.h"
 #include "tools/mpiexec/handover/relay.h"
 #include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/tool.h"
@@ -107,9 +108,9 @@ int handover(struct plan *plan, struct placement *placement)
     for (int i = 0; i < plan->program_count; i++) {
         /* A program that is not here may well be on the other hosts. */
         program_find(&plan->programs[i]);
-        int status = loader_redirect(&plan->programs[i], true);
-        if (status)
-            return status;
+        int refusal = loader_redirect(&plan->programs[i], true);
+        if (refusal)
+            return refusal;
     }
     if (plan->counters)
         variable_set("WEFT_JOB_COUNTERS", "1");
@@ -129,6 +130,9 @@ int handover(struct plan *plan, struct placement *placement)
         return 1;
     if (far_rank_prepare(placement, plan, launcher == &open_mpi_taker))
         return EXIT_USAGE;
+    int status = observer_start(plan, placement->size);
+    if (status)
+        return status;
     clear_variables();
     launcher->describe(&job);
     execvp(job.command.items[0], job.command.items);

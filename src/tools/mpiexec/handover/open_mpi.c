@@ -1,6 +1,8 @@
 /* PRRTE's prterun, and Open MPI 4's orterun. */
 #include "tools/mpiexec/handover/command.h"
 
+#include "job/wire.h"
+
 #include <unistd.h>
 
 /* Their sequential mappers take a line for each rank, and only in the default file go on from one
@@ -35,9 +37,11 @@ static void describe(struct handed_job *job)
     add_input(job, "");
     struct words variables = {0};
     for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, "WEFT_", strlen("WEFT_")) == 0 ||
-            strncmp(*entry, "OMP_", strlen("OMP_")) == 0 ||
-            strncmp(*entry, "LD_LIBRARY_PATH=", strlen("LD_LIBRARY_PATH=")) == 0)
+        if (strncmp(*entry, OBSERVER_VARIABLE "=", sizeof OBSERVER_VARIABLE) == 0)
+            words_add(&variables, OBSERVER_VARIABLE); /* any user can read a command line */
+        else if (strncmp(*entry, "WEFT_", strlen("WEFT_")) == 0 ||
+                 strncmp(*entry, "OMP_", strlen("OMP_")) == 0 ||
+                 strncmp(*entry, "LD_LIBRARY_PATH=", strlen("LD_LIBRARY_PATH=")) == 0)
             words_add(&variables, "%s", *entry);
     words_add_all(&variables, &job->plan->environment);
     add_programs(job, "-x", &variables);

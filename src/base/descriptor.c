@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 void close_keeping_errno(int descriptor)
@@ -36,6 +37,10 @@ int descriptor_keep_pair(int status, int pair[static 2])
 
 unsigned standard_streams_hold(void)
 {
+    struct pollfd streams[] = {{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};
+    if (poll(streams, 3, 0) >= 0 &&
+        !((streams[0].revents | streams[1].revents | streams[2].revents) & POLLNVAL))
+        return 0; /* several times quicker than opening a file */
     unsigned held = 0;
     int filler;
     /* Reads and writes fail on O_PATH just as on a closed descriptor. */
@@ -48,7 +53,7 @@ unsigned standard_streams_hold(void)
 
 void standard_streams_release(unsigned held)
 {
-    for (int i = 0; i <= STDERR_FILENO; i++)
+    for (int i = 0; held >> i; i++)
         if (held >> i & 1)
             close_keeping_errno(i);
 }

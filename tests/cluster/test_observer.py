@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cluster.test_hosts import BY_HYDRA, NETWORKS
+from cluster.test_hosts import BY_HYDRA, NETWORKS, SECOND_RAIL
 from cluster.testbed import BUILD, HERE, MPIEXEC, TRAFFIC, Jobs, has_hosts, main, on_hosts, words
 
 # Python has a module named profile of its own.
@@ -39,9 +39,9 @@ class Observer(Jobs):
     def test_a_deadlock_on_each_network(self):
         self.each(
             NETWORKS,
-            lambda name: on_hosts(spread(STUCK, "wrong_tag"), {"WEFT_TRANSPORTS": f"shm,{name}"}),
+            lambda name: on_hosts(spread(STUCK, "wrong_tag"), SECOND_RAIL | {"WEFT_TRANSPORTS": f"shm,{name}"}),
             lambda _, job: self.assert_deadlocked(
-                job, r"rank 0: MPI_Recv .* from rank 1 .* one has come, but with tag 8"
+                job, r"ranks 0-3: MPI_Recv .* from \(rank \+ 1\) with tag 7"
             ),
         )
 
@@ -56,8 +56,7 @@ class Observer(Jobs):
         pair = words(MPIEXEC, *BY_HYDRA, "-H", "h1,h2", TRAFFIC)
         cases = [(pair + " brief", {"RECEIVER_DOES": "sleep 4"})]
         for name in NETWORKS:
-            rail = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1", "UCX_NET_DEVICES": "eth1"}
-            cases += [(slow + pair + " medium", rail | {"WEFT_TRANSPORTS": name})]
+            cases += [(slow + pair + " medium", SECOND_RAIL | {"WEFT_TRANSPORTS": name})]
         self.each(
             cases, lambda case: on_hosts(*case), lambda _, job: self.assert_passed(job, "passed")
         )

@@ -80,6 +80,10 @@ class Providers(Jobs):
             lambda key, job: self.assert_told_once(job, key),
         )
 
+    def test_late_sockets_keep_off_the_standard_streams(self):
+        command = hydra("h1:1,h2:1,h3:1", TRAFFIC, "closed")
+        self.assert_used_rdma(on_hosts(command, {"WEFT_TRANSPORTS": "ofi", "WEFT_JOB_COUNTERS": "1"}))
+
     def test_a_user_who_names_tcp_is_not_told(self):
         job = start(with_devices(VERBS) + THREE_HOSTS, None, WEFT_TRANSPORTS="shm,tcp")
         self.assert_passed(job, "passed")

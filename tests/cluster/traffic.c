@@ -178,6 +178,17 @@ static void transfer(int messages, int count)
     free(values);
 }
 
+/* Connections are made on first use, by when the program may have closed a standard stream. */
+static void connect_with_input_closed(void)
+{
+    close(STDIN_FILENO);
+    exchange_with_everyone(1);
+    exchange_with_everyone(1 << 18);
+    MPI_Barrier(world);
+    char path[64] = "";
+    CHECK(readlink("/proc/self/fd/0", path, sizeof path - 1) < 0 || !strcmp(path, "/"));
+}
+
 /* Two jobs that were started apart become one. The port's name passes through a pipe. */
 static MPI_Comm meet(bool serves)
 {
@@ -214,6 +225,8 @@ int main(int argc, char **argv)
         transfer(2, 4 << 20);
     else if (!strcmp(argv[1], "medium"))
         transfer(2, 1 << 17);
+    else if (!strcmp(argv[1], "closed"))
+        connect_with_input_closed();
     else if (!strcmp(argv[1], "many"))
         transfer(2000, 2000);
     else

@@ -67,7 +67,9 @@ static void take_error(struct nic *nic)
 static bool take_from(struct nic *nic)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
+    unsigned held = streams_hold_for_sockets();
     ssize_t count = fi_cq_read(nic->completions, entries, COUNT_OF(entries));
+    standard_streams_release(held);
     if (count == -FI_EAVAIL)
         take_error(nic);
     else if (count < 0 && count != -FI_EAGAIN && count != -FI_EINTR)

@@ -8,6 +8,7 @@
  * Everything here, and every call of libfabric, is under the network's lock. */
 #pragma once
 
+#include "base/descriptor.h"
 #include "transport/network/network.h"
 #include "transport/ofi/library.h"
 #include "transport/ofi/ofi.h"
@@ -69,6 +70,7 @@ struct ofi_link {
 struct ofi {
     struct network network;
     struct nic nics[OFI_RAIL_LIMIT];
+    bool uses_sockets;
     struct ofi_address address; /* whose count is that of the rails */
     struct list waiting;        /* transfers with pieces left to post */
     void **replacements;        /* for the slots of lost peers */
@@ -79,6 +81,12 @@ INTERNAL struct ofi ofi;
 
 #define FOR_EACH_NIC(nic) \
     for (struct nic * (nic) = ofi.nics; (nic) < ofi.nics + ofi.address.count; (nic)++)
+
+/* Around a call in which a provider may connect or accept. Those of hardware open no descriptor. */
+static inline unsigned streams_hold_for_sockets(void)
+{
+    return ofi.uses_sockets ? standard_streams_hold() : 0;
+}
 
 static inline struct slot *slot_of(struct link *link)
 {

@@ -19,16 +19,13 @@ static const char shared_receives[] = "FI_OFI_RXM_USE_SRX";
 struct libfabric libfabric;
 static void *library;
 
-static const char *our_variables[8];
-static size_t our_variable_count;
+static struct variable_default defaults[8];
+static size_t default_count;
+static bool chose_shared_receives;
 
-/* A user's own value stands. */
 static void prefer(const char *name, const char *value)
 {
-    if (getenv(name))
-        return;
-    our_variables[our_variable_count++] = name;
-    variable_set(name, value);
+    defaults[default_count++] = (struct variable_default){name, value};
 }
 
 /* cxi, opx and efa register message buffers by themselves, through libfabric's cache, and opx does
@@ -54,10 +51,11 @@ static void choose_cache(unsigned devices)
  * need not follow the job, and a peer costs no pinned buffers. */
 static void choose_sizes(unsigned devices)
 {
-    char text[16];
+    static char text[16];
     int64_t universe = larger(job.size, USUAL_UNIVERSE);
     if (devices == DEVICE_VERBS) {
         universe = smaller(larger(job.size, LEAST_UNIVERSE), USUAL_UNIVERSE);
+        chose_shared_receives = !getenv(shared_receives);
         prefer(shared_receives, "1");
         prefer("FI_OFI_RXM_MSG_RX_SIZE", "256");
     }
@@ -65,30 +63,24 @@ static void choose_sizes(unsigned devices)
     prefer("FI_UNIVERSE_SIZE", text);
 }
 
-void libfabric_set_environment(unsigned devices)
+struct guest libfabric_enter(unsigned devices)
 {
+    default_count = 0;
+    chose_shared_receives = false;
     prefer("IPATH_NO_BACKTRACE", "1"); /* or providers install signal handlers */
     prefer("HFI_NO_BACKTRACE", "1");
     choose_cache(devices);
     choose_sizes(devices);
+    return guest_enter(defaults, default_count);
 }
 
 bool libfabric_stop_sharing_receives(void)
 {
-    for (size_t i = 0; i < our_variable_count; i++) {
-        if (our_variables[i] == shared_receives &&
-            strtol(getenv("FI_UNIVERSE_SIZE"), NULL, 10) >= job.size) {
-            variable_set(shared_receives, "0");
-            return true;
-        }
-    }
-    return false;
-}
-
-void libfabric_restore_environment(void)
-{
-    while (our_variable_count)
-        unsetenv(our_variables[--our_variable_count]);
+    const char *universe = getenv("FI_UNIVERSE_SIZE");
+    if (!chose_shared_receives || !universe || strtol(universe, NULL, 10) < job.size)
+        return false;
+    variable_set(shared_receives, "0");
+    return true;
 }
 
 /* From Linux 5.12, and in older kernels that rdma-core knows of, fork() copies pinned pages for the

@@ -2,7 +2,7 @@
  * few of its functions are inline calls through the objects that these return. */
 #pragma once
 
-#include "base/compiler.h"
+#include "transport/network/guest.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -23,11 +23,10 @@ INTERNAL struct libfabric libfabric;
 /* NULL, or why it cannot be loaded. It stays loaded. */
 const char *libfabric_load(void);
 
-/* Brackets loading it and opening its objects, which is when it reads the environment. `devices` is
- * the set of enum rdma_device that may be used. */
-void libfabric_set_environment(unsigned devices);
-void libfabric_restore_environment(void);
+/* Until guest_leave(): for loading it and opening its objects, which is when it reads the
+ * environment. `devices` is the set of enum rdma_device that may be used. */
+struct guest libfabric_enter(unsigned devices);
 
-/* Between those two, for a device that has no shared receive queue. False if the user has chosen,
+/* In that time, for a device that has no shared receive queue. False if the user has chosen,
  * or if the job is too large to do without. */
 bool libfabric_stop_sharing_receives(void);

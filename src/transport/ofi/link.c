@@ -68,15 +68,20 @@ bool ofi_post(struct dialogue *dialogue, const void *head, size_t head_length, c
     if (UNLIKELY(!slot))
         return false;
     size_t length = head_length + body_length;
-    copy_bytes(slot->bytes, head, head_length, COPY_PLAIN);
-    copy_bytes(slot->bytes + head_length, body, body_length, COPY_PLAIN);
     fi_addr_t to = link->addresses[link->home];
     uint64_t tag = length <= SMALL_MESSAGE ? SLOT_SMALL : SLOT_LARGE;
-    bool injects = tag == SLOT_SMALL && length <= nic->info->tx_attr->inject_size &&
-                   ((const struct packet_header *)head)->place != PLACE_OF_NOTICES;
-    ssize_t error = injects ? fi_tinject(nic->endpoint, slot->bytes, length, to, tag)
-                            : fi_tsend(nic->endpoint, slot->bytes, length, nic->buffers_descriptor,
-                                       to, tag, slot);
+    bool is_notice = ((const struct packet_header *)head)->place == PLACE_OF_NOTICES;
+    bool injects = tag == SLOT_SMALL && length <= nic->info->tx_attr->inject_size && !is_notice;
+    if (!injects || body_length) {
+        copy_bytes(slot->bytes, head, head_length, COPY_PLAIN);
+        copy_bytes(slot->bytes + head_length, body, body_length, COPY_PLAIN);
+        head = slot->bytes;
+    }
+    unsigned held = injects ? 0 : streams_hold_for_sockets(); /* the first notice connects */
+    ssize_t error =
+        injects ? fi_tinject(nic->endpoint, head, length, to, tag)
+                : fi_tsend(nic->endpoint, head, length, nic->buffers_descriptor, to, tag, slot);
+    standard_streams_release(held);
     if (!error && !injects) {
         slot->to = link;
         slot->transfer = NULL;

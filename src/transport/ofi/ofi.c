@@ -1,7 +1,6 @@
 #include "transport/ofi/fabric.h"
 
 #include "base/counters.h"
-#include "base/descriptor.h"
 #include "base/settings.h"
 #include "hardware/devices.h"
 
@@ -24,7 +23,9 @@ static enum readiness prepare_to_sleep(void)
     enum readiness readiness = READY_TO_SLEEP;
     FOR_EACH_NIC (nic) {
         struct fid *queue = &nic->completions->fid;
+        unsigned held = streams_hold_for_sockets();
         int error = nic->descriptor < 0 ? -FI_ENOSYS : fi_trywait(nic->fabric, &queue, 1);
+        standard_streams_release(held);
         if (error == -FI_EAGAIN)
             return NOT_READY;
         readiness = error ? READY_BUT_BLIND : readiness;
@@ -55,13 +56,11 @@ static const char *ofi_open(bool asked)
     unsigned devices = rdma_devices_present();
     if (!asked && !*settings.ofi_provider && !devices)
         return "this host has no RDMA device";
-    unsigned held = standard_streams_hold();
-    libfabric_set_environment(devices);
+    struct guest guest = libfabric_enter(devices);
     const char *reason = libfabric_load();
     if (!reason)
         reason = rails_open(asked, devices);
-    libfabric_restore_environment();
-    standard_streams_release(held);
+    guest_leave(&guest);
     if (reason)
         return reason;
 

@@ -170,6 +170,7 @@ const char *rail_open(const struct fi_info *offer, bool is_spare)
         return failure;
     }
     name->is_spare = is_spare;
+    ofi.uses_sockets = uses_sockets(offer);
     ofi.address.provider = digest_of_provider(offer);
     ofi.address.count++;
     return NULL;

@@ -63,8 +63,7 @@ static struct registrar unwatched_registrar = {
 static bool fork_would_move(const void *base, size_t length)
 {
     struct shareable_place place;
-    return !libfabric.is_fork_safe && !uses_sockets(ofi.nics[0].info) &&
-           !shareable_locate(base, length, &place);
+    return !libfabric.is_fork_safe && !ofi.uses_sockets && !shareable_locate(base, length, &place);
 }
 
 bool ofi_register(void *base, size_t length, unsigned access, struct region *region)

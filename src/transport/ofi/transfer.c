@@ -8,7 +8,7 @@
 
 enum {
     PIECE_BYTES = 512 << 10,
-    BYTES_PER_RAIL = 8 * PIECE_BYTES, /* under link at once, so that a faster rail takes more */
+    BYTES_PER_RAIL = 8 * PIECE_BYTES, /* under way at once, so that a faster rail takes more */
     SLOTS_PER_RESERVED = 4,           /* one in so many is left for messages */
 };
 
@@ -142,10 +142,12 @@ static bool post_pieces(struct transfer *transfer)
 
 void transfers_post(void)
 {
+    unsigned held = ofi.address.count > 1 ? streams_hold_for_sockets() : 0; /* each rail connects */
     for (struct link *link; (link = ofi.waiting.first) && post_pieces(transfer_of(link));) {
         list_remove(&ofi.waiting, link);
         transfer_end_piece(&ofi.network, transfer_of(link), true);
     }
+    standard_streams_release(held);
 }
 
 void transfer_finish_piece(struct slot *slot, bool succeeded)

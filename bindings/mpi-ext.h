@@ -4,7 +4,7 @@
 
 #include <mpi.h>
 
-#define MPIX_CUDA_AWARE_SUPPORT 0
+#define MPIX_CUDA_AWARE_SUPPORT 1
 #define MPIX_ROCM_AWARE_SUPPORT 0
 
 #endif

@@ -82,9 +82,21 @@ void *sectioned_by_type(struct sectioned_call *call, const void *descriptor, con
     return section.base;
 }
 
+/* The section may be on a device. */
+static void move_section(const struct stage *stage, enum direction direction, char *packed)
+{
+    driver_is_present();
+    struct buffer data = buffer_anywhere((struct buffer){stage->section.base, 1, stage->layout});
+    if (direction == PACK)
+        datatype_pack(data.type, data.address, 0, packed, stage->section.bytes);
+    else
+        datatype_unpack(data.type, data.address, 0, packed, stage->section.bytes);
+    object_release(data.type);
+}
+
 static void copy_in(struct stage *stage)
 {
-    datatype_pack(stage->layout, stage->section.base, 0, stage->copy, stage->section.bytes);
+    move_section(stage, PACK, stage->copy);
 }
 
 void *sectioned_by_copy(struct sectioned_call *call, const void *descriptor, bool is_output)
@@ -125,14 +137,26 @@ static void copy_changes_out(const struct stage *stage)
     }
 }
 
+static void merge_changes_on_device(const struct stage *stage)
+{
+    char *now = allocate_bytes((size_t)stage->section.bytes);
+    move_section(stage, PACK, now);
+    for (int64_t i = 0; i < stage->section.bytes; i++)
+        if (stage->copy[i] != stage->before[i])
+            now[i] = stage->copy[i];
+    move_section(stage, UNPACK, now);
+    free(now);
+}
+
 static void copy_out(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + staging->count; stage++)
-        if (stage->before)
+        if (stage->before && is_on_device(stage->section.base))
+            merge_changes_on_device(stage);
+        else if (stage->before)
             copy_changes_out(stage);
         else if (stage->is_output)
-            datatype_unpack(stage->layout, stage->section.base, 0, stage->copy,
-                            stage->section.bytes);
+            move_section(stage, UNPACK, stage->copy);
 }
 
 static struct staging *staging_of(const struct request *request)
@@ -187,8 +211,7 @@ static void hand_over(struct staging *staging, struct request *request)
     for (struct stage *stage = staging->stages; stage < staging->stages + staging->count; stage++)
         if (stage->is_output) {
             stage->before = stage->copy + stage->section.bytes;
-            datatype_pack(stage->layout, stage->section.base, 0, stage->before,
-                          stage->section.bytes);
+            move_section(stage, PACK, stage->before);
         }
     progress_hold();
     request->kind = &staging->kind;

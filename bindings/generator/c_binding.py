@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import checking
+import devices
 import profiling
 from arguments import Argument, lower, object_kind
 from kinds import Form
@@ -130,12 +131,16 @@ def function_text(head: str, lines: Iterable[str]) -> list[str]:
 def calling_core(
     variant: Variant, arguments: list[Argument], specifier: str, prefix: str
 ) -> Iterator[str]:
-    """Checking and profiling share one test, which is all that they cost. A hot function's observed
-    form stands apart, or the plain one would save registers for it."""
+    """Checking, profiling and GPUs share one test, which is all that they cost. A hot function's
+    observed form stands apart, or the plain one would save registers for it."""
     names = [each.given for each in arguments if each.parameter in variant.parameters]
-    call = [f"error = {call_expression(variant, arguments)};"]
-    observed = checking.around(variant, arguments, profiling.around(variant, arguments, call))
-    test, detour = "if (UNLIKELY(calls_are_observed))", []
+    expression = call_expression(variant, arguments)
+    call = [f"error = {expression};"]
+    first, placed, last = devices.around(variant, arguments, expression)
+    observed = profiling.around(variant, arguments, [f"error = {placed};"])
+    observed = [*first, *checking.around(variant, arguments, observed), *last]
+    condition = "buffers_need_attention()" if first else "calls_are_observed"
+    test, detour = f"if (UNLIKELY({condition}))", []
     if observed != call and "hot" in variant.function.flags:
         head = f"static NEVER_INLINE {variant.prototype('observed_', names)}"
         yield from function_text(head, body(variant, arguments, observed))

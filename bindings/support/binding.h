@@ -5,6 +5,7 @@
 #include "check/check.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
+#include "device/twin.h"
 #include "object/attribute.h"
 #include "profile/profile.h"
 #include "runtime/lifetime.h"

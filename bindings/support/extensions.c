@@ -8,7 +8,8 @@ int gpu_query_support(int gpu_type, int *is_supported)
 {
     if (gpu_type < ABI_MPIX_GPU_SUPPORT_CUDA || gpu_type > ABI_MPIX_GPU_SUPPORT_HIP)
         return FAIL(MPI_ERR_ARG, "gpu_type is %d; it must be one of MPIX_GPU_SUPPORT_*", gpu_type);
-    return assign(is_supported, GPU_BUFFERS_ARE_SUPPORTED);
+    return assign(is_supported,
+                  gpu_type == ABI_MPIX_GPU_SUPPORT_CUDA && driver_supports("cuda", true));
 }
 
 #elif defined OPENMPI_ABI

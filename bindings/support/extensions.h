@@ -3,8 +3,6 @@
 
 #include "support/binding.h"
 
-enum { GPU_BUFFERS_ARE_SUPPORTED = false };
-
 int gpu_query_support(int gpu_type, int *is_supported);
 
 /* comm_split_type(), with the ABI's own kinds of locality. */

@@ -36,6 +36,10 @@
     COUNTER(window_direct, "One-sided operations done with loads, stores and atomics") \
     COUNTER(window_rdma, "One-sided operations done by the network's RDMA") \
     COUNTER(window_messages, "One-sided operations sent as messages") \
+    COUNTER(device_copies, "Copies that a GPU was asked for") \
+    COUNTER(device_kernels, "Kernels that packed, unpacked or reduced on a GPU") \
+    COUNTER(device_bytes_staged, "Bytes of messages pipelined to or from a GPU through pinned memory") \
+    COUNTER(device_bytes_direct, "Bytes of messages that came from a GPU to a GPU without the host") \
     COUNTER(tcp_bytes, "Bytes sent over tcp") \
     COUNTER(ofi_bytes, "Bytes sent, put or got over ofi") \
     COUNTER(ucx_bytes, "Bytes sent, put or got over ucx")

@@ -40,6 +40,8 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
            "For tests: the processor whose ways of copying and polling are used.") \
     NUMBER(registration_cache_limit, 4 * GIB, 0, 1024 * GIB, \
            "Bytes of idle registrations and attachments that are kept for reuse.") \
+    TEXT(memory_alloc_kinds, "", \
+         "Kinds of memory that the program asks for, as mpiexec -memory-alloc-kinds does.") \
     TEXT(tcp_include, "", \
          "Interfaces or subnets that tcp may use, with commas between. Empty allows all.") \
     TEXT(tcp_exclude, "", \

@@ -6,6 +6,7 @@
 #include "check/heap.h"
 #include "check/runs.h"
 #include "datatype/recipe.h"
+#include "device/device.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -149,6 +150,8 @@ bool bounds_check(struct buffer data, const struct site *site)
 {
     struct span span = datatype_span(data.type, data.count);
     uintptr_t address = (uintptr_t)data.address + (uintptr_t)span.first;
+    if (is_on_device((void *)address)) /* the core checks those, always */
+        return true;
     if (lies_in_one_array(data.type) && is_mapped(address, 1) &&
         !check_length(data, site, address, (uintptr_t)span.bytes))
         return false;

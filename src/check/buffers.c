@@ -6,6 +6,7 @@
 #include "check/call.h"
 #include "check/fault.h"
 #include "check/runs.h"
+#include "device/twin.h"
 #include "memory/interval.h"
 
 #include <stdlib.h>
@@ -146,6 +147,7 @@ static void deactivate(struct use *use)
 static uint64_t hash_contents(struct buffer data)
 {
     uint64_t words[512], hash = 0;
+    data = buffer_anywhere(data);
     for (int64_t done = 0; done < buffer_bytes(data); done += sizeof words) {
         int64_t bytes = smaller(buffer_bytes(data) - done, sizeof words), count = (bytes + 7) / 8;
         words[count - 1] = 0;
@@ -155,6 +157,7 @@ static uint64_t hash_contents(struct buffer data)
             sum += hash_mix(words[i], (uint64_t)i);
         hash = hash_mix(hash, sum);
     }
+    object_release(data.type);
     return hash;
 }
 

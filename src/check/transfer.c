@@ -9,6 +9,7 @@
 #include "check/fault.h"
 #include "check/findings.h"
 #include "datatype/constructors.h"
+#include "device/twin.h"
 #include "message/receive.h"
 
 #include <stdio.h>
@@ -269,7 +270,16 @@ static int label_direction(struct checked_leg *direction, const struct leg *leg)
     int error =
         datatype_struct(2, (struct numbers){lengths, true}, (struct numbers){addresses, true},
                         types, &direction->labelled, true);
-    return error ? error : datatype_commit(&direction->labelled);
+    if (error || (error = datatype_commit(&direction->labelled)))
+        return error;
+    struct datatype *twin = NULL;
+    error = twin_consider(&twin, direction->labelled,
+                          (struct buffer){(void *)leg->buffer, leg->count, leg->type}, true);
+    if (twin) {
+        object_release(direction->labelled);
+        direction->labelled = twin;
+    }
+    return error;
 }
 
 static int create_transfer(const struct site *site, unsigned flags, struct comm *comm,

@@ -1,6 +1,7 @@
 /* Broadcast, by a tree or in a pipeline. */
 #include "base/settings.h"
 #include "collective/plan.h"
+#include "device/twin.h"
 
 enum {
     PIPELINE_BYTES = 64 * KIB,
@@ -91,10 +92,14 @@ static void bcast_in_pipeline(struct schedule *schedule, const struct subgroup *
 static void bcast_in_parts(struct schedule *schedule, const struct subgroup *group,
                            struct buffer data, int root)
 {
-    bool packs = !data.type->contiguous;
+    bool packs = !datatype_original(data.type)->contiguous;
     struct buffer bytes =
-        packs ? schedule_bytes(schedule, buffer_bytes(data))
-              : buffer_of_bytes(datatype_first_byte(data.type, data.address), buffer_bytes(data));
+        data.type->original
+            ? twin_packed_form(data)
+            : buffer_of_bytes(packs ? NULL : datatype_first_byte(data.type, data.address),
+                              buffer_bytes(data));
+    if (!bytes.address)
+        bytes = schedule_bytes(schedule, buffer_bytes(data));
     if (packs && group->rank == root)
         schedule_copy(schedule, bytes, data);
     bcast_in_pipeline(schedule, group, bytes, root);

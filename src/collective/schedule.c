@@ -4,6 +4,7 @@
 #include "base/float_modes.h"
 #include "base/report.h"
 #include "collective/board.h"
+#include "device/twin.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -208,7 +209,10 @@ struct buffer schedule_elements(struct schedule *schedule, struct datatype *type
      */
     int64_t lead = start & (int64_t)(_Alignof(max_align_t) - 1);
     int64_t padding = span.bytes ? larger(0, type->extent - type->true_extent) : 0;
-    void *memory = schedule_bytes(schedule, lead + span.bytes + padding).address;
+    int64_t bytes = lead + span.bytes + padding;
+    void *memory = UNLIKELY(type->original) ? twin_scratch(type, bytes) : NULL;
+    if (!memory)
+        memory = schedule_bytes(schedule, bytes).address;
     return (struct buffer){displace(memory, lead - start), end, type};
 }
 

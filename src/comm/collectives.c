@@ -1,7 +1,7 @@
 #include "comm/collectives.h"
 
 #include "base/report.h"
-#include "collective/operation.h"
+#include "comm/devices.h"
 #include "comm/topology.h"
 
 #include <inttypes.h>
@@ -121,6 +121,8 @@ static bool is_the_root(int root, const struct comm *comm)
 ALWAYS_INLINE int perform(struct comm *comm, const struct operation *operation, bool empty,
                           struct form form)
 {
+    if (UNLIKELY(may_involve_device(operation)) && !empty)
+        return comm_perform_anywhere(comm, operation, form);
     if (form.request)
         return collective_start(&comm->collective, empty ? NULL : operation, form.persistent,
                                 form.request);

@@ -2,6 +2,7 @@
 #include "base/allocate.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
+#include "device/kinds.h"
 #include "message/abandoned.h"
 #include "message/connection.h"
 #include "object/attribute.h"
@@ -240,7 +241,6 @@ static struct info *default_hints(void)
     struct info *hints = info_new();
     for (size_t i = 0; i < COUNT_OF(assertions); i++)
         info_set(hints, assertions[i], "false");
-    info_set(hints, "mpi_memory_alloc_kinds", MEMORY_KINDS);
     return hints;
 }
 
@@ -251,8 +251,24 @@ void comm_report_hint(struct comm *comm, const char *key, const char *value)
     info_set(comm->hints, key, value);
 }
 
+void comm_assert_kinds(struct comm *comm, struct info *info)
+{
+    if (!info_value(info, ASSERTED_KINDS_KEY))
+        return;
+    if (!comm->hints)
+        comm->hints = default_hints();
+    kinds_note_assertion(comm->hints, info);
+}
+
+int comm_report_kinds(const struct comm *comm, struct info *info)
+{
+    kinds_note_assertion(info, comm->hints);
+    return kinds_report(info, comm->session ? comm->session->memory_kinds : NULL);
+}
+
 int comm_set_info(struct comm *comm, struct info *info)
 {
+    comm_assert_kinds(comm, info);
     for (size_t i = 0; i < COUNT_OF(assertions); i++) {
         const char *key = assertions[i];
         if (info_value(info, key))
@@ -266,5 +282,5 @@ int comm_set_info(struct comm *comm, struct info *info)
 int comm_get_info(struct comm *comm, struct info **info)
 {
     *info = comm->hints ? info_copy(comm->hints) : default_hints();
-    return MPI_SUCCESS;
+    return comm_report_kinds(comm, *info);
 }

@@ -16,7 +16,8 @@ struct session {
     struct annotated annotated;
     struct send_buffer send_buffer;
     int thread_level;
-    bool finalized; /* its groups and communicators may still hold it */
+    char *memory_kinds; /* as it asked for them, or NULL */
+    bool finalized;     /* its groups and communicators may still hold it */
 };
 
 struct comm {
@@ -33,8 +34,9 @@ struct comm {
     struct check_scope *scope;         /* the object that WEFT_CHECK keeps, or NULL */
     struct send_buffer send_buffer;
     struct pairings pairings;
-    uint64_t children;  /* contexts derived so far */
-    struct tally tally; /* of MPI_Comm_create_group, by group and tag */
+    int vote_gap, votes_to_skip; /* see devices.c */
+    uint64_t children;           /* contexts derived so far */
+    struct tally tally;          /* of MPI_Comm_create_group, by group and tag */
 };
 
 /* They have their handles only between MPI_Init and MPI_Finalize. */
@@ -66,6 +68,9 @@ int comm_group(struct comm *comm, struct group **group);
 int comm_remote_group(struct comm *comm, struct group **group);
 int comm_compare(struct comm *first, struct comm *second, int *result);
 int comm_set_info(struct comm *comm, struct info *info);
+/* The parts of those two that a file shares. */
+void comm_assert_kinds(struct comm *comm, struct info *info);
+int comm_report_kinds(const struct comm *comm, struct info *info);
 int comm_get_info(struct comm *comm, struct info **info);
 
 int comm_duplicate(struct comm *comm, struct comm **copy);

@@ -43,6 +43,8 @@ struct datatype {
     /* The one predefined type that all the data has, or NULL if there are several or none. A
      * predefined type is its own, and so is a pair such as MPI_DOUBLE_INT. */
     struct datatype *basic;
+    /* NULL unless this is the twin that stands for that type where memory may be on a device. */
+    struct datatype *original;
 
     /* The rest is private to this folder. */
     int64_t origin;        /* the displacement of the first packed byte */
@@ -50,8 +52,9 @@ struct datatype {
     struct recipe *recipe; /* the constructor's arguments; NULL for a named type but a pair */
     int64_t basic_count;   /* of basic elements, as MPI_Get_elements counts them */
     int64_t external_size; /* packed bytes in external32 */
-    atomic_int handles;    /* that the user holds; the last takes the attributes with it */
-    uint16_t depth;        /* of nested constructors */
+    const struct twin_handlers *handlers;
+    atomic_int handles; /* that the user holds; the last takes the attributes with it */
+    uint16_t depth;     /* of nested constructors */
     uint8_t alignment;
     bool lower_marked, upper_marked; /* the bound was set explicitly */
 };
@@ -90,6 +93,10 @@ static inline struct span datatype_span(const struct datatype *type, int64_t cou
                          type->true_extent + larger(last, -last)};
 }
 
+/* The same with whole extents, since users' functions assign whole structs, and from one cache line
+ * to another, so that a copy can keep the buffer's alignment. */
+struct span datatype_room(const struct datatype *type, int64_t count);
+
 /* Copy bytes [offset, offset + bytes) of the packed form of the elements at `buffer`. The range
  * may start and end anywhere, even inside a basic element. */
 void datatype_pack(const struct datatype *type, const void *buffer, int64_t offset, void *packed,
@@ -117,3 +124,26 @@ bool datatype_ascends(const struct datatype *type, bool may_overlap);
 size_t datatype_serial_size(const struct datatype *type);
 void datatype_serialize(const struct datatype *type, void *serial);
 struct datatype *datatype_deserialize(const void *serial);
+
+/* What touches a twin's bytes. See device/twin.h. */
+struct op;
+struct twin_handlers {
+    void (*move)(bool packs, const struct datatype *type, void *address, int64_t offset,
+                 void *packed, int64_t bytes);
+    void (*copy)(const struct datatype *to_type, void *to, const struct datatype *from_type,
+                 const void *from, int64_t bytes);
+    void (*apply)(const struct op *op, struct datatype *type, const void *left, const void *right,
+                  void *out, int64_t count);
+    /* To or from external32, for whole elements. */
+    void (*convert)(bool packs, const struct datatype *type, void *address, int64_t bytes,
+                    void *external);
+};
+
+/* Fills in all but `annotated`, and retains `original`. */
+void datatype_make_twin(struct datatype *twin, struct datatype *original,
+                        const struct twin_handlers *handlers);
+
+static inline const struct datatype *datatype_original(const struct datatype *type)
+{
+    return type->original ? type->original : type;
+}

@@ -105,7 +105,10 @@ static bool convert(struct datatype *primitive, int64_t count, void *context)
 
 static void convert_all(struct conversion conversion)
 {
-    if (conversion.end > 0)
+    if (conversion.end > 0 && conversion.type->original)
+        conversion.type->handlers->convert(conversion.direction == PACK, conversion.type,
+                                           conversion.buffer, conversion.end, conversion.external);
+    else if (conversion.end > 0)
         signature_walk(conversion.type, (conversion.end - 1) / conversion.type->size + 1, convert,
                        &conversion);
 }

@@ -1,7 +1,7 @@
 #include "datatype/layout.h"
 
 #include "base/allocate.h"
-#include "base/lock.h"
+#include "object/object.h"
 
 #include <stdlib.h>
 
@@ -22,6 +22,7 @@ void layout_release(struct layout *layout)
     for (int64_t part = 0; layout->inners && part < layout->count; part++)
         layout_release(layout->inners[part]);
     layout_release(layout->inner);
+    object_release(layout->device_tables);
     free(layout->displacements);
     free(layout->starts);
     free(layout->inners);

@@ -18,6 +18,7 @@ struct layout {
     int64_t *starts;        /* in the packed form: `count` + 1 of them, or NULL */
     struct layout **inners; /* `count` of them, or NULL */
     atomic_int references;
+    struct object *device_tables; /* its runs as devices' kernels read them, once they need to */
 };
 
 static inline int64_t layout_displacement(const struct layout *layout, int64_t part)

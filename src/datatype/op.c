@@ -48,6 +48,11 @@ const char *op_label(const struct op *op)
     return op->callback.function ? "a user's operation" : names[op - predefined].name;
 }
 
+int op_reduction(const struct op *op)
+{
+    return (int)(op - predefined);
+}
+
 int op_refuse(const struct op *op, const struct datatype *type)
 {
     if (op->kernels == no_kernels)
@@ -85,13 +90,9 @@ static void call_user(const struct op *op, struct datatype *type, const void *in
 static void call_user_in_reverse(const struct op *op, struct datatype *type, void *inout,
                                  const void *right, int64_t count)
 {
-    /* The copy has whole extents, since user functions assign whole structs, and keeps the
-     * buffer's alignment. */
-    struct span span = datatype_span(type, count);
-    int64_t first = smaller(span.first, type->lower_bound) & -(int64_t)CACHE_LINE;
-    int64_t end = larger(span.first + span.bytes, type->lower_bound + count * type->extent);
-    char *memory = allocate_aligned((size_t)(end - first));
-    void *copy = displaced(memory, -first);
+    struct span room = datatype_room(type, count);
+    char *memory = allocate_aligned((size_t)room.bytes);
+    void *copy = displaced(memory, -room.first);
     datatype_copy(type, copy, type, right, count * type->size);
     call_user(op, type, inout, copy, count);
     datatype_copy(type, inout, type, copy, count * type->size);
@@ -102,7 +103,9 @@ void op_apply(const struct op *op, struct datatype *type, const void *left, cons
               void *out, int64_t count)
 {
     op_kernel *kernel = op_kernel_for(op, type);
-    if (kernel) {
+    if (UNLIKELY(type->original)) {
+        type->handlers->apply(op, type, left, right, out, count);
+    } else if (kernel) {
         kernel(left, right, out, count);
     } else if (out == right) {
         call_user(op, type, left, out, count);

@@ -34,6 +34,9 @@ static inline op_kernel *op_kernel_for(const struct op *op, const struct datatyp
     return op->kernels[type->element];
 }
 
+/* The enum reduction of an operation that has kernels. */
+int op_reduction(const struct op *op);
+
 COLD int op_refuse(const struct op *op, const struct datatype *type);
 
 /* Whether a reduction may apply `op` to `type`; MPI_ERR_OP if not. */

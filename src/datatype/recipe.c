@@ -43,6 +43,29 @@ struct datatype *datatype_create(void)
     return type;
 }
 
+/* It borrows the layout and the recipe. */
+void datatype_make_twin(struct datatype *twin, struct datatype *original,
+                        const struct twin_handlers *handlers)
+{
+    object_retain(original);
+    *twin = (struct datatype){.size = original->size,
+                              .lower_bound = original->lower_bound,
+                              .extent = original->extent,
+                              .true_lower_bound = original->true_lower_bound,
+                              .true_extent = original->true_extent,
+                              .committed = true,
+                              .element = original->element,
+                              .basic = original->basic,
+                              .original = original,
+                              .origin = original->origin,
+                              .layout = original->layout,
+                              .recipe = original->recipe,
+                              .basic_count = original->basic_count,
+                              .external_size = original->external_size,
+                              .handlers = handlers,
+                              .alignment = original->alignment};
+}
+
 static int64_t scalar(const struct recipe *recipe, int position)
 {
     return *recipe_argument(recipe, position);

@@ -109,6 +109,11 @@ static void move(enum direction direction, const struct datatype *type, const vo
 {
     if (bytes == 0)
         return;
+    if (UNLIKELY(type->original)) {
+        type->handlers->move(direction == PACK, type, (void *)buffer, offset, (void *)packed,
+                             bytes);
+        return;
+    }
     char *memory = (char *)((uintptr_t)buffer + (uintptr_t)type->origin);
     struct layout array = array_of(type);
     bool within_one = type->contiguous || offset + bytes <= type->size;
@@ -135,6 +140,9 @@ void datatype_copy(const struct datatype *to_type, void *to, const struct dataty
         datatype_pack(from_type, from, 0, datatype_first_byte(to_type, to), bytes);
     } else if (from_type->contiguous) {
         datatype_unpack(to_type, to, 0, datatype_first_byte(from_type, from), bytes);
+    } else if (to_type->original || from_type->original) {
+        (to_type->original ? to_type : from_type)
+            ->handlers->copy(to_type, to, from_type, from, bytes);
     } else {
         _Alignas(CACHE_LINE) char bounce[BOUNCE_BYTES];
         for (int64_t done = 0; done < bytes; done += BOUNCE_BYTES) {
@@ -143,6 +151,14 @@ void datatype_copy(const struct datatype *to_type, void *to, const struct dataty
             datatype_unpack(to_type, to, done, bounce, piece);
         }
     }
+}
+
+struct span datatype_room(const struct datatype *type, int64_t count)
+{
+    struct span span = datatype_span(type, count);
+    int64_t first = smaller(span.first, type->lower_bound) & -(int64_t)CACHE_LINE;
+    int64_t end = larger(span.first + span.bytes, type->lower_bound + count * type->extent);
+    return (struct span){first, (int64_t)round_up((size_t)(end - first), CACHE_LINE)};
 }
 
 struct run_list {

@@ -284,6 +284,7 @@ static int64_t hint_within(struct info *info, const char *key, int64_t current, 
 
 int file_set_info(struct file *file, struct info *info)
 {
+    comm_assert_kinds(file->comm, info);
     file->gathers = info_flag(info, "collective_buffering", file->gathers);
     file->syncs_on_close = info_flag(info, "sync_on_close", file->syncs_on_close);
     file->chunk_bytes = hint_within(info, "cb_buffer_size", file->chunk_bytes, 64, GIB);
@@ -299,5 +300,5 @@ int file_get_info(struct file *file, struct info **info)
     info_set(*info, "sync_on_close", file->syncs_on_close ? "true" : "false");
     info_set_number(*info, "cb_buffer_size", file->chunk_bytes);
     info_set_number(*info, "cb_nodes", file->gatherers);
-    return info_set(*info, "mpi_memory_alloc_kinds", MEMORY_KINDS);
+    return comm_report_kinds(file->comm, *info);
 }

@@ -5,6 +5,7 @@
 #include "datatype/packing.h"
 #include "datatype/queries.h"
 #include "datatype/rescale.h"
+#include "device/twin.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -97,7 +98,7 @@ int representation_scale(const struct representation *representation, struct dat
                          struct datatype **scaled)
 {
     if (!representation->native)
-        return datatype_rescale(type, size_in_file, representation, scaled);
+        return datatype_rescale(type->original ?: type, size_in_file, representation, scaled);
     object_retain(*scaled = type);
     return MPI_SUCCESS;
 }
@@ -118,10 +119,28 @@ static int call_user(const struct representation *representation, struct callbac
     return MPI_SUCCESS;
 }
 
+/* Conversions run on the host, and a user's function expects the user's own type. */
+static int convert_mirror(const struct representation *representation, bool writing, void *buffer,
+                          struct datatype *type, const struct datatype *scaled, int64_t elements,
+                          char *stored)
+{
+    int64_t bytes = datatype_bytes_of(type, elements);
+    struct buffer data = {buffer, (bytes + type->size - 1) / type->size, type};
+    struct mirror mirror;
+    int error = mirror_open(&mirror, data, writing, false);
+    if (!error)
+        error = representation_convert(representation, writing, mirror.buffer.address,
+                                       type->original, scaled, elements, stored);
+    mirror_close(&mirror, data, writing || error ? 0 : bytes);
+    return error;
+}
+
 int representation_convert(const struct representation *representation, bool writing, void *buffer,
                            struct datatype *type, const struct datatype *scaled, int64_t elements,
                            char *stored)
 {
+    if (type->original)
+        return convert_mirror(representation, writing, buffer, type, scaled, elements, stored);
     struct callback conversion = writing ? representation->write : representation->read;
     if (conversion.function)
         return call_user(representation, conversion, buffer, type, scaled, elements, stored);

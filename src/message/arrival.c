@@ -1,5 +1,5 @@
 /* The receiver's side of the eager and rendezvous protocols. */
-#include "message/arrival.h"
+#include "message/device.h"
 
 /* Addresses leave these bits free. */
 enum { GENERATION_SHIFT = 48 };
@@ -54,9 +54,20 @@ void arrival_end_if_whole(struct arrival *arrival)
         fetch_forget(arrival);
         send_fin(arrival, false);
     }
+    if (UNLIKELY(arrival->staging))
+        device_arrival_end(arrival);
     endpoint.caller_is_served |= receive->is_blocking;
     pooled_request_complete(&receive->request);
     free_arrival(arrival);
+}
+
+ALWAYS_INLINE void arrival_write(struct arrival *arrival, int64_t offset, const void *packed,
+                                 int64_t bytes, enum copy_hint hint)
+{
+    if (UNLIKELY(arrival->receive->buffer.type->original))
+        device_arrival_write(arrival, offset, packed, bytes);
+    else
+        receive_write(arrival->receive, offset, packed, bytes, hint);
 }
 
 /* Answers the sender. The caller ends with arrival_end_if_whole(). */
@@ -66,6 +77,8 @@ static void match(struct arrival *arrival, struct receive *receive)
     arrival->message = NULL;
     arrival->next = arrival->rts.eager;
     arrival->end = smaller(arrival->rts.total, buffer_bytes(receive->buffer));
+    if (UNLIKELY(arrival->rts.on_device) && arrival->end && device_fetch_begin(arrival))
+        return;
     if (arrival->next < arrival->end && arrival->rts.offer)
         fetch_begin(arrival);
     else if (arrival->next < arrival->end)
@@ -79,7 +92,7 @@ void arrival_adopt(struct message *message, struct receive *receive)
     struct arrival *arrival = message->arrival;
     progress_hold();
     match(arrival, receive);
-    receive_write(receive, 0, message->held, arrival->eager_arrived, COPY_PLAIN);
+    arrival_write(arrival, 0, message->held, arrival->eager_arrived, COPY_PLAIN);
     arrival_end_if_whole(arrival);
     progress_release();
 }
@@ -123,8 +136,7 @@ void messages_refuse(bool refuses)
 static void take_eager_bytes(struct arrival *arrival, struct payload payload)
 {
     if (arrival->receive)
-        receive_write(arrival->receive, arrival->eager_arrived, payload.bytes, payload.length,
-                      COPY_ACROSS);
+        arrival_write(arrival, arrival->eager_arrived, payload.bytes, payload.length, COPY_ACROSS);
     else
         copy_bytes(arrival->message->held + arrival->eager_arrived, payload.bytes, payload.length,
                    COPY_PLAIN);
@@ -176,7 +188,7 @@ void handle_data(struct peer *from, const void *header, struct payload payload)
     if (!arrival || arrival->from != from || data->offset != arrival->next)
         return;
     int64_t wanted = smaller(payload.length, arrival->end - arrival->next);
-    receive_write(arrival->receive, arrival->next, payload.bytes, wanted, COPY_ACROSS);
+    arrival_write(arrival, arrival->next, payload.bytes, wanted, COPY_ACROSS);
     arrival->next += wanted;
     arrival_end_if_whole(arrival);
 }

@@ -16,6 +16,7 @@ struct arrival {
     /* What is wanted beyond the eager bytes: [next, end) has been neither received nor got. */
     int64_t next, end;
     int gets_in_flight;
+    struct chunk_pair *staging; /* of bytes on their way to a device, or NULL */
 
     /* While it waits for a sender that may be away. */
     struct link watched;

@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/report.h"
+#include "device/device.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ enum {
 };
 
 struct attachment {
-    char *memory;
+    char *memory, *given; /* the host stands in for memory on a device, since blocks have headers */
     int64_t size;
     struct list blocks; /* by address, unless the memory is automatic */
     struct buffered_send
@@ -276,11 +277,18 @@ int send_buffer_attach(struct send_buffer *buffer, void *memory, int64_t size)
         return FAIL(MPI_ERR_ARG, "size is %" PRId64 "; it must not be negative", size);
     if (!memory && size > 0)
         return FAIL(MPI_ERR_BUFFER, "buffer is NULL, but size is %" PRId64, size);
+    void *usable = size && is_on_device(memory) ? malloc((size_t)size) : memory;
+    if (size && !usable)
+        return FAIL(MPI_ERR_NO_MEM,
+                    "buffer is on a GPU, and the host has no %" PRId64 " bytes to use in its place",
+                    size);
     progress_hold();
     bool vacant = !buffer->attachment;
     if (vacant) {
         buffer->attachment = allocate(1, sizeof *buffer->attachment);
-        *buffer->attachment = (struct attachment){.memory = memory, .size = size};
+        *buffer->attachment = (struct attachment){.memory = usable, .given = memory, .size = size};
+    } else if (usable != memory) {
+        free(usable);
     }
     progress_release();
     return vacant ? MPI_SUCCESS
@@ -295,9 +303,11 @@ int send_buffer_detach(struct send_buffer *buffer, void **memory, int64_t *size)
     struct request *flush = start_flush(attachment, NULL);
     progress_release();
     int error = request_wait(&flush, NULL);
-    *memory = attachment ? attachment->memory : NULL;
+    *memory = attachment ? attachment->given : NULL;
     *size = attachment ? attachment->size : 0;
     progress_hold(); /* the last block's return may still be looking at the attachment */
+    if (attachment && attachment->memory != attachment->given)
+        free(attachment->memory);
     free(attachment);
     progress_release();
     return error;

@@ -1,6 +1,7 @@
 /* The sender's side of the eager and rendezvous protocols. */
 #include "base/allocate.h"
 #include "base/settings.h"
+#include "message/device.h"
 #include "message/protocol.h"
 
 #include <stdlib.h>
@@ -28,6 +29,8 @@ static bool send_fragment(struct send *send, struct outgoing *outgoing, int64_t 
     struct fragment fragment =
         fragment_of(&send->buffer, outgoing->position, end - outgoing->position, handler, header,
                     header_length, send->flags);
+    if (UNLIKELY(send->device))
+        device_send_stage(send, &fragment);
     if (transport->send(send->peer, &fragment.am) != OUTCOME_DONE)
         return false;
     outgoing->position += (int64_t)fragment.am.length;
@@ -57,7 +60,8 @@ static bool send_first_fragment(struct send *send, const struct transport *trans
                                 .send = send->awaits_answer ? (uintptr_t)send : 0,
                                 .offer = send->offer,
                                 .transport = transport->number,
-                                .refusable = send->flags & SEND_REFUSABLE};
+                                .refusable = send->flags & SEND_REFUSABLE,
+                                .on_device = send->device && !send->eager};
     if (send->offer) {
         header.key_length = offered_length(send, transport);
         header.key = send->region.key;
@@ -104,6 +108,8 @@ static void finish_part(struct send *send)
         return;
     if (send->offer)
         withdraw_offers(send);
+    if (UNLIKELY(send->device))
+        device_send_end(send);
     pooled_request_complete(&send->request);
 }
 

@@ -1,7 +1,6 @@
 /* Opening and closing the message layer, and the return of credit. */
 #include "base/settings.h"
-#include "message/receive.h"
-#include "message/send.h"
+#include "message/device.h"
 
 int credit_batch;
 
@@ -46,6 +45,7 @@ void messages_open(void)
     am_handlers[HANDLER_KEY] = handle_key;
     am_handlers[HANDLER_FIN] = handle_fin;
     am_handlers[HANDLER_CANCEL] = handle_cancel;
+    am_handlers[HANDLER_DEVICE] = handle_device;
     am_handlers[HANDLER_CREDIT] = handle_credit;
     object_predefine(&message_from_nobody.object, OBJECT_MESSAGE, NUMBER_MPI_MESSAGE_NO_PROC);
     /* A sender in a larger job has less credit, so the batch suits the least that any has. */

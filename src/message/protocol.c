@@ -1,6 +1,7 @@
 #include "message/protocol.h"
 
 #include "base/settings.h"
+#include "message/device.h"
 
 /* Programs count on shorter messages being buffered, so these wait in the backlog if they must. */
 enum { UNATTENDED_BACKLOG_LIMIT = 8 << 10 };
@@ -88,6 +89,9 @@ void protocol_choose(struct send *send, struct transport *transport)
     struct peer *peer = send->peer;
     send->eager = eager_allowance(send, transport);
     send->offer = choose_offer(send, transport);
+    send->device = NULL;
+    if (UNLIKELY(send->buffer.type->original))
+        device_send_begin(send);
     bool by_get = send->offer == OFFER_FIRST_CHOICE;
     if (by_get)
         send->eager = 0;

@@ -27,6 +27,7 @@ struct send {
     enum offer offer;
     struct region region; /* the offered piece */
     struct later_region *later_regions;
+    struct device_send *device; /* NULL unless it is long, and on a device */
 };
 
 /* An active message whose payload is part of a message. */

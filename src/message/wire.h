@@ -33,6 +33,7 @@ struct rts_header {
     int64_t total, eager;
     wire_id send; /* 0 if no answer is awaited */
     uint8_t offer, transport, refusable;
+    uint8_t on_device; /* see device.c */
     /* The rest is sent only with an offer. */
     int64_t key_length;
     struct remote_key key; /* to the first bytes of the message */

@@ -10,9 +10,6 @@ struct info {
     struct info_entry *entries;
 };
 
-/* The value of the key "mpi_memory_alloc_kinds", wherever it is reported. */
-#define MEMORY_KINDS "mpi,system"
-
 /* MPI_INFO_ENV. */
 INTERNAL struct info info_environment;
 

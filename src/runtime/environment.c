@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "comm/hardware.h"
+#include "device/kinds.h"
 #include "object/name.h"
 #include "runtime/runtime.h"
 
@@ -107,7 +108,7 @@ void environment_describe(struct info *info, int argc, char **argv)
     if (getcwd(folder, sizeof folder))
         info_set(info, "wdir", folder);
     info_set(info, "mpi_initial_errhandler", initial_errhandler_name());
-    info_set(info, "mpi_memory_alloc_kinds", MEMORY_KINDS);
+    kinds_report(info, NULL);
 }
 
 int runtime_create_environment_info(int argc, char **argv, struct info **info)

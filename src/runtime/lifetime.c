@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "check/check.h"
 #include "comm/comm.h"
+#include "device/device.h"
 #include "file/representation.h"
 #include "hardware/processor.h"
 #include "memory/shareable.h"
@@ -109,6 +110,8 @@ static int open_layers(void)
         check_open();
         calls_are_observed = true;
     }
+    if (calls_are_observed)
+        buffers_always_need_attention();
     opener = getpid();
     return MPI_SUCCESS;
 }
@@ -146,6 +149,7 @@ bool lifetime_release(void)
             check_conclude();
         transports_rest();
         progress_thread_stop();
+        devices_rest();
     }
     profile_set_in_use(others_remain);
     pthread_mutex_unlock(&lifetime_mutex);

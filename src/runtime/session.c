@@ -1,6 +1,7 @@
 /* Sessions. Opening and closing one is local. */
 #include "base/allocate.h"
 #include "base/report.h"
+#include "device/kinds.h"
 #include "object/attribute.h"
 #include "object/name.h"
 #include "runtime/lifetime.h"
@@ -14,6 +15,7 @@ static const char *const set_names[] = {"mpi://WORLD", "mpi://SELF"};
 static void destroy_session(struct object *object)
 {
     annotated_clear(object);
+    free(((struct session *)object)->memory_kinds);
     free(object);
 }
 
@@ -33,6 +35,8 @@ int session_init(struct info *info, struct errhandler *errhandler, struct sessio
     *session = allocate(1, sizeof **session);
     object_init(&(*session)->annotated.object, OBJECT_SESSION, destroy_session);
     (*session)->thread_level = level;
+    const char *kinds = info_value(info, KINDS_KEY);
+    (*session)->memory_kinds = kinds ? duplicate_text(kinds) : NULL;
     return errhandler_set(*session, errhandler ? errhandler : errhandler_initial());
 }
 
@@ -52,7 +56,7 @@ int session_get_info(struct session *session, struct info **info)
 {
     *info = info_new();
     info_set(*info, "thread_level", thread_level_name(session->thread_level));
-    return info_set(*info, "mpi_memory_alloc_kinds", MEMORY_KINDS);
+    return kinds_report(*info, session->memory_kinds);
 }
 
 int session_count_sets(struct session *session, struct info *info, int *count)

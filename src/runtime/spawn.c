@@ -97,6 +97,9 @@ static char **environment_for(struct info *info)
     const char *handler = info_value(info, "mpi_initial_errhandler");
     if (handler)
         add(&variables, join("WEFT_JOB_ERRHANDLER", "=", handler));
+    const char *kinds = info_value(info, "mpi_memory_alloc_kinds");
+    if (kinds)
+        add(&variables, join("WEFT_MEMORY_ALLOC_KINDS", "=", kinds));
     char *lines = duplicate_text(info_value(info, "env") ? info_value(info, "env") : "");
     for (char *rest = lines; rest;) {
         const char *line = strsep(&rest, "\n");

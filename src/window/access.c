@@ -1,4 +1,5 @@
 /* Put, get and the accumulates: their checks, and the choice of a path. */
+#include "window/device.h"
 #include "window/direct.h"
 #include "window/remote.h"
 
@@ -125,6 +126,30 @@ static int check_range(struct window *window, int rank, int64_t displacement, st
     return MPI_SUCCESS;
 }
 
+ALWAYS_INLINE void dispatch(struct window *window, int rank, struct action *action,
+                            struct request **request)
+{
+    if (window->targets[rank].direct) {
+        apply(&window->targets[rank], action);
+        stores_unflushed = true;
+        counter_add(&counters.window_direct, 1);
+    } else {
+        remote_issue(remote_of(window, rank), action, request);
+    }
+}
+
+static NEVER_INLINE int dispatch_anywhere(struct window *window, int rank, struct action *action,
+                                          struct request **request)
+{
+    struct datatype *twins[ACTION_TWINS] = {0};
+    int error = action_make_twins(action, rank == window->rank ? own_target(window) : NULL, twins);
+    if (!error)
+        dispatch(window, rank, action, request);
+    for (int i = 0; i < ACTION_TWINS; i++)
+        object_release(twins[i]);
+    return error;
+}
+
 static int perform(struct window *window, int rank, int64_t displacement, struct action *action,
                    struct request **request)
 {
@@ -141,13 +166,10 @@ static int perform(struct window *window, int rank, int64_t displacement, struct
     progress_breathe();
     if (request)
         *request = &request_born_complete;
-    if (moves_data && window->targets[rank].direct) {
-        apply(&window->targets[rank], action);
-        stores_unflushed = true;
-        counter_add(&counters.window_direct, 1);
-    } else if (moves_data) {
-        remote_issue(remote_of(window, rank), action, request);
-    }
+    if (moves_data && UNLIKELY(driver_was_found()))
+        return dispatch_anywhere(window, rank, action, request);
+    if (moves_data)
+        dispatch(window, rank, action, request);
     return MPI_SUCCESS;
 }
 
@@ -241,11 +263,12 @@ int window_compare_and_swap(const void *origin, const void *compare, void *resul
     if (!origin || !compare || !result)
         return FAIL(MPI_ERR_BUFFER, "%s is NULL",
                     origin ? (compare ? "result_addr" : "compare_addr") : "origin_addr");
-    if (updated_directly(window, rank, displacement, NULL, type, origin, compare, result))
+    if (!driver_was_found() &&
+        updated_directly(window, rank, displacement, NULL, type, origin, compare, result))
         return MPI_SUCCESS;
     char values[2 * LARGEST_COMPARED];
-    memcpy(values, origin, (size_t)type->size);
-    memcpy(values + type->size, compare, (size_t)type->size);
+    copy_anywhere(values, origin, type->size);
+    copy_anywhere(values + type->size, compare, type->size);
     struct action action = {.verb = VERB_COMPARE_AND_SWAP,
                             .source = {values, 2, type},
                             .result = {result, 1, type},

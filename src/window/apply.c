@@ -1,4 +1,4 @@
-#include "window/apply.h"
+#include "window/device.h"
 
 #include <sched.h>
 
@@ -124,6 +124,14 @@ static void compare_and_swap(struct target *target, void *memory, const struct a
     memcpy(action->result.address, before, size);
 }
 
+static void update_with_twins(struct target *target, void *memory, const struct action *action)
+{
+    struct held_stripes held =
+        begin_bulk(target, memory, action, 0, action->count * action->type->size);
+    apply_with_twins(memory, action);
+    end_bulk(held);
+}
+
 static bool applied_as_word(struct target *target, void *memory, const struct action *action)
 {
     const struct buffer *source = &action->source;
@@ -149,6 +157,8 @@ void apply(struct target *target, const struct action *action)
     else if (action->verb == VERB_GET)
         datatype_copy(action->result.type, action->result.address, action->type, memory,
                       action->result_bytes);
+    else if (UNLIKELY(action_has_twin(action)))
+        update_with_twins(target, memory, action);
     else if (applied_as_word(target, memory, action))
         return;
     else if (action->verb == VERB_ACCUMULATE)

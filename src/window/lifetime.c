@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/settings.h"
+#include "device/twin.h"
 #include "memory/single_copy.h"
 #include "memory/user_memory.h"
 #include "object/attribute.h"
@@ -137,6 +138,8 @@ static int make_offer(struct window *window, struct window_offer *offer)
     own->direct = true;
     if (may_go_direct())
         shareable_locate(control, size, &offer->control.shareable);
+    if (is_on_device(own->memory)) /* only this process can reach it */
+        return MPI_SUCCESS;
     /* Only the target can check an access to a dynamic window, and a stream has no answer. */
     offer->takes_streams = window->flavor != MPI_WIN_FLAVOR_DYNAMIC;
     /* The program gets a shared window's addresses, and could not pass a mapping by XPMEM on. */
@@ -268,6 +271,8 @@ int window_create(void *base, int64_t size, int64_t unit, struct info *info, str
                     "base is NULL but size is %" PRId64
                     "; to expose memory by its address, use MPI_Win_create_dynamic",
                     size);
+    if ((error = twin_check_bytes(base, size)))
+        return error;
     struct window *made = begin(comm, MPI_WIN_FLAVOR_CREATE, size, unit);
     own_target(made)->memory = base;
     return finish(made, MPI_SUCCESS, info, NULL, window);

@@ -1,6 +1,7 @@
 /* What a window tells of itself. */
 #include "window/state.h"
 
+#include "device/kinds.h"
 #include "object/attribute.h"
 
 static const char *const DEFAULT_HINTS[][2] = {
@@ -18,6 +19,7 @@ void window_describe(struct window *window, struct info *info)
     for (size_t i = 0; i < COUNT_OF(DEFAULT_HINTS); i++)
         info_set(window->hints, DEFAULT_HINTS[i][0], DEFAULT_HINTS[i][1]);
     info_update(window->hints, info);
+    kinds_note_assertion(window->hints, info);
     if (window->flavor == MPI_WIN_FLAVOR_SHARED)
         info_set(window->hints, "alloc_shared_noncontig", window->contiguous ? "false" : "true");
 
@@ -38,6 +40,7 @@ void window_ensure_progress(struct window *window)
 int window_set_info(struct window *window, struct info *info)
 {
     info_update(window->hints, info);
+    kinds_note_assertion(window->hints, info);
     window_ensure_progress(window);
     return MPI_SUCCESS;
 }
@@ -45,8 +48,7 @@ int window_set_info(struct window *window, struct info *info)
 int window_get_info(struct window *window, struct info **info)
 {
     *info = info_copy(window->hints);
-    info_set(*info, "mpi_memory_alloc_kinds", "mpi,system");
-    return MPI_SUCCESS;
+    return kinds_report(*info, window->session ? window->session->memory_kinds : NULL);
 }
 
 const struct team *window_team(const struct window *window)

@@ -3,6 +3,7 @@
 #include "window/stream.h"
 
 #include "base/allocate.h"
+#include "device/twin.h"
 
 #include <stdlib.h>
 
@@ -60,14 +61,21 @@ static bool receive_type(struct remote *remote, struct served_rma *served)
 }
 
 /* The origin has checked the range, except in a dynamic window, where it cannot. */
-static void read_type(struct window *window, struct served_rma *served)
+static void read_type(struct remote *remote, struct served_rma *served)
 {
+    struct window *window = remote->window;
     served->type = datatype_deserialize(served->received ? served->received : served->payload);
     free(served->received);
     served->received = NULL;
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC &&
         !regions_hold(window, served->order.offset, served->order.count, served->type))
         served->error = MPI_ERR_RMA_RANGE;
+    if (UNLIKELY(driver_was_found()) && !served->error) {
+        struct buffer data = {target_address(remote, &served->order), served->order.count,
+                              served->type};
+        served->type = buffer_anywhere(data).type;
+        object_release(data.type);
+    }
 }
 
 static bool receive_source(struct remote *remote, struct served_rma *served)
@@ -196,7 +204,7 @@ static bool carry_out(struct remote *remote, struct served_rma *served)
     }
     if (served->stage == STAGE_SOURCE) {
         served->stage = STAGE_ACT;
-        read_type(remote->window, served);
+        read_type(remote, served);
         if (!receive_source(remote, served))
             return false;
     }

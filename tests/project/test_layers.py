@@ -17,6 +17,7 @@ LEVELS = [
     ["progress"],
     ["transport"],
     ["datatype"],
+    ["device"],
     ["message"],
     ["collective"],
     ["comm"],

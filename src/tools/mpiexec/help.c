@@ -16,6 +16,7 @@ void print_help(void)
         "  -wdir FOLDER         run in this folder\n"
         "  -path FOLDERS        look for the program here first\n"
         "  -initial-errhandler mpi_errors_are_fatal|mpi_errors_abort|mpi_errors_return\n"
+        "  -memory-alloc-kinds LIST  kinds of memory to ask for, such as cuda:device\n"
         "\n"
         "For the whole job:\n"
         "  -x NAME[=VALUE], -genv NAME VALUE\n"

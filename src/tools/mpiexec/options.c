@@ -235,6 +235,12 @@ static int set_error_handler(struct parser *parser)
     return MPI_SUCCESS;
 }
 
+static int set_memory_kinds(struct parser *parser)
+{
+    words_add(&parser->program->environment, "WEFT_MEMORY_ALLOC_KINDS=%s", parser->value);
+    return MPI_SUCCESS;
+}
+
 static int check_program(struct parser *parser)
 {
     words_add(&parser->plan->environment, "WEFT_CHECK=on");
@@ -340,6 +346,7 @@ static const struct option OPTIONS[] = {
     {"wdir|wd", true, .apply = set_directory},
     {"path", true, .apply = set_search_path},
     {"initial-errhandler|mpi-initial-errhandler", true, .apply = set_error_handler},
+    {"memory-alloc-kinds|mpi-memory-alloc-kinds", true, .apply = set_memory_kinds},
     {"configfile|app", true, .apply = set_config},
     {"timeout", true, .apply = set_timeout},
     {"kill-after", true, .apply = set_kill_after},

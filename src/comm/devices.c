@@ -341,7 +341,7 @@ int comm_perform_anywhere(struct comm *comm, const struct operation *operation, 
     struct placed_collective placed = {.operation = *operation};
     count_blocks(&placed, comm);
     int error = find_twin(&placed.send, is_reduction(operation));
-    if (!error && (placed.has_result || operation->receive.data.address))
+    if (!error && (placed.has_result || operation->kind != OPERATION_EXSCAN))
         error = find_twin(&placed.receive, is_reduction(operation));
     bool sends_from_device = placed.send.twin, receives_on_device = placed.receive.twin;
     if (is_reduction(operation) || (sends_from_device && receives_on_device)) {

@@ -124,12 +124,16 @@ static void compare_and_swap(struct target *target, void *memory, const struct a
     memcpy(action->result.address, before, size);
 }
 
+/* Twins take locks, which a handler that waits for the stripes would hold. So handlers are kept
+ * out. */
 static void update_with_twins(struct target *target, void *memory, const struct action *action)
 {
+    progress_hold();
     struct held_stripes held =
         begin_bulk(target, memory, action, 0, action->count * action->type->size);
     apply_with_twins(memory, action);
     end_bulk(held);
+    progress_release();
 }
 
 static bool applied_as_word(struct target *target, void *memory, const struct action *action)

@@ -212,7 +212,7 @@ static void unimport(struct device_queue *queue, void *start)
     (void)IN_CONTEXT(queue, cuIpcCloseMemHandle((uintptr_t)start));
 }
 
-const struct driver cuda_driver = {
+const struct device_driver cuda_driver = {
     .kind = "cuda",
     .library = "libcuda.so.1",
     .bind = bind_functions,

@@ -35,7 +35,7 @@ static struct device *find_device(const void *context, int ordinal)
 
 static int open_device(void *context, int ordinal, struct device **result)
 {
-    const struct driver *driver = found_driver;
+    const struct device_driver *driver = found_driver;
     struct device device = {.next = devices, .context = context, .ordinal = ordinal};
     int status = driver->open(context, &device.queue);
     if (status)
@@ -51,7 +51,7 @@ static int open_device(void *context, int ordinal, struct device **result)
 
 struct device *device_try(const struct device_allocation *allocation)
 {
-    const struct driver *driver = found_driver;
+    const struct device_driver *driver = found_driver;
     if (driver_lack) {
         failure_explain("a buffer is on a GPU, but %s lacks %s; install a newer driver, or pass "
                         "host memory",

@@ -24,7 +24,7 @@ struct device {
 /* The driver is asked each time, so the answer is right however memory is freed and used again. */
 static inline struct device_allocation allocation_at(const void *address)
 {
-    const struct driver *driver = found_driver;
+    const struct device_driver *driver = found_driver;
     return driver ? driver->look_up(address) : (struct device_allocation){0};
 }
 

@@ -40,7 +40,7 @@ struct device_queue;
 /* Other statuses are the driver's own failures. */
 enum { DRIVER_DONE, DRIVER_NOT_YET = -1, DRIVER_NO_KERNEL = -2, DRIVER_NO_ROOM = -3 };
 
-struct driver {
+struct device_driver {
     const char *kind;    /* as mpi_memory_alloc_kinds names it */
     const char *library; /* its soname */
     /* NULL, or the name of a function that the library lacks. */
@@ -71,4 +71,4 @@ struct driver {
     void (*unimport)(struct device_queue *queue, void *start);
 };
 
-extern const struct driver cuda_driver;
+extern const struct device_driver cuda_driver;

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-static const struct driver *const drivers[] = {&cuda_driver};
+static const struct device_driver *const drivers[] = {&cuda_driver};
 
 /* From each ABI's library to an empty one. The program may unload any library of its own, entry and
  * all, so the entry to watch is that one's, which is loaded again to bring it to the end. */
@@ -18,7 +18,7 @@ static const char *const bookmark_paths[] = {"weft/bookmark.so", "../bookmark.so
 
 static void *const ringing = (void *)&ringing;
 
-const struct driver *_Atomic found_driver;
+const struct device_driver *_Atomic found_driver;
 const char *driver_lack;
 void *const volatile *_Atomic buffer_alarm = &ringing;
 
@@ -49,7 +49,7 @@ void buffers_always_need_attention(void)
 
 struct library_search {
     uint64_t loads;
-    const struct driver *driver;
+    const struct device_driver *driver;
     char *path;
 };
 

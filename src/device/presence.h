@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 /* NULL until one is found; then it stays. */
-INTERNAL const struct driver *_Atomic found_driver;
+INTERNAL const struct device_driver *_Atomic found_driver;
 
 /* A function that it lacks, or NULL. */
 INTERNAL const char *driver_lack;

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma xpmem nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -93,6 +93,13 @@ rdma: all
 	@scripts/need test qemu-system-x86 busybox-static kmod cpio ibverbs-providers
 	cmake --build $(BUILD) --target cluster_traffic transport_contract
 	$(CLUSTER)/on_rdma.py $(ARGS)
+
+portals4:
+	$(if $(PORTALS4),,$(error Say where Portals 4 is installed: make portals4 PORTALS4=FOLDER))
+	@scripts/need test
+	@$(MAKE) --no-print-directory all OPTIONS="$(OPTIONS) -DWEFT_PORTALS4=$(abspath $(PORTALS4))"
+	cmake --build $(BUILD) -j $(CORES) --target portals4_tests
+	PORTALS4=$(abspath $(PORTALS4)) $(CLUSTER)/on_portals4.py $(ARGS)
 
 xpmem: all
 	$(if $(XPMEM),,$(error Give the folder that has xpmem.ko and libxpmem, as in make xpmem XPMEM=/opt/xpmem))

@@ -42,7 +42,8 @@
     COUNTER(device_bytes_direct, "Bytes of messages that came from a GPU to a GPU without the host") \
     COUNTER(tcp_bytes, "Bytes sent over tcp") \
     COUNTER(ofi_bytes, "Bytes sent, put or got over ofi") \
-    COUNTER(ucx_bytes, "Bytes sent, put or got over ucx")
+    COUNTER(ucx_bytes, "Bytes sent, put or got over ucx") \
+    COUNTER(portals4_bytes, "Bytes sent, put or got over portals4")
 // clang-format on
 
 #define COUNTER_FIELD(name, help) _Atomic int64_t name;

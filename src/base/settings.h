@@ -17,7 +17,7 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
 // clang-format off
 #define SETTINGS(NUMBER, CHOICE, TEXT) \
     TEXT(transports, "", \
-         "Transports to use, from shm, tcp, ucx and ofi, with commas between. Empty picks by itself.") \
+         "Transports to use, with commas between: shm, tcp, ucx, ofi, portals4. Empty picks.") \
     NUMBER(eager_limit, 64 * KIB, 64, 16 * MIB, \
            "Bytes of a message that are sent before its receive is known to be posted.") \
     NUMBER(unexpected_limit, 256 * MIB, 0, 1024 * GIB, \

@@ -31,7 +31,7 @@ struct wait {
     /* The engine's own. */
     int64_t idle_since;
     unsigned idle_steps, sleeps, announcement;
-    bool is_long;
+    bool is_long, has_slept; /* the latter: undisturbed, since anything last happened */
 };
 
 /* One step. An error ends the wait, and its caller passes it on. */

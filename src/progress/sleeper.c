@@ -65,17 +65,18 @@ static bool sleep_on_descriptors(unsigned announcement, struct pollfd *descripto
     return roused;
 }
 
-bool sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
-                   int64_t nanoseconds)
+enum waking sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
+                          int64_t nanoseconds)
 {
     if (!count || atomic_flag_test_and_set(&descriptors_watched))
-        return sleep_on_futex(announcement, nanoseconds);
+        return sleep_on_futex(announcement, nanoseconds) ? WOKEN_BY_WAKER : WOKEN_BY_TIME;
     bool roused = sleep_on_descriptors(announcement, descriptors, count, nanoseconds);
     atomic_flag_clear(&descriptors_watched);
-    roused = roused || roused_since(announcement, atomic_load(&own_sleeper->word));
-    if (roused) /* this thread may now leave, so another must take the descriptors over */
+    bool has_waker = roused_since(announcement, atomic_load(&own_sleeper->word));
+    if (roused ||
+        has_waker) /* this thread may now leave, so another must take the descriptors over */
         sleeper_wake(own_sleeper);
-    return roused;
+    return has_waker ? WOKEN_BY_WAKER : roused ? WOKEN_BY_DESCRIPTOR : WOKEN_BY_TIME;
 }
 
 static void ring_bell(const struct sleeper *sleeper)

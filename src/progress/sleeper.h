@@ -32,10 +32,12 @@ void sleeper_close(void);
 /* Returns a token, never 0, for sleeper_sleep(). */
 unsigned sleeper_announce(void);
 
-/* Sleeps until a wake-up since the announcement, a readable descriptor or the time limit, and says
- * whether it was one of the first two. `descriptors` has room for one more. */
-bool sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
-                   int64_t nanoseconds);
+enum waking { WOKEN_BY_TIME, WOKEN_BY_WAKER, WOKEN_BY_DESCRIPTOR };
+
+/* Sleeps until the time limit, a wake-up since the announcement or a readable descriptor.
+ * `descriptors` has room for one more. */
+enum waking sleeper_sleep(unsigned announcement, struct pollfd *descriptors, int count,
+                          int64_t nanoseconds);
 
 void sleeper_rouse(struct sleeper *sleeper);
 

@@ -76,7 +76,7 @@ static void linger(const struct wait *wait)
 static void start_over(struct wait *wait)
 {
     wait->idle_steps = wait->sleeps = wait->announcement = 0;
-    wait->is_long = false;
+    wait->is_long = wait->has_slept = false;
 }
 
 static void announce_if_idle_for_long(struct wait *wait)
@@ -104,10 +104,17 @@ static NEVER_INLINE void sleep_once(struct wait *wait)
     if (endpoint.see_stall)
         endpoint.see_stall(wait);
     counter_add(&counters.sleeps, 1);
-    if (sleeper_sleep(wait->announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds))
+    enum waking waking =
+        sleeper_sleep(wait->announcement, nap.descriptors, nap.descriptor_count, nap.nanoseconds);
+    if (waking == WOKEN_BY_WAKER) {
         start_over(wait);
-    else
+    } else if (waking == WOKEN_BY_DESCRIPTOR) { /* perhaps only by a heartbeat: a poll will tell */
+        wait->announcement = sleeper_announce();
+        wait->idle_steps = wait->sleeps = 0;
+    } else {
         wait->sleeps++;
+        wait->has_slept = true;
+    }
 }
 
 int progress_wait(struct wait *wait)

@@ -184,7 +184,7 @@ static int64_t processor_time(void)
 static void see(const struct wait *wait, int64_t now)
 {
     bool sleeps = wait && !(wait->need && wait->need->kind == NEED_CALLER);
-    if (sleeps ? !wait->sleeps : now - own.beat > 3 * (int64_t)LONGEST_NAP) {
+    if (sleeps ? !wait->has_slept : now - own.beat > 3 * (int64_t)LONGEST_NAP) {
         own.beat = now;
         own.since = own.tests = 0;
     }

@@ -10,6 +10,7 @@
 #include "transport/loss.h"
 #include "transport/ofi/ofi.h"
 #include "transport/outbox.h"
+#include "transport/portals4/portals4.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
@@ -23,8 +24,8 @@
 enum { REASONS_BYTES = 1024, TRIALS_PER_TIMEOUT = 3 };
 
 /* Unless the user names them, only the first RDMA network that opens is opened. */
-static struct transport *const known[] = {&shm_transport, &ucx_transport, &ofi_transport,
-                                          &tcp_transport};
+static struct transport *const known[] = {&shm_transport, &portals4_transport, &ucx_transport,
+                                          &ofi_transport, &tcp_transport};
 
 struct transport *open_transports[POLLER_LIMIT + 1];
 
@@ -48,11 +49,11 @@ static int read_choice(void)
                                         strncasecmp(known[at]->name, name, length) != 0))
             at++;
         if (at == COUNT_OF(known))
-            return FAIL(
-                MPI_ERR_ARG,
-                "WEFT_TRANSPORTS names \"%.*s\"; set it to a list from shm, tcp, ucx and ofi, "
-                "with commas between",
-                (int)smaller((int64_t)length, 80), name);
+            return FAIL(MPI_ERR_ARG,
+                        "WEFT_TRANSPORTS names \"%.*s\"; set it to a list from shm, tcp, ucx, ofi "
+                        "and portals4, "
+                        "with commas between",
+                        (int)smaller((int64_t)length, 80), name);
         asked_for |= 1U << at;
         name += length;
     }

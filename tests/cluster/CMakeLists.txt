@@ -10,3 +10,13 @@ if(LIBFABRIC AND LIBFABRIC_INCLUDE_DIR)
   target_include_directories(fabric_stand_in SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
   add_dependencies(tests fabric_stand_in)
 endif()
+
+get_target_property(has_portals4 weft_core HAS_PORTALS4)
+if(has_portals4)
+  add_library(patient_peek MODULE EXCLUDE_FROM_ALL patient_peek.c)
+  set_target_properties(patient_peek PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  weft_test_program(cluster/dropped_event.c weft_core)
+  add_custom_target(portals4_tests)
+  add_dependencies(portals4_tests patient_peek ${target} cluster_traffic transport_contract
+                   message_stress_job)
+endif()

@@ -1,6 +1,7 @@
 /* One body of tests for whichever transport WEFT_TRANSPORTS names.
  *
- *     mpiexec -n 3 contract plain|unruly|long-keys|threads|departure|strangers|impostor FOLDER
+ *     mpiexec -n 3 contract plain|unruly|long-keys|shuffled|threads|departure|strangers|impostor
+ * FOLDER
  *
  * Ranks signal each other through files in FOLDER where they must not call the library. */
 #include "base/settings.h"
@@ -8,7 +9,9 @@
 #include "hardware/processor.h"
 #include "memory/shareable.h"
 #include "message/message.h"
+#include "process_state.h"
 #include "progress/progress.h"
+#include "shuffle.h"
 #include "strangers.h"
 #include "transport/outbox.h"
 #include "transport/ucx/ucx.h"
@@ -524,10 +527,12 @@ int main(int argc, char **argv)
     folder = argv[2];
     am_handlers[HANDLER_TEST] = handle;
     REQUIRE(!job_join());
+    struct process_state before = process_state();
     job.secret[0] ^= job.rank == 0 && !strcmp(mode, "impostor");
     open_layers();
     REQUIRE(job.size >= 2 && job.size <= RANK_LIMIT && !open_transports[1]);
     transport = open_transports[0];
+    REQUIRE(process_is_as(&before));
     next = (job.rank + 1) % job.size;
     previous = (job.rank + job.size - 1) % job.size;
 
@@ -536,6 +541,8 @@ int main(int argc, char **argv)
         unruly_wrap(transport, (uint64_t)job.rank);
     else if (!strcmp(mode, "long-keys"))
         ucx_carried_key_limit = 0;
+    else if (!strcmp(mode, "shuffled"))
+        shuffle_packets_to(peer_at(next));
     else if (!strcmp(mode, "threads"))
         test_threads_make_first_contact_together();
     else if (!strcmp(mode, "departure"))
@@ -552,12 +559,13 @@ int main(int argc, char **argv)
     test_all_flood_one_that_is_away();
     if (!is_unruly)
         test_gets_and_puts_of_memory_that_is_mapped_again();
-    if (!is_unruly && !strcmp(transport->name, "tcp"))
+    if (!is_unruly && (!strcmp(transport->name, "tcp") || !strcmp(transport->name, "portals4")))
         test_a_get_of_what_was_withdrawn_fails();
     for (size_t width = 4; !is_unruly && transport->atomic && width <= 8; width *= 2)
         test_atomics(width);
     test_messages();
     REQUIRE(!is_unruly || unruly_refusals > 100);
+    REQUIRE(strcmp(mode, "shuffled") != 0 || shuffle_overtakings > 5);
     meet();
     close_layers();
 }

@@ -3,6 +3,7 @@
 import tempfile
 
 from cluster.testbed import (
+    BUILD,
     CONTRACT,
     LOOPBACK_ONLY,
     MPIEXEC,
@@ -16,6 +17,8 @@ from cluster.testbed import (
 )
 
 NETWORKS = ["tcp"] + ["ofi"] * has_libfabric() + ["ucx"] * has_ucx()
+ISOLATED = [LOOPBACK_ONLY] * has_namespaces()
+STUCK = BUILD / "tests/tools/stuck_job"
 TINY = {
     "WEFT_EAGER_LIMIT": "100",
     "WEFT_UNEXPECTED_LIMIT": "1K",
@@ -32,7 +35,7 @@ TINY_SOCKETS = (
 
 
 def contract(transport, mode, variables=None, ranks=3, tiny_sockets=False):
-    start = [LOOPBACK_ONLY] if has_namespaces() else []
+    start = [*ISOLATED]
     if tiny_sockets and has_namespaces():
         start += ["sh", "-c", "ip link set lo mtu 1500; " + TINY_SOCKETS, "sh"]
     variables = {"WEFT_TRANSPORTS": transport} | (variables or {})
@@ -60,6 +63,16 @@ class Contract(Jobs):
 
     def test_a_peer_that_ends_in_good_order_is_no_fault(self):
         self.passes(NETWORKS, lambda name: contract(name, "departure", {"WEFT_PEER_TIMEOUT": "2"}))
+
+    def test_packets_that_overtake_each_other(self):
+        self.passes(NETWORKS[1:], lambda name: contract(name, "shuffled"))
+
+    def test_a_deadlock_is_seen_through_the_heartbeats(self):
+        def start(name):
+            variables = {"WEFT_TRANSPORTS": name, "WEFT_PEER_TIMEOUT": "3"}
+            return run([*ISOLATED, MPIEXEC, "-n", 2, STUCK, "both_send"], variables)
+
+        self.each(NETWORKS[1:], start, lambda _, job: self.assert_failed(job, "the cycle: rank 0"))
 
     def test_keys_that_are_too_long_to_carry_are_asked_for(self):
         self.passes(["ucx"] * has_ucx(), lambda name: contract(name, "long-keys"))
@@ -111,6 +124,11 @@ class OneHost(Jobs):
         self.assert_failed(
             self.two_kinds("shm", "tcp"), r"no transport reaches rank \d on localhost"
         )
+
+    def test_a_device_that_does_not_exist(self):
+        variables = {"WEFT_TRANSPORTS": "ucx", "UCX_NET_DEVICES": "nonesuch"}
+        job = run([LOOPBACK_ONLY, MPIEXEC, "-n", 2, TRAFFIC, "brief"], variables)
+        self.assert_failed(job, "UCX cannot open tcp on nonesuch|built without UCX")
 
     def test_a_provider_that_does_not_exist(self):
         variables = {"WEFT_TRANSPORTS": "ofi", "WEFT_OFI_PROVIDER": "nonesuch"}

@@ -1,5 +1,6 @@
 /* Loading and opening a network's library without letting it change the process: the environment
- * ends as it began, its descriptors stay off the standard streams, and its threads take no signals.
+ * and the handlers of signals end as they began, its descriptors stay off the standard streams, and
+ * its threads take no signals.
  */
 #pragma once
 
@@ -17,6 +18,7 @@ struct guest {
     uint64_t were_set; /* by position */
     unsigned held_streams;
     sigset_t signals;
+    struct sigaction *actions; /* by signal */
 };
 
 /* The variables, at most 64, must last until the end. */

@@ -1,0 +1,11 @@
+# Only the header is needed here: the library is loaded when a job first uses it.
+set(WEFT_PORTALS4 "" CACHE PATH "Where Portals 4 is installed, if not in a usual place")
+find_path(portals4_headers portals4.h HINTS ${WEFT_PORTALS4}/include NO_CACHE)
+if(portals4_headers)
+  target_sources(weft_core PRIVATE events.c library.c link.c portals4.c region.c transfer.c)
+  target_include_directories(weft_core SYSTEM PUBLIC ${portals4_headers})
+  set_target_properties(weft_core PROPERTIES HAS_PORTALS4 TRUE)
+else()
+  message(STATUS "Left out: the portals4 transport, because portals4.h is missing")
+  target_sources(weft_core PRIVATE absent.c)
+endif()

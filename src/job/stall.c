@@ -72,9 +72,9 @@ void stall_read_account(const char *line, struct account *account)
 char *stall_write_stillness(const struct stillness *stillness)
 {
     return text_format("cmd=still thread=%d since=%" PRId64 " until=%" PRId64
-                 " threads=%d idle=%d spinning=%d",
-                 stillness->thread, stillness->since, stillness->until, stillness->threads,
-                 stillness->is_idle, stillness->is_spinning);
+                       " threads=%d idle=%d spinning=%d",
+                       stillness->thread, stillness->since, stillness->until, stillness->threads,
+                       stillness->is_idle, stillness->is_spinning);
 }
 
 struct stillness stall_read_stillness(const char *line)

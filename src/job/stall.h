@@ -48,7 +48,8 @@ bool job_is_watched(void);
 /* Tells it of a lost peer, which it shows only if it finds no other cause. */
 void mpiexec_tell_loss(const char *text);
 
-/* Lines for mpiexec, to be freed. `other_jobs` has the ids, each after a comma, of the jobs that this process has met. */
+/* Lines for mpiexec, to be freed. `other_jobs` has the ids, each after a comma, of the jobs that
+ * this process has met. */
 char *stall_write_account(int thread, const struct account *account, const char *other_jobs);
 char *stall_write_stillness(const struct stillness *stillness);
 

@@ -1,6 +1,7 @@
 /* What a profiled rank has done so far. It is in shared memory, and mpiexec reads it once the rank
- * has ended, so a rank that crashes or is killed has a profile too. A rank on another host sends copies. Each table fills from its
- * start, and only the pages in use exist. Times are in nanoseconds, on clock_nanoseconds(). */
+ * has ended, so a rank that crashes or is killed has a profile too. A rank on another host sends
+ * copies. Each table fills from its start, and only the pages in use exist. Times are in
+ * nanoseconds, on clock_nanoseconds(). */
 #pragma once
 
 #include "transport/peer.h"

@@ -54,8 +54,11 @@ char *profile_write_ledger(void)
     if (!own_ledger)
         return duplicate_text("");
     lock_acquire(&ledger_lock);
-    char *head = wire_encode(own_ledger, (size_t)((char *)&own_ledger->calls[own_ledger->call_count] - (char *)own_ledger));
-    char *flows = wire_encode(own_ledger->flows, (size_t)own_ledger->flow_count * sizeof(struct flow));
+    char *head =
+        wire_encode(own_ledger, (size_t)((char *)&own_ledger->calls[own_ledger->call_count] -
+                                         (char *)own_ledger));
+    char *flows =
+        wire_encode(own_ledger->flows, (size_t)own_ledger->flow_count * sizeof(struct flow));
     lock_release(&ledger_lock);
     char *line = text_format("cmd=ledger head=%s flows=%s\n", head, flows);
     free(head);

@@ -40,7 +40,7 @@ static _Thread_local struct {
     int64_t beat, since, processor_time; /* `since` is 0 until the first beat */
     struct surroundings surroundings;
     int64_t tests, looked_at; /* the vain tests since the beat, and when one was last seen */
-    int64_t reported_at; /* to an observer */
+    int64_t reported_at;      /* to an observer */
     unsigned stride;
 } own;
 
@@ -114,11 +114,12 @@ static void tell_launcher(char *line)
     free(line);
 }
 
-/* Short waits are common, and not worth a connection. */
+/* Short waits are common, and not worth a connection. The observer hears nothing of other jobs,
+ * which may well be at work. */
 static void tell_observer(const struct wait *wait, const struct stillness *stillness)
 {
     int64_t now = clock_nanoseconds(), interval = observation_interval(job.size);
-    if ((!stillness->is_idle && !stillness->is_spinning) ||
+    if ((!stillness->is_idle && !stillness->is_spinning) || peers_known() > job.size ||
         stillness->until - stillness->since < interval || now - own.reported_at < interval)
         return;
     own.reported_at = now;

@@ -81,7 +81,8 @@ static bool send_all(int socket, const char *text, int64_t deadline)
 {
     for (size_t left = strlen(text); left;) {
         ssize_t count = send(socket, text, left, MSG_NOSIGNAL);
-        if (count < 0 && (errno != EAGAIN || !await(&(struct pollfd){socket, POLLOUT, 0}, 1, deadline)))
+        if (count < 0 &&
+            (errno != EAGAIN || !await(&(struct pollfd){socket, POLLOUT, 0}, 1, deadline)))
             return false;
         text += larger(count, 0);
         left -= (size_t)larger(count, 0);
@@ -99,7 +100,8 @@ static bool read_answer(int socket, char line[static LINE_BYTES])
 
 static int start_call(const struct sockaddr_storage *address)
 {
-    int call = descriptor_keep(socket(address->ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    int call =
+        descriptor_keep(socket(address->ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (call < 0 || !connect(call, (struct sockaddr *)address, sizeof *address) ||
         errno == EINPROGRESS)
         return call;
@@ -129,7 +131,8 @@ static int call_observer(char greeting[static LINE_BYTES], int64_t deadline)
                 continue;
             }
             if (call->events == POLLIN && read_answer(call->fd, greeting) &&
-                wire_number(greeting, "proof", -1) == observation_proof(key, PROVER_OBSERVER, nonce)) {
+                wire_number(greeting, "proof", -1) ==
+                    observation_proof(key, PROVER_OBSERVER, nonce)) {
                 winner = call->fd;
                 addresses[0] = addresses[i];
                 address_count = 1;
@@ -151,10 +154,10 @@ static bool exchange(const char *lines, char answer[static LINE_BYTES], int64_t 
     int socket = call_observer(answer, deadline);
     if (socket < 0)
         return false;
-    char *text = text_format(
-        "proof=%" PRId64 " job=%" PRId64 " rank=%d size=%d now=%" PRId64 "\n%scmd=done\n",
-        observation_proof(key, PROVER_RANK, wire_number(answer, "nonce", 0)), (int64_t)job.id,
-        job.rank, job.size, clock_nanoseconds(), lines);
+    char *text = text_format("proof=%" PRId64 " job=%" PRId64 " rank=%d size=%d now=%" PRId64
+                             "\n%scmd=done\n",
+                             observation_proof(key, PROVER_RANK, wire_number(answer, "nonce", 0)),
+                             (int64_t)job.id, job.rank, job.size, clock_nanoseconds(), lines);
     bool is_heard = send_all(socket, text, deadline) &&
                     await(&(struct pollfd){socket, POLLIN, 0}, 1, deadline) &&
                     read_answer(socket, answer);
@@ -178,5 +181,6 @@ const char *observation_report(const char *lines, bool is_last)
     pthread_mutex_unlock(&mutex);
     if (is_heard && !is_last && wire_equals(answer, "cmd", "end"))
         job_end(EXIT_DEADLOCK);
-    return is_heard ? NULL : "mpiexec does not answer; a firewall may keep this host from its ports";
+    return is_heard ? NULL
+                    : "mpiexec does not answer; a firewall may keep this host from its ports";
 }

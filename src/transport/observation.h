@@ -14,7 +14,7 @@
 enum { OBSERVER_ADDRESS_LIMIT = 16 };
 enum prover { PROVER_OBSERVER, PROVER_RANK };
 
-int64_t observation_proof(const uint8_t key[static JOB_SECRET_BYTES], enum prover prover,
+int64_t observation_proof(const uint8_t secret[static JOB_SECRET_BYTES], enum prover prover,
                           int64_t nonce);
 
 /* Between a waiting thread's reports, so that the observer gets at most 1,000 in a second. */

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 
 enum {
-    UNFINISHED_LIMIT = 1024,    /* bounds what waits in backlogs for a slow target */
-    PREDEFINED_SERIAL_SIZE = 8, /* see datatype_serial_size() */
+    UNFINISHED_LIMIT = 1024,     /* bounds what waits in backlogs for a slow target */
+    LONGEST_AT_ONCE = 256 << 10, /* a longer stream takes turns with what comes the other way */
+    PREDEFINED_SERIAL_SIZE = 8,  /* see datatype_serial_size() */
 };
 
 /* The header of each active message. */
@@ -32,29 +33,37 @@ struct rma_stream {
     size_t header_length;
     const char *bytes;
     int64_t length, unit;
+    bool is_backlogged;
     atomic_int *unfinished;          /* counts it while it is in the backlog */
     struct rma_operation *operation; /* has a piece for that time; or NULL */
 };
 
+static bool send_piece(struct rma_stream *stream, struct peer *peer, struct transport *transport)
+{
+    struct active_message am = {.handler = HANDLER_WINDOW,
+                                .header = &stream->piece,
+                                .header_length = stream->header_length,
+                                .length = (size_t)stream->piece.left,
+                                .least = smaller(stream->piece.left, AM_SURE_PAYLOAD),
+                                .payload = stream->bytes + stream->outgoing.position,
+                                .total = (size_t)stream->length};
+    if (transport->send(peer, &am) != OUTCOME_DONE)
+        return false;
+    int64_t whole = (int64_t)am.length - (int64_t)am.length % stream->unit;
+    stream->outgoing.position += whole;
+    stream->piece.place += (uint64_t)whole;
+    stream->piece.left -= whole;
+    return true;
+}
+
+/* Turns keep few of the transport's buffers in the cache. Only polling may look for the peer's. */
 static bool push(struct outgoing *outgoing, struct peer *peer, struct transport *transport)
 {
     struct rma_stream *stream = (struct rma_stream *)outgoing;
-    while (stream->piece.left) {
-        struct active_message am = {.handler = HANDLER_WINDOW,
-                                    .header = &stream->piece,
-                                    .header_length = stream->header_length,
-                                    .length = (size_t)stream->piece.left,
-                                    .least = smaller(stream->piece.left, AM_SURE_PAYLOAD),
-                                    .payload = stream->bytes + outgoing->position,
-                                    .total = (size_t)stream->length};
-        if (transport->send(peer, &am) != OUTCOME_DONE)
-            return false;
-        int64_t whole = (int64_t)am.length - (int64_t)am.length % stream->unit;
-        outgoing->position += whole;
-        stream->piece.place += (uint64_t)whole;
-        stream->piece.left -= whole;
-    }
-    return true;
+    while (send_piece(stream, peer, transport) && stream->piece.left)
+        if (stream->length > LONGEST_AT_ONCE && (!stream->is_backlogged || peer_has_sent(peer)))
+            break;
+    return !stream->piece.left;
 }
 
 static void end_stream(struct outgoing *outgoing)
@@ -74,6 +83,7 @@ static void send_stream(struct peer *peer, enum lane lane, struct rma_stream *st
     if (peer->backlog[lane].first || !push(&stream->outgoing, peer, peer_transport_locked(peer))) {
         struct rma_stream *copy = allocate_bytes(sizeof *copy);
         *copy = *stream;
+        copy->is_backlogged = true;
         copy->outgoing.push = push;
         copy->outgoing.sent = end_stream;
         copy->operation = request ? operation_begin(remote, request) : NULL;

@@ -39,7 +39,9 @@ class Observer(Jobs):
     def test_a_deadlock_on_each_network(self):
         self.each(
             NETWORKS,
-            lambda name: on_hosts(spread(STUCK, "wrong_tag"), SECOND_RAIL | {"WEFT_TRANSPORTS": f"shm,{name}"}),
+            lambda name: on_hosts(
+                spread(STUCK, "wrong_tag"), SECOND_RAIL | {"WEFT_TRANSPORTS": f"shm,{name}"}
+            ),
             lambda _, job: self.assert_deadlocked(
                 job, r"ranks 0-3: MPI_Recv .* from \(rank \+ 1\) with tag 7"
             ),

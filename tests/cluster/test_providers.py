@@ -19,7 +19,8 @@ def with_devices(provider, hosts="h1 h2 h3", cores=("0-8191", "")):
         device = f"{folder}/eth{node}/device"
         script += f"""; mkdir -p {device} node/node{node}; echo {node} >{device}/numa_node
             ln -s ../drivers/{KERNEL_DRIVERS[provider]} {device}/driver
-            echo {distances} >node/node{node}/distance; echo {cores[node]} >node/node{node}/cpulist"""
+            echo {distances} >node/node{node}/distance
+            echo {cores[node]} >node/node{node}/cpulist"""
     return "".join(words("on", host, "sh", "-ec", script) + "; " for host in hosts.split())
 
 
@@ -48,8 +49,7 @@ class Providers(Jobs):
 
     def test_each_provider_is_chosen_and_gets_what_it_needs(self):
         def run(case):
-            scene = "everything" if case == (VERBS, {}) else "brief"
-            command = hydra("h1:1,h2:1", TRAFFIC, scene)
+            command = hydra("h1:1,h2:1", TRAFFIC, "medium")
             return start(with_devices(case[0], "h1 h2") + command, case[0], **case[1])
 
         cases = [(provider, {}) for provider in KERNEL_DRIVERS]
@@ -80,9 +80,20 @@ class Providers(Jobs):
             lambda key, job: self.assert_told_once(job, key),
         )
 
+    def test_a_kernel_that_is_not_safe_for_fork_gets_no_window_on_private_pages(self):
+        def transfers(start_as):
+            command = hydra("h1:1,h2:1", *start_as, TRAFFIC, "everything")
+            job = start(with_devices(VERBS, "h1 h2") + command)
+            self.assert_used_rdma(job)
+            return sum(map(int, re.findall(r"window_rdma (\d+)", job.stdout)))
+
+        self.assertTrue(0 < transfers(["setarch", "--uname-2.6"]) < transfers([]))
+
     def test_late_sockets_keep_off_the_standard_streams(self):
         command = hydra("h1:1,h2:1,h3:1", TRAFFIC, "closed")
-        self.assert_used_rdma(on_hosts(command, {"WEFT_TRANSPORTS": "ofi", "WEFT_JOB_COUNTERS": "1"}))
+        self.assert_used_rdma(
+            on_hosts(command, {"WEFT_TRANSPORTS": "ofi", "WEFT_JOB_COUNTERS": "1"})
+        )
 
     def test_a_user_who_names_tcp_is_not_told(self):
         job = start(with_devices(VERBS) + THREE_HOSTS, None, WEFT_TRANSPORTS="shm,tcp")
@@ -107,7 +118,9 @@ class Providers(Jobs):
         script = with_devices(VERBS, "h1") + with_devices(VERBS, "h2", ("", "0-8191"))
         script += "ip link delete docker0; on h2 ip link delete docker0; "
         script += "on h2 ip link set eth1 arp off; "
-        self.assert_used_rdma(start(script + hydra("h1:1,h2:1", TRAFFIC, "medium"), FI_TCP_IFACE=""))
+        self.assert_used_rdma(
+            start(script + hydra("h1:1,h2:1", TRAFFIC, "medium"), FI_TCP_IFACE="")
+        )
 
 
 if __name__ == "__main__":

@@ -114,6 +114,38 @@ static void operations_complete_while_the_target_computes(struct window *window)
     CHECK(rank || ((int *)window->memory)[16 + WORDS - 1] == size - 1);
 }
 
+/* Long accumulates cross every stripe and many pieces, with elements that fit neither evenly, while
+ * single words open and close the stripes at their borders. */
+static void long_accumulates_meet_words_in_every_stripe(enum flavor flavor)
+{
+    enum { LONGS = 80001, SWEEPS = 6, BORDER = 4096 / 8, WORDS_PER_BORDER = 3, COMPLEXES = 9001 };
+    static int64_t ones[LONGS];
+    static long double _Complex units[COMPLEXES];
+    for (int i = 0; i < LONGS; i++)
+        ones[i] = 1, units[i % COMPLEXES] = 1;
+    MPI_Aint complexes_at = 8 * (LONGS + 1);
+    struct window window = open_window(flavor, complexes_at + (MPI_Aint)sizeof units);
+    MPI_Win_lock_all(0, window.handle);
+    for (int sweep = 0; sweep < SWEEPS; sweep++) {
+        MPI_Accumulate(ones, LONGS, MPI_INT64_T, 0, 0, LONGS, MPI_INT64_T, MPI_SUM, window.handle);
+        MPI_Accumulate(units, COMPLEXES, MPI_C_LONG_DOUBLE_COMPLEX, 0, complexes_at, COMPLEXES,
+                       MPI_C_LONG_DOUBLE_COMPLEX, MPI_SUM, window.handle);
+        for (int i = 0; i < LONGS / BORDER * WORDS_PER_BORDER; i++)
+            MPI_Accumulate(ones, 1, MPI_INT64_T, 0, 8 * BORDER * (i / WORDS_PER_BORDER), 1,
+                           MPI_INT64_T, MPI_SUM, window.handle);
+    }
+    MPI_Win_unlock_all(window.handle);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; !rank && i < LONGS; i++) {
+        bool is_border = i % BORDER == 0 && i / BORDER < LONGS / BORDER;
+        CHECK_EQUAL(((int64_t *)window.memory)[i],
+                    size * SWEEPS * (1 + is_border * WORDS_PER_BORDER));
+    }
+    for (int i = 0; !rank && i < COMPLEXES; i++)
+        CHECK(((long double _Complex *)(window.memory + complexes_at))[i] == size * SWEEPS);
+    close_window(&window);
+}
+
 int main(void)
 {
     void (*const tests[])(struct window *) = {compare_and_swap_has_one_winner,
@@ -127,5 +159,7 @@ int main(void)
         tests[i / 2](&window);
         close_window(&window);
     }
+    long_accumulates_meet_words_in_every_stripe(ALLOCATED);
+    long_accumulates_meet_words_in_every_stripe(CREATED);
     return MPI_Finalize();
 }

@@ -190,7 +190,8 @@ void profile_report(const struct plan *plan)
     if (run_count)
         report(plan, shown_path);
     else
-        output_note("%s is not written, because no rank %s", shown_path, world_is_far() ? "gave its figures" : "started MPI");
+        output_note("%s is not written, because no rank %s", shown_path,
+                    world_is_far() ? "gave its figures" : "started MPI");
     free(shown_path);
     free(runs);
     runs = NULL;

@@ -27,7 +27,8 @@ static void write_job(FILE *file, const struct plan *plan)
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     write_text(file, "\"host\":", world_is_far() ? "other hosts" : host);
-    fprintf(file, ",\"cores\":%d,\"date\":%jd,\"programs\":[", world_is_far() ? INT_MAX : cores_here(), (intmax_t)time(NULL));
+    fprintf(file, ",\"cores\":%d,\"date\":%jd,\"programs\":[",
+            world_is_far() ? INT_MAX : cores_here(), (intmax_t)time(NULL));
     for (int i = 0; i < plan->program_count; i++) {
         fprintf(file, "%s[\"-n\",\"%d\"", i ? "," : "", plan->programs[i].count);
         for (char **word = plan->programs[i].arguments.items; *word; word++)

@@ -33,8 +33,8 @@ struct caller {
     struct watch watch;
     struct link link;
     struct byte_queue input;
-    int64_t nonce, greeted_at; /* 0 until then */
-    struct rank *rank;         /* NULL until it has given its proof */
+    int64_t nonce, greeted_at;  /* 0 until then */
+    struct rank *rank;          /* NULL until it has given its proof */
     int64_t its_time, heard_at; /* its own clock read that between the greeting and this */
 };
 
@@ -130,7 +130,8 @@ static void caller_ready(struct watch *watch)
     bool stays = count > 0;
     if (stays)
         byte_queue_append(input, bytes, (size_t)count);
-    for (char *end; stays && input->length && (end = memchr(byte_queue_front(input), '\n', input->length));) {
+    for (char *end;
+         stays && input->length && (end = memchr(byte_queue_front(input), '\n', input->length));) {
         *end = '\0';
         stays = hear(caller, byte_queue_front(input));
         byte_queue_release(input, (size_t)(end + 1 - (char *)byte_queue_front(input)));
@@ -163,7 +164,8 @@ static void signals_ready(struct watch *watch)
     if (signal.ssi_signo != SIGCHLD && signal.ssi_code != SI_KERNEL && signal.ssi_signo != SIGPIPE)
         kill(launcher, (int)signal.ssi_signo);
     if (waitpid(launcher, &status, WNOHANG) == launcher)
-        launcher_status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_BY_SIGNAL + WTERMSIG(status);
+        launcher_status =
+            WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_BY_SIGNAL + WTERMSIG(status);
 }
 
 static void observe(int socket, int size)
@@ -226,12 +228,17 @@ static void publish(const struct plan *plan, int size, int port)
     struct ifaddrs *interfaces = NULL;
     int count = 0;
     getifaddrs(&interfaces);
-    for (struct ifaddrs *each = interfaces; each && count < OBSERVER_ADDRESS_LIMIT; each = each->ifa_next) {
+    for (struct ifaddrs *each = interfaces; each && count < OBSERVER_ADDRESS_LIMIT;
+         each = each->ifa_next) {
         /* A link-local address is written with its interface, which other hosts do not have. */
         if (each->ifa_addr && each->ifa_flags & IFF_UP &&
-            !getnameinfo(each->ifa_addr, each->ifa_addr->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6), ip, sizeof ip, NULL, 0, NI_NUMERICHOST) &&
+            !getnameinfo(each->ifa_addr,
+                         each->ifa_addr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+                                                              : sizeof(struct sockaddr_in6),
+                         ip, sizeof ip, NULL, 0, NI_NUMERICHOST) &&
             !strchr(ip, '%'))
-            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", count++ ? "," : "", ip);
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", count++ ? "," : "",
+                     ip);
     }
     freeifaddrs(interfaces);
     random_fill(key, sizeof key);
@@ -258,8 +265,10 @@ int observer_start(const struct plan *plan, int size)
     signal(SIGCHLD, SIG_DFL);
     pid_t parent = getpid(), child = socket < 0 ? -1 : fork();
     if (child < 0)
-        return FAIL(EXIT_CANNOT_RUN, "cannot watch the job: %m. WEFT_DETECT_DEADLOCK=off does without");
-    if (!child && (prctl(PR_SET_PDEATHSIG, plan->profile_path ? SIGTERM : SIGKILL), getppid() != parent))
+        return FAIL(EXIT_CANNOT_RUN,
+                    "cannot watch the job: %m. WEFT_DETECT_DEADLOCK=off does without");
+    if (!child &&
+        (prctl(PR_SET_PDEATHSIG, plan->profile_path ? SIGTERM : SIGKILL), getppid() != parent))
         _exit(1);
     if (child && plan->profile_path) {
         launcher = child;

@@ -75,7 +75,7 @@ endif()
 
 # Compiles an ABI's modules into `folder`, and their few procedures into ABI_modules.o.
 function(weft_modules abi folder)
-  set(modules mpi.mod mpi_f08.mod mpi_f08_types.mod)
+  set(modules mpi.mod mpi_f08.mod mpi_f08_types.mod mpi_ext.mod mpi_f08_ext.mod)
   list(TRANSFORM modules PREPEND ${PROJECT_BINARY_DIR}/${folder}/)
   add_custom_command(OUTPUT ${abi}_modules.o BYPRODUCTS ${modules}
                      DEPENDS ${generated}/${abi}/modules.f90

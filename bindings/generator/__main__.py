@@ -69,6 +69,7 @@ def write_abi(build: Path, families: list[Family], chapters: list[Chapter], abi:
     in_fortran = fortran_binding.select(chapters, abi)
     parts = fortran_parts(families, in_fortran, abi)
     write(include / "mpif.h", fill(BINDINGS / "fortran/mpif.h.in", **parts))
+    write(include / "mpif-ext.h", fill(BINDINGS / "fortran/mpif-ext.h.in"))
     write(folder / "modules.f90", fill(BINDINGS / "fortran/modules.f90.in", **parts))
     exported = [each for part in in_fortran for each in fortran_binding.exported_variants(part)]
     write(folder / "spellings.c", fortran_names.other_spellings(exported, abi))

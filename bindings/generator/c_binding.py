@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import checking
 import devices
 import profiling
+import revocation
 from arguments import Argument, lower, object_kind
 from kinds import Form
 from table import Chapter, Function, Variant
@@ -139,6 +140,7 @@ def calling_core(
     first, placed, last = devices.around(variant, arguments, expression)
     observed = profiling.around(variant, arguments, [f"error = {placed};"])
     observed = [*first, *checking.around(variant, arguments, observed), *last]
+    observed = revocation.around(variant, arguments, observed)
     condition = "buffers_need_attention()" if first else "calls_are_observed"
     test, detour = f"if (UNLIKELY({condition}))", []
     if observed != call and "hot" in variant.function.flags:

@@ -101,7 +101,7 @@ def constructor_comm(name: str, handles: list[Argument]) -> str:
     """The communicator over which the call makes a communicator or window, if it does."""
     kinds = [(each.parameter.direction, each.parameter.kind.name) for each in handles]
     makes = any(("out", kind) in kinds for kind in ("comm", "win"))
-    if makes and ("in", "comm") in kinds and name != "MPI_Comm_create_group":
+    if makes and ("in", "comm") in kinds and not re.search("create_group|shrink", name):
         return handles[kinds.index(("in", "comm"))].name
     return ""
 

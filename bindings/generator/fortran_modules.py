@@ -45,6 +45,8 @@ def integer_constants(families: list[Family], abi: str) -> Iterator[tuple[str, s
                 terminator = name.startswith("MPI_MAX_")
                 is_shifted = abi == "mpich" and family.name == "keyval" and "INVALID" not in name
                 yield TYPES[family.ctype], name, value - terminator + is_shifted
+                if name.startswith(("MPIX_ERR_", "MPIX_FT")):  # Open MPI's names
+                    yield TYPES[family.ctype], name.replace("MPIX", "MPI"), value + is_shifted
 
 
 def handle_constants(families: list[Family], abi: str) -> Iterator[tuple[str, str, int]]:

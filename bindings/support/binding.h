@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "check/check.h"
 #include "comm/comm.h"
+#include "comm/recovery.h"
 #include "datatype/datatype.h"
 #include "device/twin.h"
 #include "object/attribute.h"

@@ -47,6 +47,7 @@ static struct check_scope *create_scope(struct comm *comm)
             comm->inter ? join_groups(scope, comm) : rank_map_copy(&comm->members);
         team_open(&scope->team, context_derive(comm->team.context, CONTEXT_CHECKS, 0),
                   scope->local_start + comm->team.rank, &all, &comm->annotated.object);
+        scope->team.needs_all = true;
         team_open(&scope->partitions, context_derive(scope->team.context, CONTEXT_PARTITIONS, 0),
                   comm->team.rank, &comm->team.map, &comm->annotated.object);
         rank_map_release(&all);

@@ -16,6 +16,7 @@ void collective_open(struct collective *collective, uint64_t context, int rank,
 {
     *collective = (struct collective){0};
     team_open(&collective->team, context, rank, map, owner);
+    collective->team.needs_all = true;
 }
 
 void collective_open_across(struct collective *collective, const struct rank_map *remote)
@@ -24,6 +25,7 @@ void collective_open_across(struct collective *collective, const struct rank_map
     collective->across = allocate(1, sizeof *collective->across);
     team_open(collective->across, context_derive(local->context, CONTEXT_ACROSS, 0), local->rank,
               remote, local->owner);
+    collective->across->needs_all = true;
 }
 
 void collective_close(struct collective *collective)

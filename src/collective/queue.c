@@ -165,6 +165,11 @@ static bool advance_first(struct queued_call *call)
         return false;
     if (call->opening)
         end_opening(call);
+    if (UNLIKELY(team_failure(call->team))) {
+        note_error(call, team_failure(call->team));
+        leave_queue(call);
+        return true;
+    }
     struct board *board = call->queue->board;
     if (!call->has_begun && !takes(board, &call->kept.operation)) {
         start_as_messages(call);
@@ -321,7 +326,7 @@ static int start_persistent(struct request *request)
     request->status.error = MPI_SUCCESS;
     if (opens) {
         launch(call, true, false, BOARD_PENDING);
-    } else if (takes(call->queue->board, operation)) {
+    } else if (takes(call->queue->board, operation) && !team_failure(call->team)) {
         launch(call, false, true, board_run(call->queue->board, operation, false));
     } else {
         call->modes = float_modes_now();

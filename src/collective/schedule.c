@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "collective/board.h"
 #include "device/twin.h"
+#include "message/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -287,7 +288,7 @@ static int start_step(struct schedule *schedule, struct step *step)
 
 static void note_error(struct schedule *schedule, int error)
 {
-    if (!schedule->error)
+    if (!schedule->error || error_is_failure(error))
         schedule->error = error;
 }
 
@@ -311,6 +312,26 @@ static struct request *finish_messages(struct schedule *schedule)
     return NULL;
 }
 
+static COLD struct request *skip_the_rest(struct schedule *schedule)
+{
+    schedule->oldest = schedule->next = schedule->count;
+    return NULL;
+}
+
+/* A member that does not yet know of the failure would take this call's messages for those that an
+ * earlier one left out. */
+static COLD void skip_if_failed(struct schedule *schedule)
+{
+    for (const struct step *step = schedule->steps; step < schedule->steps + schedule->count;
+         step++) {
+        if (step->kind != STEP_SEND && step->kind != STEP_RECEIVE)
+            continue;
+        if ((schedule->error = team_failure(step->team)))
+            skip_the_rest(schedule);
+        return;
+    }
+}
+
 /* Goes as far as it can without waiting. Returns the request that holds it up; NULL at the end, or
  * at a reduction unless it `may_combine`. */
 static struct request *advance(struct schedule *schedule, bool may_combine)
@@ -322,6 +343,9 @@ static struct request *advance(struct schedule *schedule, bool may_combine)
         struct request *pending = step->kind == STEP_FENCE ? finish_messages(schedule) : NULL;
         if (pending)
             return pending;
+        /* What follows would hand on data that never came. */
+        if (step->kind == STEP_FENCE && UNLIKELY(error_is_failure(schedule->error)))
+            return skip_the_rest(schedule);
         note_error(schedule, start_step(schedule, step));
     }
     return finish_messages(schedule);
@@ -331,6 +355,8 @@ int schedule_run(struct schedule *schedule)
 {
     if (schedule->error)
         return schedule->error;
+    if (UNLIKELY(failures_exist()))
+        skip_if_failed(schedule);
     for (struct request *pending; (pending = advance(schedule, true));) {
         int error = request_await(pending);
         if (UNLIKELY(error))
@@ -382,6 +408,8 @@ static int start_request(struct request *request)
     struct scheduled_request *scheduled = (struct scheduled_request *)request;
     scheduled->schedule.next = scheduled->schedule.oldest = 0;
     scheduled->schedule.error = MPI_SUCCESS;
+    if (UNLIKELY(failures_exist()))
+        skip_if_failed(&scheduled->schedule);
     scheduled->modes = float_modes_now();
     scheduled->resumption.run = resume_in_program;
     resume(NULL, scheduled);

@@ -5,6 +5,7 @@
 #include "device/kinds.h"
 #include "message/abandoned.h"
 #include "message/connection.h"
+#include "message/failure.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "object/name.h"
@@ -81,6 +82,15 @@ struct comm *comm_new(struct comm *parent, uint64_t context, int rank,
     }
     announce(COMM_CREATED, comm);
     return comm;
+}
+
+void comm_reopen(struct comm *comm, uint64_t context, const struct rank_map *members,
+                 const struct rank_map *remote)
+{
+    collective_close(&comm->collective);
+    team_close(&comm->team);
+    rank_map_release(&comm->members);
+    open_comm(comm, context, rank_map_find(members, job.rank), members, remote);
 }
 
 void comm_adopt(struct comm *comm, struct session *session, struct errhandler *errhandler)
@@ -160,6 +170,8 @@ int comm_disconnect(struct comm **comm)
     char nothing = 0;
     if (!error && (*comm)->inter)
         error = collective_swap_across(&(*comm)->collective, &nothing, 0, &nothing, 0);
+    if (error_is_failure(error))
+        error = MPI_SUCCESS; /* nothing more can pass */
     if (!error)
         teams_disconnect(&(*comm)->annotated.object, &(*comm)->members, &(*comm)->team.map);
     return error ? error : comm_free(comm);

@@ -36,6 +36,7 @@ struct comm {
     struct pairings pairings;
     int vote_gap, votes_to_skip; /* see devices.c */
     uint64_t children;           /* contexts derived so far */
+    uint64_t shrinkings;         /* counted apart */
     struct tally tally;          /* of MPI_Comm_create_group, by group and tag */
 };
 

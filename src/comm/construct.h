@@ -10,6 +10,10 @@
 struct comm *comm_new(struct comm *parent, uint64_t context, int rank,
                       const struct rank_map *members, const struct rank_map *remote);
 
+/* Gives one that has not been used its real members and context. */
+void comm_reopen(struct comm *comm, uint64_t context, const struct rank_map *members,
+                 const struct rank_map *remote);
+
 /* For a communicator with no parent. Either argument may be NULL. */
 void comm_adopt(struct comm *comm, struct session *session, struct errhandler *errhandler);
 

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "comm/construct.h"
 #include "comm/roster.h"
+#include "message/failure.h"
 
 #include <stdlib.h>
 
@@ -22,6 +23,8 @@ static int exchange(const struct team *bridge, int rank, int tag, const void *ou
     team_open(&team, context_derive(context, CONTEXT_TAG, (uint64_t)tag), bridge->rank,
               &bridge->map, bridge->owner);
     struct datatype *byte = datatype_predefined(NUMBER_MPI_BYTE);
+    failures_watch_other_jobs(
+        &(struct rank_map){.size = 1, .first = rank_map_index(&bridge->map, rank)});
     int error = message_exchange(ours, our_bytes, byte, rank, tag, theirs, their_bytes, byte, rank,
                                  tag, &team, NULL);
     team_close(&team);
@@ -42,7 +45,11 @@ static int await_introductions(struct comm *local, int leader, struct comm *inte
     int error = collective_barrier(&local->collective);
     if (!error && local->team.rank == leader)
         error = exchange(&inter->team, remote_leader, 0, NULL, 0, NULL, 0);
-    return error ? error : collective_barrier(&local->collective);
+    int outcome = error;
+    error = collective_bcast(&local->collective, &outcome, sizeof outcome, leader);
+    if (!error && !outcome)
+        failures_watch_other_jobs(&inter->team.map);
+    return error ? error : outcome;
 }
 
 int intercomm_follow_leader(struct comm *local, int leader, struct meeting meeting,
@@ -71,6 +78,10 @@ int intercomm_follow_leader(struct comm *local, int leader, struct meeting meeti
         *result = intercomm_from_map(local, &remote, meeting.context);
         if (!roster_is_own_job(&remote) || !roster_is_own_job(&local->members))
             error = await_introductions(local, leader, *result, meeting.remote_leader);
+        if (error) {
+            object_release(*result);
+            *result = NULL;
+        }
     }
     rank_map_release(&remote);
     return error;
@@ -180,13 +191,6 @@ int intercomm_create_from_groups(struct group *local_group, int local_leader,
     return error ? error : comm_set_info(*result, info);
 }
 
-static bool is_named_first(const struct rank_map *ours, const struct rank_map *theirs)
-{
-    struct peer_name we = peer_name_at(rank_map_index(ours, 0));
-    struct peer_name they = peer_name_at(rank_map_index(theirs, 0));
-    return we.job != they.job ? we.job < they.job : we.rank < they.rank;
-}
-
 int intercomm_merge(struct comm *comm, int high, struct comm **result)
 {
     *result = NULL;
@@ -204,7 +208,7 @@ int intercomm_merge(struct comm *comm, int high, struct comm **result)
                     "high differs within the %s group; give all its ranks the same",
                     we < 0 ? "local" : "remote");
 
-    bool we_lead = we != they ? we < they : is_named_first(&comm->members, &comm->team.map);
+    bool we_lead = we != they ? we < they : roster_is_named_first(&comm->members, &comm->team.map);
     const struct rank_map *low = we_lead ? &comm->members : &comm->team.map;
     const struct rank_map *upper = we_lead ? &comm->team.map : &comm->members;
     int size = low->size + upper->size;

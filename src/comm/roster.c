@@ -92,3 +92,10 @@ uint64_t roster_hash(const struct rank_map *map)
         hash = hash_mix(hash, roster_hash_member(map, rank));
     return hash;
 }
+
+bool roster_is_named_first(const struct rank_map *ours, const struct rank_map *theirs)
+{
+    struct peer_name we = peer_name_at(rank_map_index(ours, 0));
+    struct peer_name they = peer_name_at(rank_map_index(theirs, 0));
+    return we.job != they.job ? we.job < they.job : we.rank < they.rank;
+}

@@ -21,3 +21,6 @@ bool roster_is_own_job(const struct rank_map *map);
 /* The same in every process, for the same members in the same order. */
 uint64_t roster_hash(const struct rank_map *map);
 uint64_t roster_hash_member(const struct rank_map *map, int rank);
+
+/* Puts two disjoint groups in an order that is the same in every process. */
+bool roster_is_named_first(const struct rank_map *ours, const struct rank_map *theirs);

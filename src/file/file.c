@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/settings.h"
 #include "file/state.h"
+#include "message/failure.h"
 #include "object/attribute.h"
 #include "progress/breath.h"
 
@@ -136,12 +137,16 @@ int file_open(struct comm *comm, const char *path, int mode, struct info *info, 
     if (comm->inter)
         return FAIL(MPI_ERR_COMM, "comm is an intercommunicator; merge it to open a file");
     struct file *opened = create(comm, path, mode);
+    struct dependence dependence;
+    dependence_begin(&dependence, &comm->annotated.object, &opened->comm->annotated.object);
     int error = open_everywhere(opened, info);
     if (error) {
         sharing_close(opened);
+        dependence_end(&dependence);
         object_release(opened);
         return error;
     }
+    dependence_end(&dependence);
     *file = opened;
     return file_set_info(opened, info);
 }
@@ -168,7 +173,8 @@ int file_close(struct file **file)
     sharing_close(closing);
     object_release(closing);
     *file = NULL;
-    return error;
+    /* This rank's part is done, and a program that recovers from a loss must be able to close. */
+    return error_is_failure(error) ? MPI_SUCCESS : error;
 }
 
 int file_delete(const char *path, struct info *info)

@@ -9,6 +9,7 @@
 #include "job/local_socket.h"
 #include "job/printing.h"
 #include "job/stall.h"
+#include "job/tolerance.h"
 #include "job/wire.h"
 
 #include <errno.h>
@@ -110,6 +111,8 @@ int job_join(void)
     if (error)
         return error;
     launcher = find_launcher();
+    if (is_foreign())
+        tolerance_prepare();
     error = launcher ? launcher->join() : refuse_unknown_launcher();
     if (error == JOIN_NOT_A_RANK)
         job_stand_alone();
@@ -145,6 +148,7 @@ static void part(void)
     if (launcher && !has_parted)
         launcher->part();
     has_parted = true;
+    tolerance_tell_keeper(KEPT_PARTED);
 }
 
 /* For mpiexec --counters, when another launcher runs the job and none adds them up. */
@@ -180,7 +184,7 @@ __attribute__((destructor(101))) static void leave_at_exit(void)
         part();
         free(launcher_hosts);
         launcher_hosts = NULL;
-    } else if (is_foreign() && job.size > 1) {
+    } else if (is_foreign() && job.size > 1 && !settings.fault_tolerance) {
         /* Not every launcher notices, and the other ranks would wait for ever. */
         report_warning("exited with status %d without calling MPI_Finalize", exit_status);
         job_abort(exit_status ? exit_status : 1);
@@ -193,6 +197,7 @@ void job_publish(const void *address, size_t length)
     own_address_length = length;
     if (launcher)
         launcher->publish(address, length);
+    tolerance_tell_keeper(KEPT_JOINED);
 }
 
 size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT])
@@ -238,9 +243,17 @@ void job_end(int status)
     signal(SIGALRM, leave_at_once);
     printing_flush_all();
     signal(SIGALRM, SIG_IGN);
+    tolerance_tell_keeper(KEPT_ABORTING);
     if (member && launcher && !has_parted)
         launcher->abort(exit_status);
     _exit(exit_status);
+}
+
+void job_withdraw(int status)
+{
+    fflush(stdout);
+    fflush(stderr);
+    _exit(status ? in_eight_bits(status) : 1);
 }
 
 void job_abort(int status)

@@ -50,6 +50,9 @@ size_t job_fetch(int rank, uint8_t address[static JOB_ADDRESS_LIMIT]);
 /* The launcher's map: a number below host_count, equal for ranks that share a host. */
 int job_host_of(int rank);
 
+/* Ends this rank alone, as a loss to a job that survives. */
+_Noreturn void job_withdraw(int status);
+
 /* Ends every rank; the launcher exits with `status`. */
 _Noreturn void job_end(int status);
 

@@ -1,14 +1,18 @@
 /* The receiver's side of the eager and rendezvous protocols. */
 #include "message/device.h"
 
+#include "transport/loss.h"
+
 /* Addresses leave these bits free. */
 enum { GENERATION_SHIFT = 48 };
 
 static struct pool arrival_pool;
+static struct list arrivals;
 static bool is_refusing;
 
 void arrivals_clear(void)
 {
+    arrivals = (struct list){0};
     pool_clear(&arrival_pool);
 }
 
@@ -23,10 +27,11 @@ struct arrival *arrival_from_id(wire_id id)
     return arrival_id(arrival) == id ? arrival : NULL;
 }
 
-static void free_arrival(struct arrival *arrival)
+void arrival_free(struct arrival *arrival)
 {
     if (spends_credit(arrival->rts.eager, arrival->rts.send))
         credit_return(arrival->from, arrival->rts.eager);
+    list_remove(&arrivals, &arrival->among_arrivals);
     arrival->generation++;
     pool_give_back(arrival, sizeof *arrival);
 }
@@ -48,7 +53,7 @@ void arrival_end_if_whole(struct arrival *arrival)
 {
     struct receive *receive = arrival->receive;
     if (!receive || arrival->eager_arrived < arrival->rts.eager || arrival->next < arrival->end ||
-        arrival->gets_in_flight)
+        arrival->gets_in_flight || arrival->lacks_a_piece)
         return;
     if (arrival->rts.offer) {
         fetch_forget(arrival);
@@ -58,7 +63,7 @@ void arrival_end_if_whole(struct arrival *arrival)
         device_arrival_end(arrival);
     endpoint.caller_is_served |= receive->is_blocking;
     pooled_request_complete(&receive->request);
-    free_arrival(arrival);
+    arrival_free(arrival);
 }
 
 ALWAYS_INLINE void arrival_write(struct arrival *arrival, int64_t offset, const void *packed,
@@ -87,13 +92,48 @@ static void match(struct arrival *arrival, struct receive *receive)
         send_fin(arrival, false);
 }
 
+static COLD void abort_arrival(struct arrival *arrival)
+{
+    if (arrival->eager_arrived < arrival->rts.eager || arrival->next < arrival->end ||
+        arrival->gets_in_flight || arrival->lacks_a_piece) {
+        arrival->receive->request.status.error = MPIX_ERR_PROC_FAILED;
+        arrival->receive->request.status.bytes = 0;
+    }
+    fetch_abort(arrival);
+    arrival->eager_arrived = arrival->rts.eager;
+    arrival->next = arrival->end;
+    arrival->lacks_a_piece = false;
+    arrival_end_if_whole(arrival);
+}
+
+void arrivals_abort(const struct peer *from)
+{
+    for (struct link *link = arrivals.first, *next; link; link = next) {
+        struct arrival *arrival = CONTAINER_OF(link, struct arrival, among_arrivals);
+        next = link->next;
+        if (arrival->from == from && arrival->receive)
+            abort_arrival(arrival);
+    }
+}
+
 void arrival_adopt(struct message *message, struct receive *receive)
 {
     struct arrival *arrival = message->arrival;
     progress_hold();
+    if (UNLIKELY(arrival->failure)) {
+        receive->request.status.error = arrival->failure;
+        receive->request.status.bytes = 0;
+        request_complete(&receive->request);
+        arrival_free(arrival);
+        progress_release();
+        return;
+    }
     match(arrival, receive);
     arrival_write(arrival, 0, message->held, arrival->eager_arrived, COPY_PLAIN);
-    arrival_end_if_whole(arrival);
+    if (UNLIKELY(peer_is_lost(arrival->from)))
+        abort_arrival(arrival);
+    else
+        arrival_end_if_whole(arrival);
     progress_release();
 }
 
@@ -101,14 +141,15 @@ void arrival_adopt(struct message *message, struct receive *receive)
 static void drop_as_cancelled(struct message *message)
 {
     send_fin(message->arrival, true);
-    free_arrival(message->arrival);
+    arrival_free(message->arrival);
     unexpected_free(message);
 }
 
 static void refuse_if_allowed(struct matcher *matcher, struct message *message)
 {
     const struct arrival *arrival = message->arrival;
-    if (!arrival || !arrival->rts.refusable || arrival->eager_arrived < arrival->rts.eager)
+    if (!arrival || !arrival->rts.refusable || arrival->failure ||
+        arrival->eager_arrived < arrival->rts.eager)
         return;
     lock_acquire(&matcher->lock);
     queue_remove(&matcher->messages, &message->entry);
@@ -155,9 +196,12 @@ void handle_rts(struct peer *from, const void *header, struct payload payload)
         handle_eager(from, &rts->envelope, payload);
         return;
     }
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     struct arrival *arrival = pool_take(&arrival_pool, sizeof *arrival);
     *arrival = (struct arrival){.generation = arrival->generation, .from = from};
     memcpy(&arrival->rts, rts, rts->offer ? sizeof *rts : offsetof(struct rts_header, key_length));
+    list_append(&arrivals, &arrival->among_arrivals);
     from->arriving = arrival;
 
     struct matcher *matcher = matcher_of(rts->envelope.context);
@@ -178,6 +222,8 @@ void handle_rts(struct peer *from, const void *header, struct payload payload)
 void handle_data(struct peer *from, const void *header, struct payload payload)
 {
     const struct data_header *data = header;
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     from->data_ams++;
     if (!data->arrival) {
         take_eager_bytes(from->arriving, payload);
@@ -204,12 +250,20 @@ void handle_cancel(struct peer *from, const void *header, struct payload payload
     for (struct link *link = matcher->messages.entries.last; link && !found;
          link = link->previous) {
         struct message *message = CONTAINER_OF(link, struct message, entry.order);
-        if (message->from == from && message->arrival && message->arrival->rts.send == cancel->send)
+        if (message->from == from && message->arrival && !message->arrival->failure &&
+            message->arrival->rts.send == cancel->send)
             found = message;
     }
-    if (found)
+    struct arrival *recalled = found && cancel->failure ? found->arrival : NULL;
+    if (recalled) {
+        recalled->failure = (int)cancel->failure;
+        matcher->messages_swept = 0;
+    } else if (found) {
         queue_remove(&matcher->messages, &found->entry);
+    }
     lock_release(&matcher->lock);
-    if (found)
+    if (recalled)
+        send_fin(recalled, true);
+    else if (found)
         drop_as_cancelled(found);
 }

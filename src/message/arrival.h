@@ -17,6 +17,9 @@ struct arrival {
     int64_t next, end;
     int gets_in_flight;
     struct chunk_pair *staging; /* of bytes on their way to a device, or NULL */
+    bool lacks_a_piece;         /* a get has failed, so it ends only when its sender is given up */
+    int failure;                /* its sender has recalled it, and awaits nothing more */
+    struct link among_arrivals;
 
     /* While it waits for a sender that may be away. */
     struct link watched;
@@ -39,3 +42,10 @@ void arrival_end_if_whole(struct arrival *arrival);
 /* Starts to bring in what the sender has offered. */
 void fetch_begin(struct arrival *arrival);
 void fetch_forget(struct arrival *arrival);
+/* Drops its gets that have not begun. */
+void fetch_abort(struct arrival *arrival);
+
+/* Fails the receives that a lost peer has yet to fill. */
+void arrivals_abort(const struct peer *from);
+/* For one that has ended, or that will never have a receive. */
+void arrival_free(struct arrival *arrival);

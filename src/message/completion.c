@@ -1,4 +1,5 @@
 /* The calls that wait for, test and inspect requests. */
+#include "message/failure.h"
 #include "message/receive.h"
 
 /* MPI's get_status calls report like its test calls, but leave the requests as they are. */
@@ -49,6 +50,27 @@ ALWAYS_INLINE int note_error(int so_far, int error, struct status *statuses, int
     return MPI_ERR_IN_STATUS;
 }
 
+/* For calls that have found nothing complete: the first stranded request, or `count`. */
+ALWAYS_INLINE int find_stranded(int count, struct request **requests)
+{
+    return UNLIKELY(failures_exist()) ? first_stranded(count, requests) : count;
+}
+
+/* For a call on all requests, which has reported the first `from` and met a stranded one. */
+static COLD int report_all_so_far(int result, int from, int count, struct request **requests,
+                                  struct status *statuses, enum ending ending)
+{
+    for (int i = from; i < count; i++) {
+        int error = MPI_ERR_PENDING;
+        if (!is_pending(requests[i]))
+            error = report(&requests[i], status_at(statuses, i), ending);
+        else if (first_stranded(1, &requests[i]) == 0)
+            error = request_report_stranded(requests[i]);
+        result = note_error(result, error, statuses, i);
+    }
+    return result;
+}
+
 /* For calls that may find nothing to wait for. */
 ALWAYS_INLINE void keep_others_going(void)
 {
@@ -84,6 +106,8 @@ int request_wait_all(int count, struct request **requests, struct status *status
                 break;
         }
         int error = is_active(requests[i]) ? request_await(requests[i]) : MPI_SUCCESS;
+        if (UNLIKELY(error == MPIX_ERR_PROC_FAILED_PENDING))
+            return report_all_so_far(result, i, count, requests, statuses, FINISH);
         if (UNLIKELY(error))
             return error;
         result =
@@ -130,7 +154,9 @@ static bool none_pending_after_poll(int count, struct request **requests)
 static int test_one(struct request **request, int *flag, struct status *status, enum ending ending)
 {
     *flag = none_pending_after_poll(1, request);
-    return *flag ? report(request, status, ending) : MPI_SUCCESS;
+    if (*flag)
+        return report(request, status, ending);
+    return find_stranded(1, request) == 0 ? request_report_stranded(*request) : MPI_SUCCESS;
 }
 
 static int test_all(int count, struct request **requests, int *flag, struct status *statuses,
@@ -138,6 +164,8 @@ static int test_all(int count, struct request **requests, int *flag, struct stat
 {
     int result = MPI_SUCCESS;
     *flag = none_pending_after_poll(count, requests);
+    if (!*flag && find_stranded(count, requests) < count)
+        return report_all_so_far(result, 0, count, requests, statuses, ending);
     for (int i = 0; *flag && i < count; i++)
         result =
             note_error(result, report(&requests[i], status_at(statuses, i), ending), statuses, i);
@@ -160,6 +188,14 @@ static int first_complete(int count, struct request **requests)
     return none;
 }
 
+/* The same, but a stranded one will do. */
+static int first_to_report(int count, struct request **requests)
+{
+    int first = first_complete(count, requests);
+    int stranded = first == ALL_PENDING ? find_stranded(count, requests) : count;
+    return stranded < count ? stranded : first;
+}
+
 static int first_complete_after_poll(int count, struct request **requests)
 {
     int first = first_complete(count, requests);
@@ -168,14 +204,19 @@ static int first_complete_after_poll(int count, struct request **requests)
         return first;
     }
     progress_poll_politely();
-    return first_complete(count, requests);
+    return first_to_report(count, requests);
 }
 
 static int await_first(int count, struct request **requests, int *first)
 {
     struct need need = {.kind = NEED_ANY_REQUEST, .requests = requests, .request_count = count};
-    return PROGRESS_UNTIL((*first = first_complete(count, requests)) != ALL_PENDING,
-                          &(struct wait){.need = &need});
+    int error = MPI_SUCCESS;
+    do /* another thread may acknowledge the loss */
+        error = PROGRESS_UNTIL((*first = first_complete(count, requests)) != ALL_PENDING,
+                               &(struct wait){.need = &need});
+    while (UNLIKELY(error == MPIX_ERR_PROC_FAILED_PENDING) &&
+           (*first = first_stranded(count, requests)) == count);
+    return error == MPIX_ERR_PROC_FAILED_PENDING ? MPI_SUCCESS : error;
 }
 
 static int report_any(int first, struct request **requests, int *index, struct status *status,
@@ -184,15 +225,19 @@ static int report_any(int first, struct request **requests, int *index, struct s
     *index = first < 0 ? MPI_UNDEFINED : first;
     if (first == MPI_UNDEFINED)
         return report_empty(status);
-    return first == ALL_PENDING ? MPI_SUCCESS : report(&requests[first], status, ending);
+    if (first == ALL_PENDING)
+        return MPI_SUCCESS;
+    return UNLIKELY(is_pending(requests[first])) ? request_report_stranded(requests[first])
+                                                 : report(&requests[first], status, ending);
 }
 
 static int test_any(int count, struct request **requests, int *index, int *flag,
                     struct status *status, enum ending ending)
 {
     int first = first_complete_after_poll(count, requests);
-    *flag = first != ALL_PENDING;
-    return report_any(first, requests, index, status, ending);
+    int error = report_any(first, requests, index, status, ending);
+    *flag = first != ALL_PENDING && error != MPIX_ERR_PROC_FAILED_PENDING;
+    return error;
 }
 
 static int report_some(int first, int count, struct request **requests, int *finished, int *indices,
@@ -201,9 +246,11 @@ static int report_some(int first, int count, struct request **requests, int *fin
     int result = MPI_SUCCESS;
     int done = 0;
     for (int i = first; first >= 0 && i < count; i++) {
-        if (!requests[i] || !request_is_complete(requests[i]))
+        bool is_complete = requests[i] && request_is_complete(requests[i]);
+        if (!is_complete && i != first)
             continue;
-        int error = report(&requests[i], status_at(statuses, done), ending);
+        int error = is_complete ? report(&requests[i], status_at(statuses, done), ending)
+                                : request_report_stranded(requests[i]);
         result = note_error(result, error, statuses, done);
         indices[done++] = i;
     }
@@ -264,7 +311,7 @@ int request_test_some(int count, struct request **requests, int *finished, int *
                       struct status *statuses)
 {
     poll_for_many(count);
-    return report_some(first_complete(count, requests), count, requests, finished, indices,
+    return report_some(first_to_report(count, requests), count, requests, finished, indices,
                        statuses, FINISH);
 }
 
@@ -272,6 +319,6 @@ int request_get_status_some(int count, struct request **requests, int *finished,
                             struct status *statuses)
 {
     poll_for_many(count);
-    return report_some(first_complete(count, requests), count, requests, finished, indices,
+    return report_some(first_to_report(count, requests), count, requests, finished, indices,
                        statuses, INSPECT);
 }

@@ -25,6 +25,8 @@ enum context_purpose {
     CONTEXT_ACROSS,      /* 0 */
     CONTEXT_PARTITIONS,  /* the ranks of the sender and the receiver */
     CONTEXT_CHECKS,      /* 0 */
+    CONTEXT_SHRUNK,      /* a count */
+    CONTEXT_FAREWELL,    /* 0 */
 };
 
 static inline uint64_t context_derive(uint64_t parent, enum context_purpose purpose, uint64_t value)

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "message/device.h"
 #include "message/protocol.h"
+#include "transport/loss.h"
 
 #include <stdlib.h>
 
@@ -106,6 +107,7 @@ static void finish_part(struct send *send)
 {
     if (--send->unfinished)
         return;
+    list_remove(&send->peer->sends, &send->among_sends);
     if (send->offer)
         withdraw_offers(send);
     if (UNLIKELY(send->device))
@@ -136,10 +138,29 @@ static bool receiver_can_finish_alone(const struct send *send, const struct tran
            offered_length(send, transport) == buffer_bytes(send->buffer);
 }
 
+/* Even a send that has failed goes out, or a later one could be received in its place. If it awaits
+ * a receive that may now never come, it is recalled. */
+static COLD void recall_if_failed(struct send *send)
+{
+    int failure = team_failure(send->team);
+    if (!failure || !send->awaits_answer || send->request.status.error)
+        return;
+    send->request.status.error = failure;
+    struct cancel_header header = {send->envelope.context, (uintptr_t)send, failure};
+    outbox_send_locked(send->peer, HANDLER_CANCEL, &header, sizeof header, NULL, 0);
+}
+
 void send_launch(struct send *send)
 {
     struct peer *peer = send->peer;
     lock_acquire(&peer->lock);
+    if (UNLIKELY(peer_is_lost(peer))) {
+        lock_release(&peer->lock);
+        send->request.status.error = MPIX_ERR_PROC_FAILED;
+        request_complete(&send->request);
+        return;
+    }
+    list_append(&peer->sends, &send->among_sends);
     struct transport *transport = peer_transport_locked(peer);
     protocol_choose(send, transport);
     send->started = false;
@@ -150,7 +171,10 @@ void send_launch(struct send *send)
     bool may_be_left =
         !(send->flags & SEND_ATTENDED) && buffer_bytes(send->buffer) > settings.eager_limit;
     bool needs_nobody = may_be_left && receiver_can_finish_alone(send, transport);
+    bool must_recall = send->awaits_answer && team_failure(send->team);
     outbox_submit_locked(peer, LANE_ORDERED, &send->head);
+    if (UNLIKELY(must_recall))
+        recall_if_failed(send);
     bool needs_thread = may_be_left && (!needs_nobody || peer->backlog[LANE_ORDERED].first);
     lock_release(&peer->lock);
     if (needs_thread)
@@ -177,6 +201,8 @@ static bool offer_next_piece(struct send *send, const struct cts_header *cts)
 void handle_cts(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     const struct cts_header *cts = header;
     struct send *send = (struct send *)(uintptr_t)cts->send;
     if (cts->wants_key && offer_next_piece(send, cts))
@@ -198,13 +224,33 @@ void handle_cts(struct peer *from, const void *header, struct payload payload)
 void handle_fin(struct peer *from, const void *header, struct payload payload)
 {
     (void)payload;
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     const struct fin_header *finished = header;
     struct send *send = (struct send *)(uintptr_t)finished->send;
     lock_acquire(&from->lock);
-    send->request.status.cancelled = finished->cancelled != 0;
+    send->request.status.cancelled = finished->cancelled && !send->request.status.error;
     send->rest_end = 0; /* the receiver may have got for itself what it had asked for */
     take_answer(send);
     lock_release(&from->lock);
+}
+
+void sends_abort(struct peer *peer)
+{
+    lock_acquire(&peer->lock);
+    LIST_FOR_EACH (link, &peer->sends) {
+        struct send *send = CONTAINER_OF(link, struct send, among_sends);
+        if (peer_is_lost(peer))
+            send->request.status.error = MPIX_ERR_PROC_FAILED;
+        else
+            recall_if_failed(send);
+    }
+    if (peer_is_lost(peer)) {
+        outbox_discard_locked(peer);
+        while (peer->sends.first)
+            take_answer(CONTAINER_OF(peer->sends.first, struct send, among_sends));
+    }
+    lock_release(&peer->lock);
 }
 
 int send_cancel(struct request *request)
@@ -225,7 +271,7 @@ int send_cancel(struct request *request)
     }
     lock_release(&peer->lock);
     if (ask_receiver) {
-        struct cancel_header header = {send->envelope.context, (uintptr_t)send};
+        struct cancel_header header = {send->envelope.context, (uintptr_t)send, MPI_SUCCESS};
         outbox_send(peer, HANDLER_CANCEL, &header, sizeof header, NULL, 0);
         /* Programs expect to learn at once whether a message to themselves was cancelled. */
         while (peer->index == job.rank && !request_is_complete(request) && progress_poll())

@@ -12,6 +12,7 @@
 #include "base/settings.h"
 #include "device/sharing.h"
 #include "device/staging.h"
+#include "transport/loss.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -35,7 +36,7 @@ struct device_send {
     struct device_header answer;
     struct device_key key;
     struct chunk_pair *staging;
-    bool has_tried_staging;
+    bool has_tried_staging, owes_key;
 };
 
 struct device_fetch {
@@ -109,6 +110,10 @@ void device_send_stage(struct send *send, struct fragment *fragment)
 
 void device_send_end(struct send *send)
 {
+    if (send->device->owes_key) { /* to a peer that is lost */
+        list_remove(&waits, &send->device->wait.link);
+        block_is_reached(send->device->wait.mark, true);
+    }
     staging_close(send->device->staging);
     block_give_back(send->device->wait.mark);
     free(send->device);
@@ -117,6 +122,7 @@ void device_send_end(struct send *send)
 static void send_key(struct device_wait *wait)
 {
     struct device_send *state = (struct device_send *)wait;
+    state->owes_key = false;
     outbox_send(state->peer, HANDLER_DEVICE, &state->answer, sizeof state->answer, &state->key,
                 sizeof state->key);
 }
@@ -145,6 +151,7 @@ static bool grant_wish(struct send *send, const struct cts_header *cts)
         return false;
     if (!is_in_place)
         twin_queue_move(device, PACK, data.type, data.address, 0, block->address, cts->end);
+    state->owes_key = true;
     after_queue(&state->wait, send_key);
     return true;
 }
@@ -209,6 +216,8 @@ static bool use_key(struct arrival *arrival, uint64_t address, struct payload pa
 void handle_device(struct peer *from, const void *header, struct payload payload)
 {
     const struct device_header *news = header;
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     if (news->is_key) {
         struct arrival *arrival = arrival_from_id(news->cts.arrival);
         if (arrival && !use_key(arrival, news->address, payload))

@@ -1,5 +1,6 @@
 /* A send and a receive in one call. */
 #include "base/report.h"
+#include "message/failure.h"
 #include "message/protocol.h"
 
 #include <inttypes.h>
@@ -86,6 +87,8 @@ static void advance_exchange(struct request *part, void *context)
         request_watch(exchange->receive, advance_exchange, exchange))
         return;
     exchange->request.status = exchange->receive->status;
+    if (exchange->send->status.error)
+        exchange->request.status.error = exchange->send->status.error;
     request_complete(&exchange->request);
 }
 

@@ -47,6 +47,7 @@ static void get_finished(struct transfer *transfer, bool succeeded)
                   "reading a message from %s failed part-way. That rank has ended or freed its "
                   "buffer, or the network has failed",
                   who);
+        arrival->lacks_a_piece = !peer_is_lost(transfer->peer);
     }
     end_get((struct get *)transfer);
     arrival_end_if_whole(arrival);
@@ -98,8 +99,9 @@ static void get_piece(struct arrival *arrival, const struct remote_key *key, int
 
 void handle_key(struct peer *from, const void *header, struct payload payload)
 {
-    (void)from;
     (void)payload;
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     const struct key_header *key = header;
     struct arrival *arrival = arrival_from_id(key->arrival);
     get_piece(arrival, &key->key, key->length);
@@ -129,6 +131,20 @@ void fetch_forget(struct arrival *arrival)
         return;
     arrival->is_watched = false;
     list_remove(&watched, &arrival->watched);
+    update_chore();
+}
+
+void fetch_abort(struct arrival *arrival)
+{
+    for (struct link *link = postponed.first, *next; link; link = next) {
+        struct get *get = CONTAINER_OF(link, struct get, postponed);
+        next = link->next;
+        if (get->arrival != arrival)
+            continue;
+        list_remove(&postponed, link);
+        end_get(get);
+    }
+    fetch_forget(arrival);
     update_chore();
 }
 

@@ -10,6 +10,11 @@ struct matcher {
     uint64_t context;
     struct queue receives, messages;
     struct matcher *next_in_bucket;
+
+    /* failure.c's own. */
+    bool is_troubled, was_revoked;
+    struct link troubled;
+    uint64_t receives_swept, messages_swept;
 };
 
 /* These need the polling lock. */

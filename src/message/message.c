@@ -1,6 +1,7 @@
 /* Opening and closing the message layer, and the return of credit. */
 #include "base/settings.h"
 #include "message/device.h"
+#include "message/failure.h"
 
 int credit_batch;
 
@@ -65,6 +66,7 @@ static void drop_matcher(struct matcher *matcher)
 void messages_close(void)
 {
     object_release(request_take_failed_owner());
+    failures_close();
     matchers_each(drop_matcher);
     arrivals_clear();
     unexpected_clear_pools();

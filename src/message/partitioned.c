@@ -7,6 +7,7 @@
 #include "base/report.h"
 #include "base/search_tree.h"
 #include "message/context.h"
+#include "message/failure.h"
 #include "progress/breath.h"
 
 #include <inttypes.h>
@@ -36,6 +37,7 @@ struct partitioned {
     struct partition
         *_Atomic pieces; /* one for each of the sender's partitions; NULL until known */
     _Atomic int64_t unfinished;
+    atomic_int failure; /* of a piece. It lasts, since the two sides are then out of step */
 };
 
 struct pairing {
@@ -123,9 +125,26 @@ static void when_complete(struct request *request, request_watcher *watcher, voi
         watcher(request, context);
 }
 
+/* False if it has failed. */
+static bool finish_message(struct partitioned *whole, struct request *message)
+{
+    int error = request_finish(&message, NULL);
+    if (LIKELY(!error_is_failure(error)))
+        return true;
+    object_release(request_take_failed_owner());
+    whole->failure = error;
+    return false;
+}
+
+static int report_failure(struct request *request)
+{
+    const struct partitioned *whole = (struct partitioned *)request;
+    return whole->failure ? whole->failure : team_failure(&whole->channel);
+}
+
 static void message_has_left(struct request *send, void *whole)
 {
-    request_finish(&send, NULL);
+    finish_message(whole, send);
     finish_one(whole);
 }
 
@@ -161,7 +180,7 @@ static void piece_has_arrived(struct request *receive, void *context)
 {
     struct partition *piece = context;
     struct partitioned *whole = piece->whole;
-    request_finish(&receive, NULL);
+    bool has_come = finish_message(whole, receive);
     if (piece->staging) {
         int64_t offset = (piece - whole->pieces) * whole->sent.bytes_each;
         datatype_unpack(whole->type, whole->buffer, offset, piece->staging,
@@ -169,7 +188,7 @@ static void piece_has_arrived(struct request *receive, void *context)
         free(piece->staging);
         piece->staging = NULL;
     }
-    piece->marked = true;
+    piece->marked = has_come;
     finish_one(whole);
 }
 
@@ -202,7 +221,10 @@ static void receive_pieces(struct partitioned *whole)
 
 static void shape_has_arrived(struct request *receive, void *whole)
 {
-    request_finish(&receive, NULL);
+    if (!finish_message(whole, receive)) {
+        request_complete(whole);
+        return;
+    }
     make_pieces(whole);
     receive_pieces(whole);
 }
@@ -228,8 +250,8 @@ static int start_receiving(struct request *request)
 static int check_sizes(struct request *request)
 {
     struct partitioned *whole = (struct partitioned *)request;
-    if (!whole->pieces) /* the sender's shape is not known */
-        return MPI_SUCCESS;
+    if (whole->failure || !whole->pieces) /* or the sender's shape is not known */
+        return whole->failure;
     int64_t sent = total_bytes(whole->sent), expected = total_bytes(whole->own);
     if (sent == expected)
         return MPI_SUCCESS;
@@ -258,6 +280,7 @@ static int free_receive(struct request *request)
 static const struct request_kind send_kind = {
     .free = free_send,
     .start = start_sending,
+    .query = report_failure,
     .must_finish = true,
 };
 

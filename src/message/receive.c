@@ -2,6 +2,7 @@
 #include "message/receive.h"
 
 #include "base/report.h"
+#include "message/failure.h"
 
 #include <inttypes.h>
 
@@ -129,15 +130,28 @@ struct request *receive_start_slowly(void *buffer, int64_t count, struct datatyp
     return start(buffer_flat(buffer, count, type), rank, tag, team, false);
 }
 
+/* A blocking receive cannot stay pending. It may have been matched just now, though. */
+static COLD int abandon_if_stranded(struct request *request, int error)
+{
+    if (error != MPIX_ERR_PROC_FAILED_PENDING)
+        return error;
+    object_release(request_take_failed_owner());
+    cancel_receive(request);
+    error = PROGRESS_UNTIL(request_is_complete(request), &(struct wait){0});
+    if (!error && request->status.cancelled)
+        request->status.error = MPIX_ERR_PROC_FAILED;
+    return error;
+}
+
 int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                    struct team *team, struct status *status)
 {
     struct request *request = start(buffer_flat(buffer, count, type), rank, tag, team, true);
     progress_breathe();
     int error = request_await(request);
-    if (UNLIKELY(error))
+    if (UNLIKELY(error) && (error = abandon_if_stranded(request, error)))
         return error;
-    if (UNLIKELY(error = request->status.error))
+    if (UNLIKELY(error = request->status.error) && error == MPI_ERR_TRUNCATE)
         explain_truncation(request);
     status_set(status, request->status.source, request->status.tag, request->status.bytes);
     free_receive(request);

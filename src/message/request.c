@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "base/report.h"
 #include "message/abandoned.h"
+#include "message/failure.h"
 
 #include <stdlib.h>
 
@@ -95,11 +96,18 @@ struct object *request_take_failed_owner(void)
 
 static COLD int blame(struct object *owner, int error)
 {
+    if (on_progress_thread) /* which raises no error */
+        return error;
     if (owner)
         object_retain(owner);
     object_release(failed_owner);
     failed_owner = owner;
     return error;
+}
+
+int request_report_stranded(const struct request *request)
+{
+    return blame(request->owner, MPIX_ERR_PROC_FAILED_PENDING);
 }
 
 int request_read_status(struct request *request, struct status *status)
@@ -112,7 +120,7 @@ int request_read_status(struct request *request, struct status *status)
     }
     if (LIKELY(!error))
         return MPI_SUCCESS;
-    if (kind->explain)
+    if (kind->explain && !error_is_failure(error))
         kind->explain(request);
     return blame(request->owner, error);
 }

@@ -30,6 +30,7 @@ static struct send *new_send(const struct request_kind *kind, struct buffer buff
     send->buffer = buffer;
     send->envelope = (struct envelope){team->context, team->rank, tag};
     send->peer = rank == MPI_PROC_NULL ? NULL : team_peer(team, rank);
+    send->team = team;
     send->flags = flags;
     return send;
 }
@@ -54,7 +55,11 @@ static int finish_send(struct request *request)
         return MPI_SUCCESS;
     }
     int error = request_await(request);
-    return error ? error : free_send(request);
+    if (error)
+        return error;
+    error = request->status.error;
+    free_send(request);
+    return error;
 }
 
 int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
@@ -115,7 +120,8 @@ static int restart_send(struct request *request)
 {
     struct send *send = (struct send *)request;
     request->status.cancelled = false;
-    if (!send->peer ||
+    request->status.error = team_failure(send->team);
+    if (request->status.error || !send->peer ||
         protocol_send_immediate(send->peer, &send->envelope, &send->buffer, send->flags))
         pooled_request_complete(request);
     else

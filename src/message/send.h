@@ -15,6 +15,7 @@ struct send {
     struct buffer buffer; /* from buffer_flat() */
     struct envelope envelope;
     struct peer *peer; /* NULL for MPI_PROC_NULL */
+    const struct team *team;
     unsigned flags;
 
     /* The rest is under the peer's lock once the send is launched. */
@@ -28,6 +29,7 @@ struct send {
     struct region region; /* the offered piece */
     struct later_region *later_regions;
     struct device_send *device; /* NULL unless it is long, and on a device */
+    struct link among_sends;    /* to its peer */
 };
 
 /* An active message whose payload is part of a message. */
@@ -62,6 +64,8 @@ INTERNAL struct pool send_pool;
 /* Starts the protocol for a pending send. */
 void send_launch(struct send *send);
 int send_cancel(struct request *request);
+/* Ends those to the peer that have failed, or asks it to. Call it under the polling lock. */
+void sends_abort(struct peer *peer);
 
 /* message_send() and message_start_send() for any arguments. */
 int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,

@@ -15,7 +15,22 @@ struct team {
     struct matcher *matcher;
     /* The object that holds the team, which requests keep alive and raise their errors on. */
     struct object *owner;
+
+    bool needs_all; /* any loss among its owner's members ends all of its messages */
+    atomic_int latest_loss, acknowledged_losses; /* by a peer's loss_number */
 };
+
+/* The error that ends all of its messages, or MPI_SUCCESS. See failure.h. */
+static inline int team_failure(const struct team *team)
+{
+    unsigned trouble =
+        team->owner ? atomic_load_explicit(&team->owner->trouble, memory_order_relaxed) : 0;
+    if (LIKELY(!trouble))
+        return MPI_SUCCESS;
+    if (trouble & TROUBLE_REVOKED)
+        return MPIX_ERR_REVOKED;
+    return team->needs_all ? MPIX_ERR_PROC_FAILED : MPI_SUCCESS;
+}
 
 /* Copies `map`; `team` must stay in place. Ends the job if a live team has the same context. */
 void team_open(struct team *team, uint64_t context, int rank, const struct rank_map *map,

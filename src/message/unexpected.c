@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "base/counters.h"
+#include "message/failure.h"
 
 #include <stdlib.h>
 
@@ -143,6 +144,8 @@ ALWAYS_INLINE int try_claim(int rank, int tag, struct team *team, int *flag,
         progress_breathe();
     else if (progress_poll_politely())
         *flag = look(rank, tag, team, message, status);
+    else if (UNLIKELY(failures_exist()))
+        return team_source_failure(team, need_of(NEED_MESSAGE, team, rank, tag).peer);
     return MPI_SUCCESS;
 }
 

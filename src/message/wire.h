@@ -65,6 +65,7 @@ struct fin_header {
 struct cancel_header {
     uint64_t context;
     wire_id send;
+    int64_t failure; /* if any, the message keeps its place, and fails the receive that takes it */
 };
 
 /* What a held message takes beside its bytes: its record, and its share of a long queue's indices.

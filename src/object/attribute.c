@@ -46,7 +46,7 @@ static const char *kind_name(enum object_kind kind)
 static bool is_predefined_key(enum object_kind kind, int key)
 {
     if (kind == OBJECT_COMM)
-        return key >= MPI_TAG_UB && key <= MPI_UNIVERSE_SIZE;
+        return key >= MPI_TAG_UB && key <= MPIX_FT;
     return kind == OBJECT_WINDOW && key >= MPI_WIN_BASE && key <= MPI_WIN_MODEL;
 }
 

@@ -74,6 +74,9 @@ static const char *const class_texts[] = {
     CLASS(MPI_ERR_SESSION, "invalid session"),
     CLASS(MPI_ERR_ERRHANDLER, "invalid error handler"),
     CLASS(MPI_ERR_ABI, "invalid use of the ABI"),
+    CLASS(MPIX_ERR_PROC_FAILED, "a rank that the call needs has failed"),
+    CLASS(MPIX_ERR_PROC_FAILED_PENDING, "a rank that might have sent this message has failed"),
+    CLASS(MPIX_ERR_REVOKED, "the communicator has been revoked"),
 };
 
 #define TOOL_CLASS(name, meaning) [(name)-MPI_T_ERR_CANNOT_INIT] = #name ": " meaning

@@ -30,10 +30,13 @@ enum {
     NUMBER_LIMIT = 1 << 26,
 };
 
+enum trouble { TROUBLE_LOSS = 1, TROUBLE_REVOKED = 2 };
+
 struct object {
     enum object_kind kind;
     atomic_int number; /* 0 until asked for */
     atomic_int references;
+    atomic_uint trouble; /* of an owner of teams: a set of enum trouble */
     /* Frees the object after its last release. NULL for a permanent object, which is not counted.
      */
     void (*destroy)(struct object *object);

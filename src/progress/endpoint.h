@@ -53,6 +53,9 @@ struct endpoint {
     struct list backlogged;
     bool (*drain_backlogs)(void);
 
+    /* Set once anything has failed: the error that ends a wait which has become hopeless, or
+     * MPI_SUCCESS. Called with no lock held. */
+    int (*_Atomic interrupt)(const struct wait *wait);
     void (*tidy)(bool thoroughly); /* called now and then, if set */
     /* Hears of a wait that is about to sleep, again and again, and with NULL of a run of tests
      * that find nothing. Called with no lock held. Returns after how many more such tests to call

@@ -123,6 +123,11 @@ int progress_wait(struct wait *wait)
         start_over(wait);
         return MPI_SUCCESS;
     }
+    int (*interrupt)(const struct wait *) =
+        atomic_load_explicit(&endpoint.interrupt, memory_order_relaxed);
+    int error = UNLIKELY(interrupt) ? interrupt(wait) : MPI_SUCCESS;
+    if (UNLIKELY(error))
+        return error;
     if (UNLIKELY(idle_observer) && !wait->idle_steps && !wait->announcement)
         idle_observer(IDLE_FROM_NOW);
     if (wait->announcement && wait->idle_steps >= STEPS_AFTER_ANNOUNCING) {

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "check/check.h"
+#include "collective/agreement.h"
 #include "comm/comm.h"
 #include "device/device.h"
 #include "file/representation.h"
@@ -13,8 +14,10 @@
 #include "progress/endpoint.h"
 #include "runtime/environment.h"
 #include "runtime/stall.h"
+#include "runtime/survival.h"
 #include "transport/observation.h"
 #include "transport/selection.h"
+#include "window/window.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -81,6 +84,7 @@ static void preset_attributes(void)
     attribute_preset(NULL, MPI_HOST, ATTRIBUTE_INTEGER, MPI_PROC_NULL);
     attribute_preset(NULL, MPI_IO, ATTRIBUTE_INTEGER, MPI_ANY_SOURCE);
     attribute_preset(NULL, MPI_WTIME_IS_GLOBAL, ATTRIBUTE_INTEGER, false);
+    attribute_preset(NULL, MPIX_FT, ATTRIBUTE_INTEGER, settings.fault_tolerance);
     if (job.appnum >= 0)
         attribute_preset(NULL, MPI_APPNUM, ATTRIBUTE_INTEGER, job.appnum);
     if (job.universe_size > 0)
@@ -96,6 +100,7 @@ static int open_layers(void)
     processor_open();
     lifetime_open_datatypes();
     messages_open();
+    survival_prepare();
     endpoint.see_stall = stall_see;
     error = transports_open();
     if (error)
@@ -112,6 +117,7 @@ static int open_layers(void)
     }
     if (calls_are_observed)
         buffers_always_need_attention();
+    survival_begin();
     opener = getpid();
     return MPI_SUCCESS;
 }
@@ -147,8 +153,11 @@ bool lifetime_release(void)
         lifetime_flush();
         if (settings.check)
             check_conclude();
-        transports_rest();
-        progress_thread_stop();
+        /* In a job that survives, others count on this rank's news and answers until it ends. */
+        if (!settings.fault_tolerance || survival_has_concluded())
+            transports_rest();
+        if (!settings.fault_tolerance)
+            progress_thread_stop();
         devices_rest();
     }
     profile_set_in_use(others_remain);
@@ -163,8 +172,14 @@ __attribute__((destructor)) static void close_layers(void)
     if (users || (opener && opener != getpid()))
         return;
     if (opener) {
+        if (settings.fault_tolerance && !survival_has_concluded()) {
+            survival_conclude();
+            transports_rest();
+        }
         profile_close();
         transports_close();
+        agreements_close();
+        windows_close();
         check_close();
         comms_close();
         collectives_close();

@@ -1,10 +1,12 @@
 /* The world model: MPI_Init to MPI_Finalize. */
 #include "base/report.h"
 #include "check/check.h"
+#include "comm/recovery.h"
 #include "object/attribute.h"
 #include "runtime/lifetime.h"
 #include "runtime/processes.h"
 #include "runtime/runtime.h"
+#include "runtime/survival.h"
 
 #include <pthread.h>
 
@@ -45,7 +47,12 @@ int runtime_init(int required, int *provided)
     if (provided)
         *provided = required;
     stage = RUNNING;
-    return processes_meet_parent();
+    error = processes_meet_parent();
+    if (error && settings.fault_tolerance) { /* the parents hear of it from their own call */
+        report_warning("%s", failure_take_explanation());
+        job_withdraw(1);
+    }
+    return error;
 }
 
 /* Libraries clean up in the delete callbacks of MPI_COMM_SELF, with all of MPI still at hand. */
@@ -53,6 +60,14 @@ static int delete_attributes(void)
 {
     int error = attributes_delete_all(&comm_self);
     return error ? error : attributes_delete_all(&comm_world);
+}
+
+/* Whoever revoked the world keeps out of the barrier, which therefore fails for all. */
+static int await_all(void)
+{
+    bool may_use_barrier = !settings.fault_tolerance && !comm_is_revoked(&comm_world);
+    int error = may_use_barrier ? collective_barrier(&comm_world.collective) : MPIX_ERR_REVOKED;
+    return error == MPIX_ERR_REVOKED ? survival_conclude() : error;
 }
 
 int runtime_finalize(void)
@@ -79,7 +94,7 @@ int runtime_finalize(void)
 
     /* No rank may vanish while another still reads its memory or awaits its answer. */
     error = lifetime_flush();
-    error = error ? error : collective_barrier(&comm_world.collective);
+    error = error ? error : await_all();
     error = error ? error : lifetime_flush();
 
     comms_close_world();
@@ -119,7 +134,8 @@ int runtime_is_thread_main(int *flag)
 
 int runtime_abort(struct comm *comm, int status)
 {
-    (void)comm;
     report_warning("the program called MPI_Abort with the error code %d", status);
+    if (settings.fault_tolerance && comm == &comm_self)
+        job_withdraw(status);
     job_abort(status);
 }

@@ -5,10 +5,8 @@
 #include "base/settings.h"
 #include "transport/outbox.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const struct news_readers *readers;
 
@@ -17,7 +15,7 @@ static struct {
     size_t count;
     size_t first_open_cut; /* cuts before this have been settled by an agreement */
     int successor;         /* plus one */
-    bool is_concluded;
+    bool has_open_cuts, is_concluded;
 } known;
 
 static void tell(struct peer *peer, struct news news)
@@ -77,12 +75,10 @@ static void pass_on(struct news news)
     }
 }
 
-/* Without MPI_Abort, since the others go on. */
 static _Noreturn void withdraw(const char *reason)
 {
     report_warning("%s, so this rank ends", reason);
-    fflush(stdout);
-    _exit(1);
+    job_withdraw(1);
 }
 
 /* One that lives after all must hear that it is out, or it would take the others for dead. */
@@ -151,19 +147,28 @@ static void take_cut(struct peer *peer, const struct loss_report *report)
     for (int rank = 0; rank < job.size; rank++)
         if (job_host_of(rank) == host)
             give_up(peer_at(rank), report->news);
+    known.has_open_cuts = true;
     pass_on(report->news);
     news_join_rings();
 }
 
 void news_tell_cuts(struct peer *peer)
 {
-    for (size_t i = known.first_open_cut; i < known.count && peer->index < job.size; i++)
+    if (!known.has_open_cuts || peer->index >= job.size)
+        return;
+    for (size_t i = known.first_open_cut; i < known.count; i++)
         if (known.items[i].kind == NEWS_CUT)
             tell(peer, known.items[i]);
 }
 
+bool news_has_open_cuts(void)
+{
+    return known.has_open_cuts;
+}
+
 void news_forget_cuts(void)
 {
+    known.has_open_cuts = false;
     known.first_open_cut = known.count;
 }
 

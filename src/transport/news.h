@@ -40,5 +40,6 @@ void news_tell_revocation(struct peer *peer, uint64_t context);
 /* Both sides of a cut see the other as lost, and only one may go on: that with more of the hosts.
  * So whoever vouches for losses must first hand on the cuts that it knows of. */
 void news_tell_cuts(struct peer *peer);
+bool news_has_open_cuts(void);
 /* All of the job's living ranks have agreed on something, so later cuts divide only those. */
 void news_forget_cuts(void);

@@ -74,8 +74,8 @@ static struct outgoing *copy_of(const struct active_message *am)
     return &copy->outgoing;
 }
 
-void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
-                 size_t header_length, const void *payload, size_t length)
+void outbox_send_locked(struct peer *peer, enum handler_number handler, const void *header,
+                        size_t header_length, const void *payload, size_t length)
 {
     struct active_message am = {.handler = handler,
                                 .header = header,
@@ -83,10 +83,16 @@ void outbox_send(struct peer *peer, enum handler_number handler, const void *hea
                                 .length = length,
                                 .least = length,
                                 .payload = payload};
-    lock_acquire(&peer->lock);
     if (peer->backlog[LANE_ORDERED].first ||
         peer_transport_locked(peer)->send(peer, &am) != OUTCOME_DONE)
         outbox_enqueue_locked(peer, LANE_ORDERED, copy_of(&am));
+}
+
+void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
+                 size_t header_length, const void *payload, size_t length)
+{
+    lock_acquire(&peer->lock);
+    outbox_send_locked(peer, handler, header, header_length, payload, length);
     lock_release(&peer->lock);
 }
 

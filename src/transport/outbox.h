@@ -33,6 +33,9 @@ void outbox_enqueue_locked(struct peer *peer, enum lane lane, struct outgoing *o
 void outbox_send(struct peer *peer, enum handler_number handler, const void *header,
                  size_t header_length, const void *payload, size_t length);
 
+void outbox_send_locked(struct peer *peer, enum handler_number handler, const void *header,
+                        size_t header_length, const void *payload, size_t length);
+
 /* For a lost peer, whose lock the caller holds: counts all that waits for it as sent. */
 void outbox_discard_locked(struct peer *peer);
 

@@ -1,6 +1,7 @@
 /* Put, get and the accumulates: their checks, and the choice of a path. */
 #include "window/device.h"
 #include "window/direct.h"
+#include "window/failure.h"
 #include "window/remote.h"
 
 #include <inttypes.h>
@@ -161,7 +162,7 @@ static int perform(struct window *window, int rank, int64_t displacement, struct
     bool moves_data = action->source_bytes || action->result_bytes;
     if (!error && moves_data)
         error = check_range(window, rank, displacement, action);
-    if (error || (error = check_epoch(window, rank)))
+    if (error || (error = team_failure(&window->team)) || (error = check_epoch(window, rank)))
         return error;
     progress_breathe();
     if (request)

@@ -2,6 +2,7 @@
 #include "window/remote.h"
 
 #include "base/allocate.h"
+#include "window/failure.h"
 
 #include <stdlib.h>
 
@@ -30,6 +31,8 @@ static int refuse_overlap(const char *opener, const char *closer)
 
 static int check_no_epoch_but_fence(const struct window *window, bool locks_may_stay)
 {
+    if (team_failure(&window->team))
+        return team_failure(&window->team);
     if (window->started)
         return refuse_overlap("MPI_Win_start", "MPI_Win_complete");
     if (window->locked_all)
@@ -41,7 +44,7 @@ static int check_no_epoch_but_fence(const struct window *window, bool locks_may_
 
 int window_check_no_access_epoch(const struct window *window, bool locks_may_stay)
 {
-    if (window->fence == FENCE_EPOCH)
+    if (window->fence == FENCE_EPOCH && !team_failure(&window->team))
         return refuse_overlap("MPI_Win_fence", "another MPI_Win_fence");
     return check_no_epoch_but_fence(window, locks_may_stay);
 }
@@ -56,6 +59,8 @@ int window_admit_epoch(struct window *window, bool locks_may_stay)
 
 int window_check_not_posted(const struct window *window)
 {
+    if (team_failure(&window->team))
+        return team_failure(&window->team);
     return window->posted ? refuse_overlap("MPI_Win_post", "MPI_Win_wait") : MPI_SUCCESS;
 }
 
@@ -173,7 +178,7 @@ int window_start(struct group *group, int assertions, struct window *window)
             await_post(window, ranks[i]);
         set_hold(&window->targets[ranks[i]], HOLD_STARTED);
     }
-    return endpoint_failure();
+    return window_failure(window);
 }
 
 static void close_epoch(struct window *window, bool *open)
@@ -193,7 +198,8 @@ int window_complete(struct window *window)
         int rank = window->started_ranks[i];
         struct target *target = &window->targets[rank];
         set_hold(target, HOLD_NONE);
-        notify(window, rank, target->slot ? &target->slot->completions : NULL, TAG_COMPLETE);
+        if (!error_is_failure(error))
+            notify(window, rank, target->slot ? &target->slot->completions : NULL, TAG_COMPLETE);
     }
     free(window->started_ranks);
     close_epoch(window, &window->started);
@@ -234,7 +240,7 @@ static int end_exposure(struct window *window, bool waits, int *ended)
     } else {
         progress_poll_politely();
     }
-    return endpoint_failure();
+    return window_failure(window);
 }
 
 int window_wait(struct window *window)

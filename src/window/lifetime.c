@@ -9,6 +9,7 @@
 #include "memory/user_memory.h"
 #include "object/attribute.h"
 #include "transport/selection.h"
+#include "window/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static void destroy(struct object *object)
 /* Requests that the program still holds keep only the shell alive. */
 static void dismantle(struct window *window)
 {
+    dependence_end(&window->dependence);
     progress_hold(); /* the handler that gave the last answer may still be running */
     remotes_clear(window);
     progress_release();
@@ -86,6 +88,8 @@ static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t
     team_open(&window->team, comm_next_context(comm), window->rank, &comm->members, object);
     collective_open(&window->collective, comm_next_context(comm), window->rank, &comm->members,
                     object);
+    window->team.needs_all = true;
+    dependence_begin(&window->dependence, &comm->annotated.object, object);
     window->targets = allocate((size_t)window->size, sizeof *window->targets);
     window->attachments = allocate(2 * (size_t)count_local(window), sizeof(struct attachment *));
     own_target(window)->size = size;
@@ -207,9 +211,9 @@ static int introduce(struct window *window, int error)
     struct window_offer *offers = allocate((size_t)window->size, sizeof *offers);
     int offer_error = make_offer(window, &offers[window->rank]);
     error = error ? error : offer_error;
-    collective_allgather(&window->collective, MPI_IN_PLACE, sizeof *offers, offers);
+    int failure = collective_allgather(&window->collective, MPI_IN_PLACE, sizeof *offers, offers);
     int64_t verdict[VERDICTS] = {0};
-    for (int rank = 0; rank < window->size; rank++) {
+    for (int rank = 0; rank < window->size && !failure; rank++) {
         const struct target *target = &window->targets[rank];
         accept_offer(window, rank, &offers[rank]);
         verdict[VERDICT_NEEDS_SERVICE] |= !target->direct;
@@ -222,14 +226,16 @@ static int introduce(struct window *window, int error)
         error ? ((int64_t)(error == MPI_ERR_NO_MEM ? 2 : 1) << 32) + window->rank : 0;
     progress_hold(); /* publishes the targets to the threads that run handlers */
     progress_release();
-    collective_allreduce(&window->collective, verdict, VERDICTS, NUMBER_MPI_MAX);
+    if (failure ||
+        (failure = collective_allreduce(&window->collective, verdict, VERDICTS, NUMBER_MPI_MAX)))
+        return failure;
     struct control *control = own_target(window)->control;
     for (int i = 0; control && i < control->slots_taken; i++)
         window->targets[control->slots[i].rank].guest = &control->slots[i];
     window->serves = verdict[VERDICT_NEEDS_SERVICE];
-    int64_t failure = verdict[VERDICT_FAILURE];
-    return failure ? explain(failure >> 32 == 2 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, (int)failure)
-                   : MPI_SUCCESS;
+    int64_t worst = verdict[VERDICT_FAILURE];
+    return worst ? explain(worst >> 32 == 2 ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, (int)worst)
+                 : MPI_SUCCESS;
 }
 
 /* `error` is this rank's failure so far, and `base` is NULL or receives its memory. */
@@ -237,9 +243,12 @@ static int finish(struct window *window, int error, struct info *info, void *bas
                   struct window **result)
 {
     if ((error = introduce(window, error))) {
-        dismantle(window);
+        if (!team_failure(&window->team) || !window_retire(window))
+            dismantle(window);
         return error;
     }
+    if (!dependence_is_nested(&window->dependence)) /* as in a file that is yet to be opened */
+        dependence_end(&window->dependence);
     window_describe(window, info);
     window_ensure_progress(window);
     if (base)
@@ -312,18 +321,20 @@ int window_allocate(int64_t size, int64_t unit, struct info *info, struct comm *
 static int allocate_all_parts(struct window *window, size_t alignment)
 {
     int64_t *sizes = allocate((size_t)window->size, sizeof *sizes);
-    collective_allgather(&window->collective, &own_target(window)->size, sizeof *sizes, sizes);
+    int failure =
+        collective_allgather(&window->collective, &own_target(window)->size, sizeof *sizes, sizes);
     int64_t total = 0;
     for (int rank = 0; rank < window->size; rank++)
         if (__builtin_add_overflow(total, sizes[rank], &total))
             total = INT64_MAX;
     union exposure place = {0};
     char *memory = NULL;
-    if (window->rank == 0 && (memory = shareable_allocate_common((size_t)total, alignment)))
+    if (window->rank == 0 && !failure &&
+        (memory = shareable_allocate_common((size_t)total, alignment)))
         shareable_locate(memory, (size_t)total, &place.shareable);
     window->allocation = memory;
-    collective_bcast(&window->collective, &place, sizeof place, 0);
-    if (window->rank != 0 && is_local(window, 0))
+    failure = failure ? failure : collective_bcast(&window->collective, &place, sizeof place, 0);
+    if (!failure && window->rank != 0 && is_local(window, 0))
         memory = attach(window, &place, (size_t)total);
     for (int rank = 0; memory && rank < window->size; memory += sizes[rank++])
         window->targets[rank].memory = memory;
@@ -342,7 +353,8 @@ int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct
     struct window *made = begin(comm, MPI_WIN_FLAVOR_SHARED, size, unit);
     int64_t wishes[] = {!info_flag(info, "alloc_shared_noncontig", false),
                         (int64_t)memory_alignment_hint(info)};
-    collective_allreduce(&made->collective, wishes, COUNT_OF(wishes), NUMBER_MPI_MAX);
+    if ((error = collective_allreduce(&made->collective, wishes, COUNT_OF(wishes), NUMBER_MPI_MAX)))
+        return finish(made, error, info, base, window);
     made->contiguous = wishes[0];
     error = made->contiguous ? allocate_all_parts(made, (size_t)wishes[1])
                              : allocate_own_part(made, info);
@@ -354,11 +366,12 @@ int window_free(struct window **handle)
     struct window *window = *handle;
     int error = window_check_no_access_epoch(window, false);
     error = error ? error : window_check_not_posted(window);
-    error = error ? error : attributes_delete_all(window);
-    if (error)
+    if ((error && !error_is_failure(error)) || (error = attributes_delete_all(window)))
         return error;
-    if ((error = collective_barrier(&window->collective)) ||
-        (error = PROGRESS_UNTIL(!window->answers_leaving, &(struct wait){0})))
+    error = collective_barrier(&window->collective);
+    if (team_failure(&window->team))
+        error = window_retire(window);
+    if (error || (error = PROGRESS_UNTIL(!window->answers_leaving, &(struct wait){0})))
         return error;
     dismantle(window);
     *handle = NULL;

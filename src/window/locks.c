@@ -27,6 +27,15 @@ void proxies_admit(void)
     }
 }
 
+void proxies_forget(const struct window *window)
+{
+    for (struct link *link = proxies.first, *next; link; link = next) {
+        next = link->next;
+        if (CONTAINER_OF(link, struct remote, among_proxies)->window == window)
+            list_remove(&proxies, link);
+    }
+}
+
 static void wake_seated(struct window *window, struct control *control)
 {
     int slots = control->slots_taken;

@@ -17,3 +17,4 @@ void targets_unlock_all(struct window *window);
 void proxy_lock(struct remote *remote, const struct rma_header *order);
 void proxy_unlock(struct remote *remote);
 void proxies_admit(void);
+void proxies_forget(const struct window *window);

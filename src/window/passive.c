@@ -1,5 +1,6 @@
 /* Epochs in which the target takes no part: locks and flushes. */
 #include "window/direct.h"
+#include "window/failure.h"
 #include "window/locks.h"
 
 FAST_THREAD_LOCAL bool stores_unflushed;
@@ -45,8 +46,9 @@ int window_lock(int type, int rank, int assertions, struct window *window)
         hold = HOLD_UNCHECKED;
     else
         target_lock(window, rank, hold == HOLD_EXCLUSIVE);
-    set_hold(&window->targets[rank], hold);
-    return endpoint_failure();
+    if (!(error = window_failure(window)))
+        set_hold(&window->targets[rank], hold);
+    return error;
 }
 
 int window_refuse_unlocked(const struct window *window, int rank)
@@ -55,6 +57,8 @@ int window_refuse_unlocked(const struct window *window, int rank)
         return MPI_SUCCESS;
     if ((unsigned)rank >= (unsigned)window->size)
         return window_refuse_rank(window, rank);
+    if (team_failure(&window->team))
+        return team_failure(&window->team);
     return FAIL(MPI_ERR_RMA_SYNC,
                 "this process has not locked rank %d; call MPI_Win_lock or MPI_Win_lock_all first",
                 rank);
@@ -98,7 +102,7 @@ int window_unlock(int rank, struct window *window)
     window->locked_targets--;
     lock_release(&window->lock);
     breathe(window);
-    return error ? error : endpoint_failure();
+    return error ? error : window_failure(window);
 }
 
 static void set_all_holds(struct window *window, enum hold hold)
@@ -118,8 +122,9 @@ int window_lock_all(int assertions, struct window *window)
         return error;
     if (!(assertions & MPI_MODE_NOCHECK))
         targets_lock_all(window);
-    set_all_holds(window, assertions & MPI_MODE_NOCHECK ? HOLD_UNCHECKED : HOLD_SHARED);
-    return endpoint_failure();
+    if (!(error = window_failure(window)))
+        set_all_holds(window, assertions & MPI_MODE_NOCHECK ? HOLD_UNCHECKED : HOLD_SHARED);
+    return error;
 }
 
 int window_unlock_all(struct window *window)
@@ -128,14 +133,14 @@ int window_unlock_all(struct window *window)
         return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has not opened an epoch on this window");
     int error = remotes_flush(window, true);
     flush_mapped(window);
-    if (hold_on(own_target(window)) != HOLD_UNCHECKED)
+    if (hold_on(own_target(window)) == HOLD_SHARED)
         targets_unlock_all(window);
     set_all_holds(window, HOLD_NONE);
     lock_acquire(&window->lock);
     window->locked_all = false;
     lock_release(&window->lock);
     breathe(window);
-    return error ? error : endpoint_failure();
+    return error ? error : window_failure(window);
 }
 
 static int flush_all(struct window *window, bool at_targets)

@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "base/counters.h"
 #include "transport/outbox.h"
+#include "window/failure.h"
 
 #include <stdlib.h>
 
@@ -146,8 +147,10 @@ static void expect_result(struct rma_operation *operation, const struct rma_head
     if (result_is_inline(order)) {
         operation->result = result;
         object_retain(result.type);
-        return;
     }
+    answer_expect(operation);
+    if (result_is_inline(order))
+        return;
     struct request *request = NULL;
     struct remote *remote = operation->remote;
     message_start_receive(result.address, result.count, result.type, remote->rank,
@@ -226,8 +229,11 @@ static int settle(struct remote *remote, bool at_target)
 {
     uint64_t asked = at_target ? remote->asked : 0;
     struct need need = need_of(NEED_MEMBER, &remote->window->team, remote->rank, 0);
-    return PROGRESS_UNTIL(!remote->unfinished && remote->confirmed >= asked,
-                          &(struct wait){.need = &need});
+    int error = PROGRESS_UNTIL(!remote->unfinished && remote->confirmed >= asked,
+                               &(struct wait){.need = &need});
+    if (error_is_failure(error)) /* the program gets its buffers back all the same */
+        PROGRESS_UNTIL(!remote->unfinished, &(struct wait){0});
+    return error;
 }
 
 static void issue(struct remote *remote, struct action *action, struct request **request)
@@ -315,6 +321,7 @@ void remote_hear(struct remote *remote, const struct rma_header *answer, const v
     } else {
         (void)atomic_load(&remote->published); /* pairs with send_in_pieces() */
         struct rma_operation *operation = (struct rma_operation *)(uintptr_t)answer->token;
+        answer_has_come(operation);
         if (length)
             datatype_unpack(operation->result.type, operation->result.address, 0, payload,
                             (int64_t)length);

@@ -120,6 +120,7 @@ struct rma_operation {
     bool visible;         /* the program has the request */
     struct buffer result; /* where an answer's payload goes; the type is retained */
     void *serial_type;
+    struct link unanswered; /* see failure.h */
     struct transfer transfer;
     struct region region;
 };

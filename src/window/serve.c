@@ -4,6 +4,8 @@
 
 #include "base/allocate.h"
 #include "device/twin.h"
+#include "transport/loss.h"
+#include "window/failure.h"
 
 #include <stdlib.h>
 
@@ -188,6 +190,11 @@ static void confirm(struct remote *remote, const struct rma_header *order)
 /* False if it must wait for a message. */
 static bool carry_out(struct remote *remote, struct served_rma *served)
 {
+    if (UNLIKELY(team_failure(&remote->window->team))) { /* its message may never have come */
+        object_release(served->type);
+        free(served->received);
+        return true;
+    }
     if (served->order.kind != ORDER_ACT) {
         if (served->order.kind == ORDER_FLUSH)
             confirm(remote, &served->order);
@@ -242,6 +249,8 @@ static void enqueue(struct remote *remote, const struct served_rma *arrived, siz
 
 void window_handle_am(struct peer *from, const void *header, struct payload payload)
 {
+    if (UNLIKELY(peer_is_lost(from)))
+        return;
     if (*(const uint8_t *)header >= STREAM_PUT) {
         stream_handle_am(from, header, payload);
         return;
@@ -256,6 +265,8 @@ void window_handle_am(struct peer *from, const void *header, struct payload payl
         return;
     }
     struct window *window = (struct window *)object_from_number((unsigned)order->window);
+    if (UNLIKELY(team_failure(&window->team)))
+        return;
     struct remote *remote = remote_of(window, order->rank);
     if (order->kind >= ANSWER_RESULT)
         remote_hear(remote, order, payload.bytes, payload.length);

@@ -11,6 +11,7 @@
 #include "datatype/op.h"
 #include "memory/interval.h"
 #include "memory/shareable.h"
+#include "message/failure.h"
 #include "window/ticket.h"
 #include "window/window.h"
 
@@ -107,6 +108,8 @@ struct window {
     struct collective collective;
     struct session *session;
     struct info *hints;
+    struct dependence dependence;
+    struct link among_retired;
 };
 
 struct target_key {

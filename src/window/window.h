@@ -19,6 +19,8 @@ int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct
                            void *base, struct window **window);
 int window_create_dynamic(struct info *info, struct comm *comm, struct window **window);
 int window_free(struct window **handle);
+/* Frees what failed windows have left, when the process ends. */
+void windows_close(void);
 
 int window_attach(struct window *window, void *base, int64_t size);
 int window_detach(struct window *window, const void *base);

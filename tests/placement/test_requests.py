@@ -237,9 +237,7 @@ class Options(Previews):
             ("-genv I_MPI_PIN_PROCESSOR_LIST allcores:grain=2", "I_MPI_PIN_PROCESSOR_LIST"),
             ("-ppn 1 ./where : -ppn 2 ./where", "applies to the whole job"),
             ("./where : -env I_MPI_PIN_DOMAIN core ./where", "applies to the whole job"),
-            ("--with-ft ulfm", "outlive a failed rank"),
-            ("--enable-recovery", "outlive a failed rank"),
-            ("-disable-auto-cleanup", "outlive a failed rank"),
+            ("--with-ft restart", "use ulfm"),
         ]:
             self.refuse(command, message)
 

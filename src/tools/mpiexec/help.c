@@ -28,6 +28,7 @@ void print_help(void)
         "  --check              look for mistakes in the program's use of MPI\n"
         "  --check-continue     the same, and go on after a finding\n"
         "  --check-ignore NAMES the same, but leave out findings inside these libraries\n"
+        "  --with-ft ulfm       keep the other ranks running when one dies\n"
         "  --counters           at the end, print which of Weft's paths ran\n"
         "  --profile FILE.html  write a page of time in each call, waiting and traffic\n"
         "  -usize N             the value of MPI_UNIVERSE_SIZE\n"

@@ -120,7 +120,7 @@ static int choose_each(struct parser *parser)
             error = choose(parser, CHOICE_REPORT_BINDINGS, state);
         else if (word_is(name, "donotlaunch"))
             error = choose(parser, CHOICE_DRY_RUN, state);
-        else if (word_is(name, "recoverable|continuous|autorestart"))
+        else if (word_is(name, "recoverable"))
             error = choose(parser, CHOICE_FAULT_TOLERANCE, state);
         else if (!word_is(name, "topo|cpus|show-progress|fwd-environment|get-stack-traces|"
                                 "report-state-on-timeout"))
@@ -411,7 +411,7 @@ static const struct option OPTIONS[] = {
     {"output", true, .apply = add_output},
 
     {"with-ft", true, .choice = CHOICE_FAULT_TOLERANCE},
-    {"enable-recovery|disable-auto-cleanup|continuous", false, .choice = CHOICE_FAULT_TOLERANCE},
+    {"enable-recovery|disable-auto-cleanup", false, .choice = CHOICE_FAULT_TOLERANCE},
     {"arch|soft|am|binding|order-nodes|hosts-group|gpus-per-proc", true, .apply = refuse_option},
     {"tune", true, .apply = refuse_tuning},
     {"allow-run-as-root|quiet|q|verbose|v|envall|genvall|envnone|genvnone|noprefix|ordered-output|"
@@ -500,11 +500,11 @@ static int complete_choices(struct plan *plan)
         if (choices_take_variables(choices, plan->programs[i].environment.items, true))
             return MPI_ERR_ARG;
     const struct chosen *tolerance = &choices->items[CHOICE_FAULT_TOLERANCE];
-    if (chosen_is_on(tolerance))
-        return FAIL(MPI_ERR_ARG,
-                    "%s asks the job to outlive a failed rank, which Weft cannot do. Without it, a "
-                    "failure ends the job",
-                    tolerance->source);
+    if (chosen_is_on(tolerance)) {
+        if (!word_is(tolerance->value, "ulfm|mpi|on|1|yes|y|true|t|enable|enabled"))
+            return chosen_refuse(tolerance, "use ulfm, or no");
+        words_add(&plan->environment, "WEFT_FAULT_TOLERANCE=on");
+    }
     return output_choices_read(&plan->streams, choices, &plan->texts);
 }
 

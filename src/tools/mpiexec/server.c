@@ -170,9 +170,9 @@ static void answer_fetchers(struct rank *rank)
         if (round <= rank->addresses.count) {
             server_answer(asker, "cmd=address address=%s", rank->addresses.items[round - 1]);
             stop_waiting(asker);
-        } else if (!rank->process && rank->round < round) {
+        } else if (!rank->process && rank->round < round && !rank->is_lost) {
             verdict_see_entry(rank->world, round);
-        } else if (!rank->process && rank->stage != STAGE_IN_WORLD) {
+        } else if (!rank->process && (rank->stage != STAGE_IN_WORLD || rank->is_lost)) {
             server_answer(asker, "cmd=no_address");
             stop_waiting(asker);
         }

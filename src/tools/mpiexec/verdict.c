@@ -5,6 +5,7 @@
 #include "job/wire.h"
 #include "tools/mpiexec/process.h"
 #include "tools/mpiexec/supervisor.h"
+#include "tools/mpiexec/survival.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -85,6 +86,16 @@ static void judge_signal(struct rank *rank, pid_t process, int signal)
 
 static void judge(struct rank *rank, pid_t process, int status)
 {
+    bool has_died =
+        WIFSIGNALED(status) ? WTERMSIG(status) != SIGPIPE : rank->stage == STAGE_IN_WORLD;
+    if (rank->is_lost)
+        return;
+    if (has_died && survival_applies()) {
+        char *how = survival_describe(status);
+        survival_lose(rank, status, how);
+        free(how);
+        return;
+    }
     if (WIFSIGNALED(status)) {
         judge_signal(rank, process, WTERMSIG(status));
     } else if (rank->stage == STAGE_IN_WORLD) {
@@ -136,12 +147,14 @@ void verdict_see_hangup(struct rank *rank)
     bool is_early = rank->stage == STAGE_IN_WORLD && !rank->has_lost_peer;
     if (rank->adopted && rank->process && !process_is_child(rank->process)) {
         rank_set_process(rank, 0);
-        if (is_early && running_count) {
+        if (is_early && survival_applies()) {
+            survival_lose(rank, 0, "ended without calling MPI_Finalize");
+        } else if (is_early && running_count) {
             blame(rank, "ended without calling MPI_Finalize");
             supervisor_doom_job(1);
         }
     }
-    if (is_early && !vanished && (rank->process || !rank->adopted)) {
+    if (is_early && !vanished && !survival_applies() && (rank->process || !rank->adopted)) {
         vanished = rank;
         vanished_until = clock_nanoseconds() + STATUS_WAIT;
     }
@@ -179,8 +192,17 @@ static void judge_crash(struct connection *connection, const char *request, cons
     char *cause = wire_decode_text(wire_find(request, "cause"), NULL);
     /* A script decides for itself what a crash after MPI_Finalize means. */
     bool counts = rank->stage == STAGE_IN_WORLD || connection->process == rank->process;
-    if (!comes_second(rank) && (counts || !has_shown) &&
-        blame_signal(rank, signal, cause ? cause : "")) {
+    if (counts && survival_applies()) {
+        char *how = survival_describe(signal);
+        char *whole = text_format("%s%s%s", how, cause && *cause ? ": " : "", cause ? cause : "");
+        survival_lose(rank, signal, whole);
+        if (!has_shown)
+            show_stack(connection->process, trace);
+        has_shown = true;
+        free(whole);
+        free(how);
+    } else if (!comes_second(rank) && (counts || !has_shown) &&
+               blame_signal(rank, signal, cause ? cause : "")) {
         has_shown = true;
         show_stack(connection->process, trace);
         if (counts)
@@ -227,6 +249,7 @@ int64_t verdict_meet_deadlines(void)
 
 void verdict_close(void)
 {
+    survival_close();
     if (loss_until != NEVER)
         loss_until = 0;
     verdict_meet_deadlines();

@@ -21,6 +21,7 @@ struct rank {
     pid_t process;      /* 0 once it has ended */
     bool adopted;       /* mpiexec did not start it, so its connection tells of its end */
     bool has_lost_peer; /* and ends because of that */
+    bool is_lost;       /* to a job that goes on without it */
     struct link running;
     struct stream streams[2];
 

@@ -2,9 +2,11 @@
 
 #include "base/byte_queue.h"
 #include "base/report.h"
+#include "base/settings.h"
 #include "job/mapping.h"
 #include "job/wire.h"
 #include "tools/mpiexec/binding.h"
+#include "tools/mpiexec/handover/keeper.h"
 #include "tools/mpiexec/handover/relay.h"
 #include "tools/mpiexec/loader.h"
 #include "tools/mpiexec/placement/display.h"
@@ -88,10 +90,10 @@ int far_rank_prepare(struct placement *placement, const struct plan *plan, bool 
 {
     const struct stream_options *streams = &plan->streams;
     struct byte_queue line = {0};
-    add_text(&line,
-             text_format("size=%d pmix=%d report=%d copy=%d merge=%d mapping=", placement->size,
-                         by_pmix, chosen_is_on(&plan->choices.items[CHOICE_REPORT_BINDINGS]),
-                         streams->copy, streams->merge));
+    add_text(&line, text_format("size=%d pmix=%d keeper=%d report=%d copy=%d merge=%d mapping=",
+                                placement->size, by_pmix, settings.fault_tolerance && !by_pmix,
+                                chosen_is_on(&plan->choices.items[CHOICE_REPORT_BINDINGS]),
+                                streams->copy, streams->merge));
     add_text(&line, mapping_format(placement->host_of, placement->size));
     add_pattern(&line, "prefix", streams->prefix);
     add_pattern(&line, "output", streams->files[0]);
@@ -192,6 +194,8 @@ int far_rank_run(char **arguments)
     offer_mapping(line);
     unsetenv(FAR_RANK_VARIABLE);
     if ((status = relay_start(&streams, position.rank, position.size)))
+        return status;
+    if (wire_number(line, "keeper", 0) && (status = keeper_start(position.rank, position.size)))
         return status;
     rank_variables_set(&position);
     execvp(program.file, arguments);

@@ -1,5 +1,6 @@
 #include "tools/mpiexec/handover/command.h"
 
+#include "base/settings.h"
 #include "job/mapping.h"
 
 #include <fcntl.h>
@@ -80,6 +81,8 @@ static void describe(struct handed_job *job)
         words_add(&job->command, "LD_AUDIT=%s", auditor);
     }
     words_add_all(&job->command, &job->plan->hydra_options);
+    if (settings.fault_tolerance)
+        words_add(&job->command, "-disable-auto-cleanup");
     add_hosts(job);
     tell_of_ssh(job);
     variable_set("I_MPI_PIN", "off"); /* it may be Intel's */

@@ -1,4 +1,5 @@
 /* PRRTE's prterun, and Open MPI 4's orterun. */
+#include "base/settings.h"
 #include "tools/mpiexec/handover/command.h"
 
 #include "job/wire.h"
@@ -28,6 +29,8 @@ static void describe(struct handed_job *job)
     struct words *command = &job->command;
     words_add(command, "--allow-run-as-root");
     words_add_all(command, &job->plan->prrte_options);
+    if (settings.fault_tolerance)
+        words_add(command, "--enable-recovery");
     add_hosts(job);
     if (job->with_ipv6) /* the others take no colon in a name */
         variable_set("OMPI_MCA_regx", "naive");

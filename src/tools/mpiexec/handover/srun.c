@@ -1,5 +1,6 @@
 #include "tools/mpiexec/handover/command.h"
 
+#include "base/settings.h"
 #include "tools/mpiexec/placement/allocation.h"
 
 static const char *objection(const struct handed_job *job)
@@ -60,7 +61,9 @@ static void describe(struct handed_job *job)
     const struct program *program = job->plan->programs;
     words_add(command, "--mpi=pmi2");
     words_add(command, "--export=ALL");
-    words_add(command, "--kill-on-bad-exit");
+    words_add(command, "--kill-on-bad-exit=%d", !settings.fault_tolerance);
+    if (settings.fault_tolerance)
+        add_pair(command, "--no-kill", "--wait=0");
     add_input(job, "--input=");
     /* Each task gets all that the job has on its host, and takes its own share. */
     words_add(command, "--cpu-bind=none");

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress collectives bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -53,6 +53,11 @@ faults: all
 stress: all
 	cmake --build $(BUILD) --target message_stress_job
 	scripts/loopback-only tests/message/stress $(BUILD) $(ARGS)
+
+kills: all
+	@scripts/need test
+	cmake --build $(BUILD) --target message_stress_job
+	BUILD=$(abspath $(BUILD)) PYTHONPATH=tests python3 -B tests/message/kills.py $(ARGS)
 
 collectives: all
 	cmake --build $(BUILD) -j $(CORES) --target tests

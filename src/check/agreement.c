@@ -8,6 +8,7 @@
 #include "check/collective_buffers.h"
 #include "check/scope.h"
 #include "check/statement.h"
+#include "message/failure.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ enum {
 
 enum agreement_stage { SENDING_STATEMENTS, SENDING_SHARES, ANSWERING };
 
-struct agreement {
+struct call_comparison {
     struct request request;
     struct comm *comm;
     struct team *team;
@@ -35,13 +36,13 @@ struct agreement {
 
 static _Thread_local const char *current_call;
 
-static void send_part(struct agreement *agreement, const void *data, size_t bytes, int rank)
+static void send_part(struct call_comparison *agreement, const void *data, size_t bytes, int rank)
 {
     message_start_send(data, (int64_t)bytes, datatype_predefined(NUMBER_MPI_BYTE), rank,
                        agreement->tag, agreement->team, &agreement->parts[agreement->part_count++]);
 }
 
-static void receive_part(struct agreement *agreement, void *data, size_t bytes, int rank)
+static void receive_part(struct call_comparison *agreement, void *data, size_t bytes, int rank)
 {
     message_start_receive(data, (int64_t)bytes, datatype_predefined(NUMBER_MPI_BYTE), rank,
                           agreement->tag, agreement->team,
@@ -54,7 +55,7 @@ static size_t bytes_of_shares(const struct statement *statement)
 }
 
 /* The first rank's part in the stage that it has come to. */
-static void lead_stage(struct agreement *agreement)
+static void lead_stage(struct call_comparison *agreement)
 {
     if (agreement->stage == ANSWERING)
         statements_compare(agreement->comm, agreement->statements);
@@ -72,7 +73,7 @@ static void lead_stage(struct agreement *agreement)
     }
 }
 
-static void follow(struct agreement *agreement)
+static void follow(struct call_comparison *agreement)
 {
     const struct statement *own = agreement->statements;
     agreement->stage = ANSWERING;
@@ -84,15 +85,16 @@ static void follow(struct agreement *agreement)
 static void advance(struct request *part, void *context)
 {
     (void)part;
-    struct agreement *agreement = context;
+    struct call_comparison *agreement = context;
     for (;;) {
         for (; agreement->finished_parts < agreement->part_count; agreement->finished_parts++) {
             struct request **next = &agreement->parts[agreement->finished_parts];
             if (request_watch(*next, advance, agreement))
                 return;
-            request_finish(next, NULL);
+            if (request_finish(next, NULL)) /* the collective itself will say so */
+                object_release(request_take_failed_owner());
         }
-        if (agreement->stage == ANSWERING)
+        if (agreement->stage == ANSWERING || team_failure(agreement->team))
             break;
         agreement->stage++;
         lead_stage(agreement);
@@ -103,13 +105,13 @@ static void advance(struct request *part, void *context)
 
 static int query_agreement(struct request *request)
 {
-    struct request *collective = ((struct agreement *)request)->collective;
+    struct request *collective = ((struct call_comparison *)request)->collective;
     return collective ? request_read_status(collective, NULL) : MPI_SUCCESS;
 }
 
 static int free_agreement(struct request *request)
 {
-    struct agreement *agreement = (struct agreement *)request;
+    struct call_comparison *agreement = (struct call_comparison *)request;
     if (agreement->collective)
         agreement->collective->kind->free(agreement->collective);
     for (int rank = 0; rank < agreement->statement_count; rank++)
@@ -121,7 +123,7 @@ static int free_agreement(struct request *request)
 
 static struct need need_of_agreement(const struct request *request)
 {
-    const struct agreement *agreement = (const struct agreement *)request;
+    const struct call_comparison *agreement = (const struct call_comparison *)request;
     if (agreement->finished_parts == agreement->part_count)
         return request_need(agreement->collective);
     struct need need = request_need(agreement->parts[agreement->finished_parts]);
@@ -154,7 +156,7 @@ static void agree(const char *call, struct comm *comm, const struct operation *o
                                              .need = need_of_agreement,
                                              .must_finish = true};
     struct check_scope *scope = scope_of(comm);
-    struct agreement *agreement = request_create(sizeof *agreement, &kind, comm);
+    struct call_comparison *agreement = request_create(sizeof *agreement, &kind, comm);
     agreement->comm = comm;
     agreement->team = &scope->team;
     agreement->tag = (int)(scope->sequence++ % TAGS);

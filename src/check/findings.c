@@ -96,9 +96,11 @@ void findings_gather(struct team *team, int tag)
     }
     for (int rank = 1; rank < team->map.size; rank++) {
         struct status status;
-        message_probe(rank, tag, team, &status);
+        if (message_probe(rank, tag, team, &status))
+            continue;
         struct finding *theirs = allocate(1, (size_t)status.bytes + 1);
-        message_receive(theirs, status.bytes, byte, rank, tag, team, NULL);
+        if (message_receive(theirs, status.bytes, byte, rank, tag, team, NULL))
+            status.bytes = 0;
         for (size_t i = 0; i < (size_t)status.bytes / sizeof *theirs; i++)
             merge(&theirs[i]);
         free(theirs);

@@ -52,7 +52,7 @@ static void label_has_come(struct request *receive, void *context)
     progress_hold();
     list_remove(&receives, &end->link);
     progress_release();
-    enum likeness likeness = receive->status.cancelled
+    enum likeness likeness = receive->status.cancelled || receive->status.error
                                  ? CONTENTS_MATCH
                                  : contents_compare(&end->sent.contents, &end->own.contents);
     if (likeness == CONTENTS_UNTYPED)

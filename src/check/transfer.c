@@ -10,6 +10,7 @@
 #include "check/findings.h"
 #include "datatype/constructors.h"
 #include "device/twin.h"
+#include "message/failure.h"
 #include "message/receive.h"
 
 #include <stdio.h>
@@ -95,7 +96,7 @@ static void take_off_label(struct checked_transfer *transfer)
 {
     struct receive *receive = (struct receive *)transfer->receive.request;
     struct status status = receive->request.status;
-    if (status.source != MPI_PROC_NULL && !status.cancelled) {
+    if (status.source != MPI_PROC_NULL && !status.cancelled && !error_is_failure(status.error)) {
         if (status.bytes < (int64_t)sizeof(struct label) ||
             transfer->receive.label.mark != LABEL_MARK)
             report_fatal("rank %d sent a message without WEFT_CHECK; set it for all ranks or none",
@@ -123,6 +124,8 @@ static void advance(struct request *part, void *context)
     if (send && request_watch(send, advance, transfer))
         return;
     transfer->is_refused = send && send->status.cancelled;
+    if (send && send->status.error)
+        transfer->request.status.error = send->status.error;
     request_complete(&transfer->request);
 }
 
@@ -350,6 +353,7 @@ static int start_transfer(struct request *request)
     free_parts(transfer);
     transfer->is_cancelled = false;
     request->status.cancelled = false;
+    request->status.error = MPI_SUCCESS;
     if (!sends_a_copy(transfer))
         return start_parts(transfer);
     int error = send_copy(transfer);
@@ -367,6 +371,17 @@ bool check_covers_claimed(const struct message *message)
     return check_covers(comm_of_claimed(message));
 }
 
+/* A blocking receive cannot stay pending. */
+static int give_up_stranded(struct request *request, struct status *status)
+{
+    struct request *receive = ((struct checked_transfer *)request)->receive.request;
+    request_cancel(receive);
+    int error = PROGRESS_UNTIL(request_is_complete(request), &(struct wait){0});
+    if (!error && receive->status.cancelled)
+        request->status.error = MPIX_ERR_PROC_FAILED;
+    return error ? error : request_finish(&request, status);
+}
+
 int check_transfer(unsigned flags, struct comm *comm, const struct leg *send,
                    const struct leg *receive, struct request **request, struct status *status)
 {
@@ -381,6 +396,8 @@ int check_transfer(unsigned flags, struct comm *comm, const struct leg *send,
         *request = made;
     } else {
         error = request_wait(&made, status);
+        if (error == MPIX_ERR_PROC_FAILED_PENDING)
+            error = give_up_stranded(made, status);
         if (error && comm) /* which the entry point knows already */
             object_release(request_take_failed_owner());
     }

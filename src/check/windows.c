@@ -69,6 +69,7 @@ void check_window_made(struct window *window, struct comm *comm)
     struct checked_window *checked = allocate(1, sizeof *checked);
     checked->window = window;
     checked->comm = comm_private_copy(comm);
+    checked->comm->team.needs_all = true;
     scope_stand_for(checked->comm, "window", call_site());
     checked->targets = allocate((size_t)window->size, sizeof *checked->targets);
     checked->memory = buffer_of_bytes(own_target(window)->memory, own_target(window)->size);
@@ -245,11 +246,12 @@ static void send_record(struct checked_window *checked, int rank)
 static void receive_record(struct checked_window *checked, int rank, struct accesses *accesses)
 {
     struct status status;
-    message_probe(rank, TAG_RECORD, &checked->comm->team, &status);
+    if (message_probe(rank, TAG_RECORD, &checked->comm->team, &status))
+        return;
     void *packed = allocate_bytes((size_t)status.bytes);
-    message_receive(packed, status.bytes, datatype_predefined(NUMBER_MPI_BYTE), rank, TAG_RECORD,
-                    &checked->comm->team, NULL);
-    accesses_add_packed(accesses, packed);
+    if (!message_receive(packed, status.bytes, datatype_predefined(NUMBER_MPI_BYTE), rank,
+                         TAG_RECORD, &checked->comm->team, NULL))
+        accesses_add_packed(accesses, packed);
     free(packed);
 }
 

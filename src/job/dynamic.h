@@ -18,6 +18,9 @@ struct job_command {
 /* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. */
 int job_spawn(const struct job_command *commands, int count, const char *port);
 
+/* Whether the launcher says that a rank of the job that was to call `port` is lost. */
+bool job_spawn_has_failed(const char *port);
+
 /* Whether jobs that this one spawns, or was spawned with, may be on other hosts. */
 bool job_may_spread(void);
 

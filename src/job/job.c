@@ -286,6 +286,11 @@ int job_spawn(const struct job_command *commands, int count, const char *port)
     return error ? error : launcher->spawn(commands, count, port);
 }
 
+bool job_spawn_has_failed(const char *port)
+{
+    return job_is_watched() && mpiexec_spawn_has_failed(port);
+}
+
 bool job_may_spread(void)
 {
     return is_foreign();

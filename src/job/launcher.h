@@ -36,6 +36,7 @@ extern const struct launcher mpiexec_launcher, pmi_launcher, pmix_launcher;
 /* Only Weft's mpiexec follows a rank's life between joining and parting. */
 void mpiexec_enter_world(void);
 void mpiexec_leave(void);
+bool mpiexec_spawn_has_failed(const char *port);
 
 /* Starts an mpiexec to serve this process, which had none. It ends in mpiexec_launcher.part(). */
 int mpiexec_start(void);

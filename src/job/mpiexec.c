@@ -189,6 +189,16 @@ static int spawn(const struct job_command *commands, int count, const char *port
     return error;
 }
 
+bool mpiexec_spawn_has_failed(const char *port)
+{
+    char *parent = wire_encode(port, strlen(port));
+    char *answer = channel_ask("cmd=spawn_state parent=%s", parent);
+    bool has_failed = answer && wire_number(answer, "lost", 0);
+    free(answer);
+    free(parent);
+    return has_failed;
+}
+
 /* This library lies in PREFIX/lib, or in PREFIX/lib/weft/ABI. */
 static bool find_mpiexec(char path[static PATH_MAX])
 {

@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "base/clock.h"
 #include "base/report.h"
+#include "base/settings.h"
 #include "runtime/call.h"
 #include "runtime/port.h"
 
@@ -13,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { START_SECONDS = 180 };
+enum { START_SECONDS = 180, BETWEEN_INQUIRIES = 100 * MILLISECOND };
 
 /* The root's arguments. */
 struct spawn_arguments {
@@ -165,6 +166,20 @@ static int check(const struct spawn_arguments *order, int *total)
     return MPI_SUCCESS;
 }
 
+/* In a job that survives, nothing else would end the wait for children that have died. */
+static int await_children(const char *port, int64_t deadline, int *socket)
+{
+    while (settings.fault_tolerance && clock_nanoseconds() < deadline) {
+        int error = port_accept(port, clock_nanoseconds() + BETWEEN_INQUIRIES, socket);
+        if (error != MPI_ERR_PORT)
+            return error;
+        failure_take_explanation();
+        if (job_spawn_has_failed(port))
+            return FAIL(MPI_ERR_SPAWN, "a child has died before the end of its MPI_Init");
+    }
+    return port_accept(port, deadline, socket);
+}
+
 static int launch_and_answer(const struct spawn_arguments *order, int *socket)
 {
     char port[JOB_PORT_BYTES];
@@ -175,7 +190,7 @@ static int launch_and_answer(const struct spawn_arguments *order, int *socket)
     int64_t deadline =
         job_may_spread() ? clock_nanoseconds() + (int64_t)START_SECONDS * SECOND : NO_DEADLINE;
     if (!(error = launch(order, port)) &&
-        (error = port_accept(port, deadline, socket)) == MPI_ERR_PORT)
+        (error = await_children(port, deadline, socket)) == MPI_ERR_PORT)
         error = FAIL(MPI_ERR_SPAWN,
                      "the launcher took the request, but in %d seconds no child has called "
                      "MPI_Init. See the launcher's messages; it may lack free slots",
@@ -197,6 +212,7 @@ static int spawn(const struct spawn_arguments *order, int root, struct comm *com
         error = launch_and_answer(order, &socket);
     socket = error ? -1 : socket;
     error = processes_meet(comm, root, socket, error, result);
+    error = error == MPI_ERR_PORT ? MPI_ERR_SPAWN : error; /* the program has named no port */
     if (socket >= 0)
         close(socket);
     if (!error)

@@ -10,7 +10,7 @@ ONLY_IN = {
     "openmpi": r"ompi_.*|OMPI_.*|mpi_fortran_.*|_ZN3MPI.*",
 }
 ALLOWED = {
-    "standard": r"P?MPI_[A-Z][a-z_0-9]+|p?mpi_\w+_",
+    "standard": r"P?MPI_[A-Z][a-z_0-9]+|p?mpi_\w+_|P?MPIX_Comm_\w+|p?mpix_comm_\w+_",
     "mpich": r"P?MPIX?_\w+|p?mpi[rx]*_\w+_|__mpi_\w+_MOD_\w+|MPIR_(Dup_fn|F08_\w+)|mpirinitf_|"
     + ONLY_IN["mpich"],
     "openmpi": rf"P?MPIX?_\w+|p?mpix?_\w+_|__mpi_\w+_MOD_\w+|{ONLY_IN['openmpi']}",

@@ -10,6 +10,7 @@
 #include "tools/mpiexec/mpir.h"
 #include "tools/mpiexec/profile.h"
 #include "tools/mpiexec/supervisor.h"
+#include "tools/mpiexec/survival.h"
 #include "tools/mpiexec/totals.h"
 #include "tools/mpiexec/verdict.h"
 #include "tools/mpiexec/waiters.h"
@@ -249,6 +250,7 @@ static const struct {
     {"account", waiters_take_account}, /* see job/stall.h */
     {"still", waiters_take_stillness},
     {"spawn", dynamic_spawn},                   /* parent= programs= */
+    {"spawn_state", survival_tell_of_spawn},    /* parent= */
     {"profile", profile_take_ledger},           /* with the descriptor */
     {"publish_name", dynamic_publish_name},     /* service= port= */
     {"unpublish_name", dynamic_unpublish_name}, /* service= */

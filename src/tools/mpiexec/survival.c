@@ -2,6 +2,8 @@
 
 #include "base/allocate.h"
 #include "base/settings.h"
+#include "job/wire.h"
+#include "tools/mpiexec/server.h"
 #include "tools/mpiexec/supervisor.h"
 
 #include <string.h>
@@ -31,6 +33,16 @@ void survival_lose(struct rank *rank, int ending, const char *how)
     if (!lost_count++)
         first_status =
             WIFSIGNALED(ending) ? EXIT_BY_SIGNAL + WTERMSIG(ending) : WEXITSTATUS(ending);
+}
+
+void survival_tell_of_spawn(struct connection *connection, const char *request)
+{
+    bool has_lost = false;
+    for (int i = 0; i < world_count; i++)
+        if (worlds[i]->parent_port && wire_equals(request, "parent", worlds[i]->parent_port))
+            for (int rank = 0; rank < worlds[i]->size; rank++)
+                has_lost |= worlds[i]->ranks[rank].is_lost;
+    server_answer(connection, "cmd=spawn_state lost=%d", has_lost);
 }
 
 void survival_close(void)

@@ -14,5 +14,8 @@ char *survival_describe(int ending);
 /* Says that the rank is lost, unless that has been said. */
 void survival_lose(struct rank *rank, int ending, const char *how);
 
+/* Answers whether the world with that parent has lost a rank. */
+void survival_tell_of_spawn(struct connection *connection, const char *request);
+
 /* Fails the job if every rank was lost. */
 void survival_close(void);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "base/settings.h"
 #include "job/mapping.h"
 #include "tools/mpiexec/handover/command.h"
 #include "tools/mpiexec/handover/far_rank.h"
@@ -36,7 +37,7 @@ static const struct taker *choose_launcher(struct handed_job *job)
         {"srun", &srun_taker, getenv("SLURM_JOB_ID")},
         {"mpiexec.hydra", &hydra_taker, !prefers_open_mpi(job)},
         {"prterun", &open_mpi_taker, true},
-        {"orterun", &open_mpi_taker, true},
+        {"orterun", &open_mpi_taker, !settings.fault_tolerance}, /* it would never end */
         {"mpiexec.hydra", &hydra_taker, true},
     };
     const char *objector = NULL;

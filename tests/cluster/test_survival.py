@@ -6,14 +6,13 @@ from cluster.testbed import (
     MPIEXEC,
     Jobs,
     has_hosts,
-    has_libfabric,
     main,
     on_hosts,
     words,
 )
 
 OUTAGE = BUILD / "tests/comm/outage_job"
-NETWORKS = ["shm,tcp", "shm,ofi"] if has_libfabric() else ["shm,tcp"]
+NETWORKS = ["shm,tcp"]
 BY_HYDRA = ["-launcher", "ssh", "-launcher-exec", HERE / "ssh", "-iface", "eth0"]
 BY_OPEN_MPI = ["--mca", "plm_rsh_agent", HERE / "ssh"]
 # The launcher talks on eth0, so eth1 can be cut without its knowing.

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
 
 all:
 	@scripts/need build
@@ -62,6 +62,11 @@ kills: all
 collectives: all
 	cmake --build $(BUILD) -j $(CORES) --target tests
 	tests/collective/long $(BUILD)
+
+counts: all
+	cmake -S . -B build-thread -G Ninja $(OPTIONS) -DWEFT_SANITIZE=thread
+	cmake --build build-thread -j $(CORES) --target counts
+	$(BUILD)/bin/mpiexec -n 128 build-thread/tests/counts/counts
 
 bench: all
 	@scripts/need bench

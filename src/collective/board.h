@@ -325,6 +325,13 @@ ALWAYS_INLINE void board_finish(struct board *board, int piece)
     board_tell(board, &board->own->finished, board_stamp(board, piece));
 }
 
+/* Between pieces, since a leader may have a segment of the same call on the network. */
+ALWAYS_INLINE void board_attend_to_network(const struct board *board)
+{
+    if (board->group.rank == 0 && board->group.size < board->group.team->map.size)
+        progress_poll();
+}
+
 /* Every member is known to have begun this call, and so to have finished the earlier ones. */
 ALWAYS_INLINE void board_all_arrived(struct board *board)
 {

@@ -80,6 +80,8 @@ static int only_write(struct board *board, const struct operation *operation, in
 {
     struct cutting cutting = cut(buffer_bytes(operation->send.data), parts);
     for (; board->step < cutting.pieces; board->step++) {
+        if (board->step)
+            board_attend_to_network(board);
         int error = write_piece(board, &cutting, operation, board->step);
         if (UNLIKELY(error))
             return error;
@@ -128,6 +130,7 @@ static int read_from_one(struct board *board, const struct operation *operation,
         if (piece + 1 >= cutting.pieces)
             return fits ? MPI_SUCCESS : buffer_truncated(buffer_bytes(block));
         board_finish(board, piece);
+        board_attend_to_network(board);
     }
 }
 

@@ -164,6 +164,7 @@ static int run_phase(const struct pipeline *pipeline, int piece, int phase)
     if (error)
         return error;
     board->cursor = 0;
+    board_attend_to_network(board);
     if (!phase)
         board_publish(board, piece, pipeline->reduction->total);
     else if (phase < pipeline->last_phase)

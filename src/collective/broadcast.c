@@ -89,17 +89,22 @@ static void bcast_in_pipeline(struct schedule *schedule, const struct subgroup *
     }
 }
 
-static void bcast_in_parts(struct schedule *schedule, const struct subgroup *group,
-                           struct buffer data, int root)
+struct buffer plan_as_bytes(struct schedule *schedule, struct buffer data, bool *packs)
 {
-    bool packs = !datatype_original(data.type)->contiguous;
+    *packs = !datatype_original(data.type)->contiguous;
     struct buffer bytes =
         data.type->original
             ? twin_packed_form(data)
-            : buffer_of_bytes(packs ? NULL : datatype_first_byte(data.type, data.address),
+            : buffer_of_bytes(*packs ? NULL : datatype_first_byte(data.type, data.address),
                               buffer_bytes(data));
-    if (!bytes.address)
-        bytes = schedule_bytes(schedule, buffer_bytes(data));
+    return bytes.address ? bytes : schedule_bytes(schedule, buffer_bytes(data));
+}
+
+static void bcast_in_parts(struct schedule *schedule, const struct subgroup *group,
+                           struct buffer data, int root)
+{
+    bool packs;
+    struct buffer bytes = plan_as_bytes(schedule, data, &packs);
     if (packs && group->rank == root)
         schedule_copy(schedule, bytes, data);
     bcast_in_pipeline(schedule, group, bytes, root);

@@ -146,6 +146,8 @@ int collective_run(struct collective *collective, const struct operation *operat
     if (queue_is_due(queue) && (error = open_board(collective)))
         return error;
     struct board *board = queue->board;
+    if (collective->hosts && hosts_would_segment(collective->hosts, operation))
+        return hosts_run_in_segments(collective->hosts, board, operation);
     if (!board || collective->hosts || !board_takes(board, operation))
         return run_schedule(collective, operation);
     if (UNLIKELY(is_behind) && (error = queue_drain(queue, true)))

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { SHORTEST_SEGMENT = 512 << 10, MOST_SEGMENTS = 8 };
+
 static int host_of_rank(const struct team_hosts *hosts, int rank)
 {
     return hosts->host_of(rank_map_index(&hosts->local.team->map, rank));
@@ -147,42 +149,154 @@ static void barrier(struct schedule *schedule, const struct team_hosts *hosts)
     bcast_locally(schedule, hosts, buffer_of_bytes(NULL, 0), 0);
 }
 
+/* A broadcast or reduction climbs to the leader of each host, crosses among the leaders, and comes
+ * down again. */
+enum stage { STAGE_UP, STAGE_ACROSS, STAGE_DOWN };
+
 static void bcast(struct schedule *schedule, const struct team_hosts *hosts, struct buffer data,
-                  int root)
+                  int root, enum stage stage)
 {
     int source = leader_of(hosts, root);
     int local_root = source == hosts->leaders.rank ? rank_map_find(&hosts->local.ranks, root) : 0;
-    if (local_root)
+    if (stage == (local_root ? STAGE_UP : STAGE_DOWN))
         bcast_locally(schedule, hosts, data, local_root);
-    if (hosts->local.rank == 0)
+    if (stage == STAGE_ACROSS)
         plan_bcast(schedule, &hosts->leaders, data, source);
-    if (!local_root)
-        bcast_locally(schedule, hosts, data, 0);
 }
 
-static void reduce(struct schedule *schedule, const struct team_hosts *hosts, struct buffer in,
-                   struct buffer out, int root)
+static void reduce(struct schedule *schedule, const struct team_hosts *hosts, struct buffer out,
+                   int root, enum stage stage)
 {
     struct subgroup all = subgroup_of(hosts->local.team);
     int target = leader_of(hosts, root), leader = rank_map_index(&hosts->leaders.ranks, target);
-    if (hosts->local.rank == 0 && all.rank != root)
-        out = schedule_elements(schedule, in.type, 0, in.count);
-    reduce_locally(schedule, hosts, in, out);
-    if (hosts->local.rank == 0)
+    if (stage == STAGE_ACROSS)
         plan_reduce(schedule, &hosts->leaders, out, out, target);
-    if (leader != root && all.rank == leader)
+    else if (leader != root && all.rank == leader)
         schedule_send(schedule, &all, root, out);
-    if (leader != root && all.rank == root)
+    else if (leader != root && all.rank == root)
         schedule_receive(schedule, &all, leader, out);
 }
 
-static void allreduce(struct schedule *schedule, const struct team_hosts *hosts, struct buffer in,
-                      struct buffer out)
+static void plan_stage(struct schedule *schedule, const struct team_hosts *hosts,
+                       const struct operation *operation, enum stage stage)
 {
-    reduce_locally(schedule, hosts, in, out);
-    if (hosts->local.rank == 0)
+    struct buffer out = operation->receive.data;
+    if (stage == STAGE_ACROSS && hosts->local.rank)
+        return;
+    if (operation->kind == OPERATION_BCAST)
+        bcast(schedule, hosts, out, operation->root, stage);
+    else if (stage == STAGE_UP)
+        reduce_locally(schedule, hosts, operation->send.data, out);
+    else if (operation->kind == OPERATION_REDUCE)
+        reduce(schedule, hosts, out, operation->root, stage);
+    else if (stage == STAGE_ACROSS)
         plan_allreduce(schedule, &hosts->leaders, out, out);
-    bcast_locally(schedule, hosts, out, 0);
+    else
+        bcast_locally(schedule, hosts, out, 0);
+}
+
+/* In a reduce, a leader that is not the root needs room for its host's result. */
+static struct operation with_room(struct schedule *schedule, const struct team_hosts *hosts,
+                                  struct operation operation)
+{
+    struct buffer in = operation.send.data;
+    if (operation.kind == OPERATION_REDUCE && hosts->local.rank == 0 &&
+        hosts->local.team->rank != operation.root)
+        operation.receive.data = schedule_elements(schedule, in.type, 0, in.count);
+    return operation;
+}
+
+static bool goes_in_stages(const struct team_hosts *hosts, const struct operation *operation)
+{
+    if (operation->kind == OPERATION_REDUCE || operation->kind == OPERATION_ALLREDUCE)
+        return hosts->consecutive || operation->op->commutative;
+    return operation->kind == OPERATION_BCAST;
+}
+
+bool hosts_would_segment(const struct team_hosts *hosts, const struct operation *operation)
+{
+    return goes_in_stages(hosts, operation) &&
+           buffer_bytes(operation->send.data) >= 2 * (int64_t)SHORTEST_SEGMENT &&
+           (operation->kind == OPERATION_BCAST || operation->send.data.count >= MOST_SEGMENTS);
+}
+
+static struct operation segment_of(struct operation whole, int segment, int count)
+{
+    whole.send.data =
+        pieces_range(&(struct pieces){whole.send.data, count, NULL}, segment, segment + 1);
+    whole.receive.data =
+        pieces_range(&(struct pieces){whole.receive.data, count, NULL}, segment, segment + 1);
+    return whole;
+}
+
+static int run_stage(const struct team_hosts *hosts, struct board *board, struct operation segment,
+                     enum stage stage)
+{
+    struct schedule schedule;
+    schedule_open(&schedule, BLOCKING_TAG, true);
+    schedule.board = board;
+    schedule.op = segment.op;
+    plan_stage(&schedule, hosts, &segment, stage);
+    int error = schedule_run(&schedule);
+    schedule_close(&schedule);
+    return error;
+}
+
+/* Its messages are the only ones between hosts, so it can share the blocking tag. */
+static int start_crossing(const struct team_hosts *hosts, struct operation segment,
+                          struct request **request)
+{
+    struct schedule *schedule = schedule_create(BLOCKING_TAG, false, hosts->local.team->owner);
+    schedule->op = segment.op;
+    plan_stage(schedule, hosts, &segment, STAGE_ACROSS);
+    return schedule_submit(schedule, request);
+}
+
+static int first_of(int error, int later)
+{
+    return error ? error : later;
+}
+
+static int run_segments(const struct team_hosts *hosts, struct board *board, struct operation whole)
+{
+    int count = (int)smaller(buffer_bytes(whole.send.data) / SHORTEST_SEGMENT, MOST_SEGMENTS);
+    int error = MPI_SUCCESS;
+    struct request *crossing = NULL;
+    for (int i = 0; i <= count; i++) {
+        if (i < count)
+            error = first_of(error, run_stage(hosts, board, segment_of(whole, i, count), STAGE_UP));
+        error = first_of(error, request_wait(&crossing, NULL));
+        object_release(request_take_failed_owner());
+        if (crossing)
+            return error;
+        if (i < count && hosts->local.rank == 0)
+            error = first_of(error, start_crossing(hosts, segment_of(whole, i, count), &crossing));
+        if (i)
+            error = first_of(error,
+                             run_stage(hosts, board, segment_of(whole, i - 1, count), STAGE_DOWN));
+    }
+    return error;
+}
+
+int hosts_run_in_segments(const struct team_hosts *hosts, struct board *board,
+                          const struct operation *operation)
+{
+    struct schedule memory;
+    schedule_open(&memory, BLOCKING_TAG, true);
+    struct operation whole = with_room(&memory, hosts, *operation);
+    struct buffer data = operation->receive.data;
+    bool packs = false, is_root = hosts->local.team->rank == whole.root;
+    if (whole.kind == OPERATION_BCAST)
+        whole.send.data = whole.receive.data = plan_as_bytes(&memory, data, &packs);
+    int error = memory.error;
+    if (!error && packs && is_root)
+        error = buffer_copy(whole.send.data, data);
+    if (!error)
+        error = run_segments(hosts, board, whole);
+    if (!error && packs && !is_root)
+        error = buffer_copy(data, whole.receive.data);
+    schedule_close(&memory);
+    return error;
 }
 
 static void allgather(struct schedule *schedule, const struct team_hosts *hosts, struct buffer mine,
@@ -213,16 +327,14 @@ void plan_by_host(struct schedule *schedule, struct team *team, const struct tea
 {
     enum operation_kind kind = operation->kind;
     struct buffer send = operation->send.data, receive = operation->receive.data;
-    bool may_regroup = hosts && (hosts->consecutive || (schedule->op && schedule->op->commutative));
     if (hosts && kind == OPERATION_BARRIER) {
         barrier(schedule, hosts);
-    } else if (hosts && kind == OPERATION_BCAST) {
-        bcast(schedule, hosts, receive, operation->root);
-    } else if (may_regroup && kind == OPERATION_REDUCE) {
-        reduce(schedule, hosts, send, receive, operation->root);
-    } else if (may_regroup && kind == OPERATION_ALLREDUCE) {
-        allreduce(schedule, hosts, send, receive);
-    } else if (may_regroup && kind == OPERATION_ALLGATHER && !operation->irregular) {
+    } else if (hosts && goes_in_stages(hosts, operation)) {
+        struct operation whole = with_room(schedule, hosts, *operation);
+        for (enum stage stage = STAGE_UP; stage <= STAGE_DOWN; stage++)
+            plan_stage(schedule, hosts, &whole, stage);
+    } else if (hosts && hosts->consecutive && kind == OPERATION_ALLGATHER &&
+               !operation->irregular) {
         allgather(schedule, hosts, send, receive);
     } else {
         struct subgroup all = subgroup_of(team);

@@ -43,6 +43,10 @@ void plan_swap_across(struct schedule *schedule, const struct subgroup *local,
 void plan_bcast(struct schedule *schedule, const struct subgroup *group, struct buffer data,
                 int root);
 
+/* Ranks may describe a broadcast's data with different types, so it is cut as bytes. If it `packs`,
+ * they are a copy, which the caller fills or empties. */
+struct buffer plan_as_bytes(struct schedule *schedule, struct buffer data, bool *packs);
+
 /* irregular.c. Their schedule must end with them. */
 enum { INLINE_BYTES = 120 };
 

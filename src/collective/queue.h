@@ -29,6 +29,12 @@ static inline bool queue_is_due(struct board_queue *queue)
     return UNLIKELY(queue->calls <= CALLS_BEFORE_BOARD) && queue->calls++ == CALLS_BEFORE_BOARD;
 }
 
+/* For a team that will not last. All members call it, before their first collective. */
+static inline void queue_forgo_board(struct board_queue *queue)
+{
+    queue->calls = CALLS_BEFORE_BOARD + 1;
+}
+
 /* Acquire: pairs with the release in leave_queue(). */
 static inline bool queue_is_busy(const struct board_queue *queue)
 {

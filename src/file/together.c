@@ -368,6 +368,7 @@ struct request *transfer_start_together(const struct file_task *task)
     object_retain(task->view.tile);
     /* Steps of accesses that overlap in time may come in any order, so each has its own context. */
     open_exchange(exchange, task, comm_private_copy(task->file->comm));
+    queue_forgo_board(&exchange->comm->collective.queue);
     run_in_background(NULL, exchange);
     return &exchange->request;
 }

@@ -105,7 +105,10 @@ static struct operation describe(const struct collective_case *chosen, int size,
     if (chosen->kind == OPERATION_REDUCE_SCATTER)
         send.count *= size;
     bool scatters = chosen->kind == OPERATION_SCATTER;
-    return (struct operation){chosen->kind, .irregular = chosen->irregular, .root = size / 3,
+    return (struct operation){chosen->kind,
+                              .irregular = chosen->irregular,
+                              .root = size / 3,
+                              .op = op_predefined(NUMBER_MPI_SUM),
                               .send = {send, chosen->irregular && scatters ? spread : NULL},
                               .receive = {receive, chosen->irregular && !scatters ? spread : NULL}};
 }

@@ -1,5 +1,6 @@
 /* Every collective, in every form, against a naive model, on each number of ranks up to the job's.
- * The cases are drawn from a seed, the same on all ranks. An argument multiplies their number. */
+ * The cases are drawn from a seed, the same on all ranks. An argument multiplies their number. With
+ * a second, there are only those that cross hosts in segments. */
 // run: 9
 // run: 9 WEFT_SHARED_COLLECTIVES=off
 // run: 2
@@ -9,7 +10,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { MOST_RANKS = 300, UNTOUCHED = 0x5a };
+enum { MOST_RANKS = 300, UNTOUCHED = 0x5a, SEGMENTED_WORDS = 1 << 17 };
 enum form { BLOCKING, NONBLOCKING, PERSISTENT };
 
 /* A case. In an intercommunicator, `peers` is the remote size; `side` tells the groups apart. */
@@ -19,6 +20,7 @@ static enum form form;
 static MPI_Request request = MPI_REQUEST_NULL;
 static int count, root, pass;
 static bool is_root, has_share, in_place, irregular;
+static bool only_segments;
 static uint64_t salt;
 static MPI_Datatype gapped;
 static MPI_Op compose;
@@ -326,10 +328,12 @@ static void run_case(size_t which, int range, uint64_t *seed)
     static const int bits[] = {0, 6, 14, 19};
     int limit = 1 << (bits[range] + random_below(seed, bits[range + 1] - bits[range]));
     count = limit + (int)random_below(seed, limit) - (range == 0);
+    if (only_segments)
+        count = SEGMENTED_WORDS + (int)random_below(seed, SEGMENTED_WORDS);
     if (range && collectives[which].has_blocks)
         count /= size + (inter ? peers : 0);
     int drawn = (int)random_below(seed, 4);
-    form = drawn < 3 ? (enum form)drawn : BLOCKING;
+    form = drawn < 3 && !only_segments ? (enum form)drawn : BLOCKING;
     in_place = random_below(seed, 3) == 0 && !inter;
     irregular = random_below(seed, 3) == 0 && collectives[which].has_blocks;
     salt = random_next(seed);
@@ -365,7 +369,9 @@ static void run_cases(int rounds, uint64_t seed)
     size_t kinds = sizeof collectives / sizeof *collectives - (size_t)inter;
     for (int round = 0; round < rounds; round++)
         for (size_t which = 0; which < kinds; which++)
-            run_case(which, round % 6 == 5 ? 2 : round % 2, &seed);
+            if (!only_segments ||
+                (!inter && !collectives[which].has_blocks && collectives[which].run != scan))
+                run_case(which, round % 6 == 5 ? 2 : round % 2, &seed);
     MPI_Comm_free(&comm);
 }
 
@@ -377,6 +383,8 @@ int main(int argc, char **argv)
     MPI_Op_create(compose_words, 0, &compose);
     int world_rank = rank_in(MPI_COMM_WORLD), world_size = size_of(MPI_COMM_WORLD);
     int rounds = (argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1) * (world_size > 2 ? 12 : 120);
+    only_segments = argc > 2;
+    rounds /= only_segments ? 4 : 1;
     CHECK(world_size <= MOST_RANKS);
 
     /* The job splits in two at each place, with the second part in reverse order. */

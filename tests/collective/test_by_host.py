@@ -17,6 +17,9 @@ class ByHost(Jobs):
     def test_hosts_take_turns(self):
         self.assert_passed(on_hosts(hydra("h1:1,h2:2,h1:2", MODELS)))
 
+    def test_long_vectors_cross_in_segments(self):
+        self.assert_passed(on_hosts(hydra("h1:2,h2:3,h3:1", MODELS, "1", "segments")))
+
 
 if __name__ == "__main__":
     main()

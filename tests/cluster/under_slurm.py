@@ -46,6 +46,11 @@ class Slurm(Jobs):
                     command = ["srun", f"--mpi={protocol}", *SHAPE, TRAFFIC, "everything"]
                     self.check(*command, variables={"WEFT_TRANSPORTS": transports})
 
+    def test_a_deadlock_inside_an_allocation(self):
+        stuck = [BUILD / "tests/tools/stuck_job", "both_receive"]
+        job = on_hosts(words("slurm", "salloc", *SHAPE, MPIEXEC, "-n", 4, *stuck))
+        self.assert_failed(job, r"deadlock: every rank is waiting.*\n.*ranks 0-3: MPI_Recv")
+
     def test_mpiexec_inside_an_allocation(self):
         self.check("salloc", *SHAPE, MPIEXEC, "-n", 4, TRAFFIC, "everything")
 

@@ -1,6 +1,8 @@
 /* What a rank of a job that survives has to do with launchers other than Weft's. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Takes over such a launcher's own request for it, and readies the process. Call it before joining.
  */
 void tolerance_prepare(void);
@@ -11,3 +13,10 @@ void tolerance_prepare(void);
 enum kept_stage { KEPT_STARTING, KEPT_JOINED, KEPT_PARTED, KEPT_ABORTING };
 
 void tolerance_tell_keeper(enum kept_stage stage);
+
+/* The name that a keeper publishes once its rank is lost. */
+#define LOST_RANK_NAME "weft-lost-%d"
+
+/* Whether the launcher has that name, or gets it in a moment. If the launcher is out of reach as
+ * well, this process is killed. */
+bool tolerance_confirms_loss(int rank);

@@ -43,7 +43,7 @@ static void get_finished(struct transfer *transfer, bool succeeded)
     if (!succeeded) {
         char who[160];
         peer_describe(transfer->peer, who, sizeof who);
-        peer_lost(transfer->peer->name, LOSS_BY_DEATH,
+        peer_lost(transfer->peer->name, LOSS_BY_ERROR,
                   "reading a message from %s failed part-way. That rank has ended or freed its "
                   "buffer, or the network has failed",
                   who);

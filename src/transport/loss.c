@@ -52,9 +52,10 @@ void peer_lost(struct peer_name name, enum loss loss, const char *format, ...)
     va_end(arguments);
     if (!settings.fault_tolerance)
         report_lost_peer("%s", text);
-    loss_report_add(
-        (struct news){loss == LOSS_BY_SILENCE ? NEWS_CUT : NEWS_DEATH, name.rank, {name.job}},
-        text);
+    static const enum news_kind kinds[] = {[LOSS_BY_DEATH] = NEWS_DEATH,
+                                           [LOSS_BY_ERROR] = NEWS_BROKEN_LINK,
+                                           [LOSS_BY_SILENCE] = NEWS_CUT};
+    loss_report_add((struct news){kinds[loss], name.rank, {name.job}}, text);
 }
 
 void peer_ended(struct peer_name name)

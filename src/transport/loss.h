@@ -6,6 +6,7 @@
 
 enum loss {
     LOSS_BY_DEATH,   /* its host says that it is no more */
+    LOSS_BY_ERROR,   /* the link has failed, for its death or for a cut */
     LOSS_BY_SILENCE, /* nothing answers, so it may be alive beyond a cut */
 };
 
@@ -44,6 +45,7 @@ INTERNAL struct transport void_transport;
 enum news_kind {
     NEWS_NONE, /* only makes a link, whose end the transport will notice */
     NEWS_DEATH,
+    NEWS_BROKEN_LINK,
     NEWS_CUT, /* of the named rank's host */
     NEWS_END,
     NEWS_REVOCATION,

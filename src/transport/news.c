@@ -3,6 +3,7 @@
 #include "base/allocate.h"
 #include "base/report.h"
 #include "base/settings.h"
+#include "job/tolerance.h"
 #include "transport/outbox.h"
 
 #include <stdlib.h>
@@ -106,49 +107,81 @@ void news_declare_lost(struct peer *peer)
     }
 }
 
-/* Of two equal sides, that with the lowest host goes on. */
-static bool is_on_larger_side(int newly_cut)
+static bool may_be_cut(struct news news)
 {
-    enum { ABSENT, HERE, BEYOND };
-    uint8_t *sides = allocate((size_t)job.host_count, sizeof *sides);
-    for (int rank = 0; rank < job.size; rank++)
-        if (!rank_is_lost(rank))
-            sides[job_host_of(rank)] = HERE;
-    for (size_t i = known.first_open_cut; i < known.count; i++)
-        if (known.items[i].kind == NEWS_CUT)
-            sides[job_host_of(known.items[i].rank)] = BEYOND;
-    sides[newly_cut] = BEYOND;
-    int lead = 0, lowest = ABSENT;
-    for (int host = job.host_count - 1; host >= 0; host--) {
-        lead += (sides[host] == HERE) - (sides[host] == BEYOND);
-        lowest = sides[host] == ABSENT ? lowest : sides[host];
-    }
-    free(sides);
-    return lead ? lead > 0 : lowest == HERE;
+    return news.kind == NEWS_BROKEN_LINK || news.kind == NEWS_CUT;
 }
 
-/* A rank that had merely died would have been reported by its neighbour on that host. */
-static void take_cut(struct peer *peer, const struct loss_report *report)
+enum side { SIDE_NEITHER, SIDE_HERE, SIDE_BEYOND };
+
+/* Of two equal sides, that with the lowest host is taken for the larger. */
+static bool is_larger_here(const uint8_t *sides)
+{
+    int lead = 0, lowest = SIDE_NEITHER;
+    for (int host = job.host_count - 1; host >= 0; host--) {
+        lead += (sides[host] == SIDE_HERE) - (sides[host] == SIDE_BEYOND);
+        lowest = sides[host] == SIDE_NEITHER ? lowest : sides[host];
+    }
+    return lead ? lead > 0 : lowest == SIDE_HERE;
+}
+
+static bool is_known_to_be_dead(int host)
+{
+    for (int rank = 0; rank < job.size; rank++)
+        if (job_host_of(rank) == host && !tolerance_confirms_loss(rank))
+            return false;
+    return true;
+}
+
+/* A host lies beyond a cut if it has no rank left, and one may have been lost to a cut. */
+static bool may_go_on_after(struct news news)
+{
+    uint8_t *sides = allocate((size_t)job.host_count, sizeof *sides);
+    int struck = job_host_of(news.rank);
+    sides[struck] = SIDE_BEYOND;
+    for (size_t i = known.first_open_cut; i < known.count; i++)
+        if (may_be_cut(known.items[i]))
+            sides[job_host_of(known.items[i].rank)] = SIDE_BEYOND;
+    for (int rank = 0; rank < job.size; rank++) {
+        bool is_struck = news.kind == NEWS_CUT ? job_host_of(rank) == struck : rank == news.rank;
+        if (!is_struck && !rank_is_lost(rank))
+            sides[job_host_of(rank)] = SIDE_HERE;
+    }
+    bool may_go_on = is_larger_here(sides);
+    for (int host = 0; host < job.host_count && !may_go_on; host++) {
+        if (sides[host] == SIDE_BEYOND && is_known_to_be_dead(host))
+            sides[host] = SIDE_NEITHER;
+        may_go_on = is_larger_here(sides);
+    }
+    free(sides);
+    return may_go_on;
+}
+
+/* Silence strikes a whole host, since a rank that had merely died would have been reported by its
+ * neighbour there. While a cut is open, a death on another host may be one more effect of it. */
+static void take_loss(struct peer *peer, struct news news, const char *text)
 {
     bool is_here = peer->index < job.size && peer_is_local(peer->index);
-    if (is_here && !report->text && !known.is_concluded)
+    if (is_here && news.kind == NEWS_CUT && !text && !known.is_concluded)
         withdraw("the other hosts have lost touch with this one");
     if (peer_is_lost(peer))
         return;
-    if (report->text)
-        report_warning("%s", report->text);
-    if (is_here || peer->index >= job.size) {
+    if (text && news.kind == NEWS_CUT)
+        report_warning("%s", text);
+    if (news.kind == NEWS_DEATH && known.has_open_cuts)
+        news.kind = NEWS_BROKEN_LINK;
+    if (is_here || peer->index >= job.size || news.kind == NEWS_DEATH) {
         news_declare_lost(peer);
         return;
     }
-    int host = job_host_of(peer->index);
-    if (!known.is_concluded && !is_on_larger_side(host))
+    if (!known.is_concluded && !may_go_on_after(news))
         withdraw("this host is cut off from the greater part of the job");
-    for (int rank = 0; rank < job.size; rank++)
-        if (job_host_of(rank) == host)
-            give_up(peer_at(rank), report->news);
+    give_up(peer, news);
+    for (int rank = 0; news.kind == NEWS_CUT && rank < job.size; rank++)
+        if (job_host_of(rank) == job_host_of(news.rank))
+            give_up(peer_at(rank), news);
     known.has_open_cuts = true;
-    pass_on(report->news);
+    pass_on(news);
     news_join_rings();
 }
 
@@ -157,7 +190,7 @@ void news_tell_cuts(struct peer *peer)
     if (!known.has_open_cuts || peer->index >= job.size)
         return;
     for (size_t i = known.first_open_cut; i < known.count; i++)
-        if (known.items[i].kind == NEWS_CUT)
+        if (may_be_cut(known.items[i]))
             tell(peer, known.items[i]);
 }
 
@@ -196,10 +229,8 @@ static void take_report(const struct loss_report *report)
         return;
     }
     struct peer *peer = peer_at(peer_index_of((struct peer_name){news.job, news.rank}));
-    if (news.kind == NEWS_CUT) {
-        take_cut(peer, report);
-    } else if (news.kind == NEWS_DEATH) {
-        news_declare_lost(peer);
+    if (news.kind != NEWS_END) {
+        take_loss(peer, news, report->text);
     } else if (!peer_is_gone(peer)) {
         peer->has_ended = true;
         readers->see_loss(peer);

@@ -6,17 +6,20 @@ from cluster.testbed import (
     MPIEXEC,
     Jobs,
     has_hosts,
+    has_libfabric,
+    has_ucx,
     main,
     on_hosts,
     words,
 )
 
 OUTAGE = BUILD / "tests/comm/outage_job"
-NETWORKS = ["shm,tcp"]
+NETWORKS = ["shm,tcp"] + ["shm,ofi"] * has_libfabric() + ["shm,ucx"] * has_ucx()
 BY_HYDRA = ["-launcher", "ssh", "-launcher-exec", HERE / "ssh", "-iface", "eth0"]
 BY_OPEN_MPI = ["--mca", "plm_rsh_agent", HERE / "ssh"]
 # The launcher talks on eth0, so eth1 can be cut without its knowing.
-SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1", "WEFT_PEER_TIMEOUT": "3"}
+SECOND_RAIL = {"WEFT_TCP_INCLUDE": "eth1", "FI_TCP_IFACE": "eth1", "UCX_NET_DEVICES": "eth1"}
+SECOND_RAIL |= {"WEFT_PEER_TIMEOUT": "3"}
 KILL = "kill -9 $PPID"
 
 
@@ -39,12 +42,12 @@ class Survival(Jobs):
             job.stdout,
         )
 
-    def test_ranks_die(self):
+    def test_most_hosts_lose_all_their_ranks(self):
         def check(_, job):
-            self.assert_survivors(job, 3)
+            self.assert_survivors(job, 1)
             self.assertIn("mpiexec: rank 3 on h2 is lost: it was killed by signal 9", job.stdout)
 
-        self.each(NETWORKS, lambda name: start(3, KILL, SECOND_RAIL | {"WEFT_TRANSPORTS": name}), check)
+        self.each(NETWORKS, lambda name: start(1, KILL, SECOND_RAIL | {"WEFT_TRANSPORTS": name}), check)
 
     def test_all_die(self):
         self.assert_failed(start(0, KILL), "no rank has survived")

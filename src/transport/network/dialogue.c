@@ -246,7 +246,8 @@ void network_pay_debts(struct network *network)
 
 bool dialogue_is_confirmed(struct dialogue *dialogue)
 {
-    if (!dialogue_is_live(dialogue) || (!dialogue->unsent.first && dialogue->confirmed == dialogue->sent))
+    if (!dialogue_is_live(dialogue) ||
+        (!dialogue->unsent.first && dialogue->confirmed == dialogue->sent))
         return true;
     if (dialogue->asked != dialogue->sent) {
         dialogue->asked = dialogue->sent;
@@ -270,7 +271,7 @@ static void report_lost(struct dialogue *dialogue)
     const char *why = dialogue->error ? dialogue->error
                                       : "no answer within WEFT_PEER_TIMEOUT; it has ended or been "
                                         "stopped, or the link is cut";
-    peer_lost(dialogue->contact.name, dialogue->error ? LOSS_BY_DEATH : LOSS_BY_SILENCE,
+    peer_lost(dialogue->contact.name, dialogue->error ? LOSS_BY_ERROR : LOSS_BY_SILENCE,
               "%s %s: %s %s: %s", verb, who, network->transport->name, where, why);
 }
 

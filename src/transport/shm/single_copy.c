@@ -76,7 +76,8 @@ enum outcome shm_get(struct transfer *transfer)
         counter_add(&counters.bytes_single_copy, (int64_t)transfer->length);
         return OUTCOME_DONE;
     }
-    if (errno != EFAULT) { /* that one is about this buffer alone, such as a device's memory */
+    /* These are about this buffer alone, such as a device's memory, or a peer that has died. */
+    if (errno != EFAULT && errno != ESRCH) {
         link->readable = false;
         note_denial(link->header);
     }

@@ -38,10 +38,10 @@ static bool resume_talk(void)
 static bool all_are_lost(int rank, int size)
 {
     char name[32], port[JOB_PORT_BYTES];
-    snprintf(name, sizeof name, "weft-lost-%d", rank);
+    snprintf(name, sizeof name, LOST_RANK_NAME, rank);
     bool are_lost = pmi_publish_name(name, "lost");
     for (int other = 0; other < size && are_lost; other++) {
-        snprintf(name, sizeof name, "weft-lost-%d", other);
+        snprintf(name, sizeof name, LOST_RANK_NAME, other);
         are_lost = pmi_lookup_name(name, port);
     }
     return are_lost;

@@ -327,7 +327,7 @@ static struct transport *connect_by_address(struct peer *peer, const struct tran
         return &void_transport;
     }
     const char *fault = address_fault(&address);
-    bool passed_rdma = failed;
+    bool passed_rdma = failed, has_tried = failed;
     for (struct transport **transport = candidates; *transport; transport++) {
         if (failed && (*transport)->exclusivity >= failed->exclusivity)
             continue;
@@ -346,11 +346,17 @@ static struct transport *connect_by_address(struct peer *peer, const struct tran
         if (*transport != &shm_transport || peer_is_local(peer->index))
             add_reason(reasons, (*transport)->name, reason);
         passed_rdma |= is_rdma(*transport);
+        has_tried |= part && *transport != &shm_transport;
     }
     add_declined(reasons);
 
     char who[2 * HOST_NAME_MAX];
     peer_describe(peer, who, sizeof who);
+    if (settings.fault_tolerance && has_tried) { /* some networks find out as they connect */
+        report_warning("no transport reaches %s, so it is taken for lost.%s", who, reasons);
+        peer_lost(peer->name, LOSS_BY_ERROR, "no transport reaches %s", who);
+        return &void_transport;
+    }
     report_lost_peer(
         "no transport reaches %s.%s\nGive all ranks the same WEFT_TRANSPORTS, or leave it "
         "unset; weft-info shows what each host can use",

@@ -2,8 +2,8 @@
  * decision has the ballot of each. Any member may die between any two steps, and each of the others
  * learns of that in its own time. A member's ballot is its bit, and the tree is binary.
  *
- * check: MEMBERS=4 DEATHS=1
- * check: MEMBERS=3 DEATHS=2
+ * check: MEMBERS=5 DEATHS=2
+ * check: MEMBERS=4 DEATHS=3
  * fault: MEMBERS=3 DEATHS=1 ROOT_ASKS_NOBODY
  * fault: MEMBERS=3 DEATHS=1 ROOT_IGNORES_ORPHANS
  * fault: MEMBERS=4 DEATHS=1 SILENT_AFTER_RETURN

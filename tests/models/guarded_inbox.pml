@@ -40,7 +40,7 @@ active [SENDERS] proctype sender() {
             }
             :: atomic { line == lines; word[position % SIZE] = lines; line = 0 }; break
             od;
-            d_step { committed = position_after(position, lines); sent[self]++ }
+            atomic { committed = position_after(position, lines); sent[self]++ }
             atomic { holder = 0; position = 0; lines = 0 }
         :: else -> break
         od

@@ -191,7 +191,7 @@ static void close_epoch(struct window *window, bool *open)
 int window_complete(struct window *window)
 {
     if (!window->started)
-        return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_start has not opened an epoch on this window");
+        return window_refuse_epoch(window, "MPI_Win_start has not opened an epoch on this window");
     int error = remotes_flush(window, true);
     light_barrier();
     for (int i = 0; i < window->started_count; i++) {
@@ -228,7 +228,7 @@ static bool has_completed(struct window *window, int rank, bool waits)
 static int end_exposure(struct window *window, bool waits, int *ended)
 {
     if (!window->posted)
-        return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_post has not opened an epoch on this window");
+        return window_refuse_epoch(window, "MPI_Win_post has not opened an epoch on this window");
     while (window->posted_count &&
            has_completed(window, window->posted_ranks[window->posted_count - 1], waits))
         window->posted_count--;

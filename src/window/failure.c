@@ -9,6 +9,12 @@
 /* Under the polling lock. */
 static struct list unanswered, retired;
 
+int window_refuse_epoch(const struct window *window, const char *explanation)
+{
+    int failure = team_failure(&window->team);
+    return failure ? failure : FAIL(MPI_ERR_RMA_SYNC, "%s", explanation);
+}
+
 static void end_unanswered(void)
 {
     for (struct link *link = unanswered.first, *next; link; link = next) {

@@ -11,6 +11,9 @@ static inline int window_failure(const struct window *window)
     return failure ? failure : endpoint_failure();
 }
 
+/* For a call that needs an epoch which is not open, as it may not be because the window failed. */
+COLD int window_refuse_epoch(const struct window *window, const char *explanation);
+
 /* These two bracket an operation's wait for its answer, which a failure ends. */
 void answer_expect(struct rma_operation *operation);
 void answer_has_come(struct rma_operation *operation);

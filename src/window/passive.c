@@ -130,7 +130,8 @@ int window_lock_all(int assertions, struct window *window)
 int window_unlock_all(struct window *window)
 {
     if (!window->locked_all)
-        return FAIL(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has not opened an epoch on this window");
+        return window_refuse_epoch(window,
+                                   "MPI_Win_lock_all has not opened an epoch on this window");
     int error = remotes_flush(window, true);
     flush_mapped(window);
     if (hold_on(own_target(window)) == HOLD_SHARED)
@@ -149,8 +150,8 @@ static int flush_all(struct window *window, bool at_targets)
     bool locked = window->locked_all || window->locked_targets;
     lock_release(&window->lock);
     if (!locked)
-        return FAIL(MPI_ERR_RMA_SYNC,
-                    "this process has locked no rank; call MPI_Win_lock or MPI_Win_lock_all first");
+        return window_refuse_epoch(
+            window, "this process has locked no rank; call MPI_Win_lock or MPI_Win_lock_all first");
     int error = remotes_flush(window, at_targets);
     flush_mapped(window);
     breathe(window);

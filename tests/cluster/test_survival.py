@@ -25,7 +25,9 @@ KILL = "kill -9 $PPID"
 
 def start(survivors, outage, variables=None, launcher=BY_HYDRA):
     command = [MPIEXEC, "--with-ft", "ulfm", *launcher, "-x", f"OUTAGE={outage}"]
-    return on_hosts(words(*command, "--host", "h1:2,h2:2,h3:2", "-n", 6, OUTAGE, survivors), variables)
+    return on_hosts(
+        words(*command, "--host", "h1:2,h2:2,h3:2", "-n", 6, OUTAGE, survivors), variables
+    )
 
 
 class Survival(Jobs):
@@ -47,7 +49,9 @@ class Survival(Jobs):
             self.assert_survivors(job, 1)
             self.assertIn("mpiexec: rank 3 on h2 is lost: it was killed by signal 9", job.stdout)
 
-        self.each(NETWORKS, lambda name: start(1, KILL, SECOND_RAIL | {"WEFT_TRANSPORTS": name}), check)
+        self.each(
+            NETWORKS, lambda name: start(1, KILL, SECOND_RAIL | {"WEFT_TRANSPORTS": name}), check
+        )
 
     def test_all_die(self):
         self.assert_failed(start(0, KILL), "no rank has survived")
@@ -59,7 +63,11 @@ class Survival(Jobs):
     def test_a_host_that_is_cut_off_ends_its_ranks(self):
         """In the second case its link comes back once the others have given it up."""
         cut = "ip link set eth1 down"
-        cases = [(name, outage) for name in NETWORKS for outage in (cut, f"{cut}; sleep 5; ip link set eth1 up")]
+        cases = [
+            (name, outage)
+            for name in NETWORKS
+            for outage in (cut, f"{cut}; sleep 5; ip link set eth1 up")
+        ]
 
         def check(_, job):
             self.assert_survivors(job, 4)

@@ -267,6 +267,8 @@ static void a_lock_fails_with_its_holder(void)
     CHECK_FAILED(rank % 2 ? MPI_Win_lock_all(0, window)
                           : MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window));
     CHECK_FAILED(MPI_Win_fence(0, window));
+    CHECK_FAILED(MPI_Win_unlock_all(window));
+    CHECK_FAILED(MPI_Win_complete(window));
     OK(MPI_Win_free(&window));
     CHECK(window == MPI_WIN_NULL);
 }

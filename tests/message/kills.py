@@ -36,7 +36,9 @@ def kill_some(place, count):
         job = start(place, ranks, seed, variables | {"KILLS": str(kills)})
         losses = job.stdout.count("is lost: it was killed by signal 9")
         if job.returncode or losses != kills or "were right" not in job.stdout:
-            sys.exit(f"{job.stdout}{place}, seed {seed}: status {job.returncode} after {killed} kills")
+            sys.exit(
+                f"{job.stdout}{place}, seed {seed}: status {job.returncode} after {killed} kills"
+            )
         killed += kills
         jobs += 1
     print(f"{place}: {killed} kills in {jobs} jobs, with no hang and no wrong byte", flush=True)

@@ -2,6 +2,7 @@
 #include "collective/board.h"
 
 #include "base/report.h"
+#include "message/failure.h"
 
 #include <inttypes.h>
 
@@ -168,11 +169,12 @@ bool board_would_take(const struct subgroup *group, const struct operation *oper
 
 int board_run(struct board *board, const struct operation *operation, bool may_wait)
 {
-    int error = endpoint_failure();
-    if (UNLIKELY(error))
-        return error;
     board->may_wait = may_wait;
     board->has_leftovers = false;
+    int error = endpoint_failure();
+    if (UNLIKELY(error) ||
+        (UNLIKELY(failures_exist()) && (error = team_failure(board->group.team))))
+        return error;
     if (board->pair.line && pair_takes(board, operation))
         error = pair_run(board, operation);
     else if (operation->kind == OPERATION_BARRIER)
@@ -183,7 +185,9 @@ int board_run(struct board *board, const struct operation *operation, bool may_w
         error = board_move_irregularly(board, operation);
     else
         error = board_move(board, operation);
-    if (error == BOARD_PENDING)
+    /* After a failure nothing runs here again, and the others must not take that for another call.
+     */
+    if (error && (error == BOARD_PENDING || error_is_failure(error)))
         return error;
     board_finish(board, BOARD_LAST_PIECE);
     board_skip_calls(board, 1);

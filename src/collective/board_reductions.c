@@ -31,7 +31,8 @@ ALWAYS_INLINE int combine_flat(const struct board_reduction *reduction, bool wri
         return error;
     operands_combine(reduction, &operands, reduction->out, reduction->count);
     /* A post that came early does not show that its writer is done with the calls before. */
-    if (count == board->group.size && (board->may_wait || reduction->total > BOARD_SLOT_BYTES))
+    if (count == board->group.size &&
+        (board->may_wait || count == 2 || reduction->total > BOARD_SLOT_BYTES))
         board_all_arrived(board);
     return MPI_SUCCESS;
 }

@@ -30,6 +30,8 @@ void collective_open_across(struct collective *collective, const struct rank_map
 
 void collective_close(struct collective *collective)
 {
+    if (collective->board)
+        board_close(collective->board);
     if (collective->queue.board)
         board_close(collective->queue.board);
     hosts_destroy(collective->hosts);
@@ -83,7 +85,7 @@ static NEVER_INLINE int open_board(struct collective *collective)
     struct board *board = board_plan_opening(&schedule, &group, false);
     int error = schedule_run(&schedule);
     schedule_close(&schedule);
-    collective->queue.board = board_confirm(board, error);
+    collective->board = board_confirm(board, error);
     return error;
 }
 
@@ -115,7 +117,7 @@ static NEVER_INLINE int run_schedule(struct collective *collective,
 {
     struct schedule schedule;
     schedule_open(&schedule, BLOCKING_TAG, true);
-    schedule.board = collective->hosts ? collective->queue.board : NULL;
+    schedule.board = collective->hosts ? collective->board : NULL;
     plan(&schedule, collective, operation);
     int error = schedule_run(&schedule);
     schedule_close(&schedule);
@@ -135,23 +137,17 @@ static NEVER_INLINE int run_leftovers(const struct board *board, const struct op
 
 int collective_run(struct collective *collective, const struct operation *operation)
 {
-    struct board_queue *queue = &collective->queue;
     int error = MPI_SUCCESS;
     progress_breathe();
     if (!is_among_all(operation))
         return run_schedule(collective, operation);
-    bool is_behind = queue_is_busy(queue);
-    if (UNLIKELY(is_behind) && (error = queue_drain(queue, false)))
+    if (board_is_due(&collective->calls) && (error = open_board(collective)))
         return error;
-    if (queue_is_due(queue) && (error = open_board(collective)))
-        return error;
-    struct board *board = queue->board;
+    struct board *board = collective->board;
     if (collective->hosts && hosts_would_segment(collective->hosts, operation))
         return hosts_run_in_segments(collective->hosts, board, operation);
     if (!board || collective->hosts || !board_takes(board, operation))
         return run_schedule(collective, operation);
-    if (UNLIKELY(is_behind) && (error = queue_drain(queue, true)))
-        return error;
     counter_add(&counters.collectives_shared, 1);
     error = board_run(board, operation, true);
     return UNLIKELY(board->has_leftovers) ? run_leftovers(board, operation, error) : error;
@@ -173,7 +169,7 @@ int collective_start(struct collective *collective, const struct operation *oper
     int tag = next_tag(collective, persistent);
     bool may_share = operation && is_among_all(operation) && !hosts_of(collective);
     if (may_share && !persistent) {
-        bool opens = queue_is_due(queue) && is_on_one_host(collective);
+        bool opens = board_is_due(&queue->calls) && is_on_one_host(collective);
         if (opens || queue_wants(queue, operation)) {
             *request = queue_start(queue, team, operation, tag, opens);
             return MPI_SUCCESS;

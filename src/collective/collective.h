@@ -13,9 +13,13 @@ struct collective {
     struct team team;    /* the local group */
     struct team *across; /* addresses an intercommunicator's remote group, or is NULL */
     unsigned sequence;   /* numbers those with requests, so that their messages do not mix */
+    uint8_t calls;       /* blocking ones so far, until a board is decided on */
     bool knows_hosts;
     struct team_hosts *hosts; /* NULL unless several hosts have the members, and one has several */
-    struct board_queue queue; /* with the board that the members on this host share */
+    struct board *board;      /* memory shared with the members on this host; NULL until needed */
+    /* Nonblocking calls have another board. Other libraries let ranks differ in how they order
+     * those among the blocking ones, and programs have come to rely on that. */
+    struct board_queue queue;
 };
 
 /* Needs no communication and allocates nothing. `context` must be no other team's, and `owner` is

@@ -51,6 +51,12 @@ static bool is_opening(const struct board_queue *queue)
     return atomic_load_explicit(&queue->is_opening, memory_order_acquire);
 }
 
+/* Acquire: pairs with the release in leave_queue(). */
+static bool is_busy(const struct board_queue *queue)
+{
+    return atomic_load_explicit(&queue->is_busy, memory_order_acquire);
+}
+
 bool queue_wants(const struct board_queue *queue, const struct operation *operation)
 {
     return is_opening(queue) || takes(queue->board, operation);
@@ -250,23 +256,6 @@ static struct need need_of_call(const struct request *request)
     return call->has_begun ? board_need(call->queue->board) : need_of(NEED_UNKNOWN, NULL, 0, 0);
 }
 
-int queue_drain(struct board_queue *queue, bool wholly)
-{
-    struct need need = {0};
-    struct wait wait = {.need = &need};
-    int error = MPI_SUCCESS;
-    while (!error && (wholly ? queue_is_busy(queue) : is_opening(queue))) {
-        if (wait.announcement) {
-            progress_hold();
-            if (queue->waiting.first)
-                need = need_of_call(&first_in(queue)->request);
-            progress_release();
-        }
-        error = progress_wait(&wait);
-    }
-    return error;
-}
-
 /* `outcome` is from a first try on the board, if it `has_begun`. */
 static void launch(struct queued_call *call, bool opens, bool has_begun, int outcome)
 {
@@ -300,7 +289,7 @@ struct request *queue_start(struct board_queue *queue, struct team *team,
 {
     static const struct request_kind kind = {
         .free = free_call, .need = need_of_call, .must_finish = true};
-    bool begins = !opens && !queue_is_busy(queue) && takes(queue->board, operation);
+    bool begins = !opens && !is_busy(queue) && takes(queue->board, operation);
     int outcome = begins ? board_run(queue->board, operation, false) : BOARD_PENDING;
     if (!outcome && !queue->board->has_leftovers) {
         counter_add(&counters.collectives_shared, 1);
@@ -322,11 +311,11 @@ static int start_persistent(struct request *request)
 {
     struct queued_call *call = (struct queued_call *)request;
     const struct operation *operation = &call->kept.operation;
-    bool opens = queue_is_due(call->queue);
+    bool opens = board_is_due(&call->queue->calls);
     request->status.error = MPI_SUCCESS;
     if (opens) {
         launch(call, true, false, BOARD_PENDING);
-    } else if (takes(call->queue->board, operation) && !team_failure(call->team)) {
+    } else if (takes(call->queue->board, operation)) {
         launch(call, false, true, board_run(call->queue->board, operation, false));
     } else {
         call->modes = float_modes_now();

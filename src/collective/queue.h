@@ -1,6 +1,6 @@
-/* The calls on one board, which all members start in one order: a communicator's collectives, or
- * the starts of one persistent request. Nonblocking ones wait here for their turn, and any poll
- * moves the first on. */
+/* Calls with requests on one board, which all members start in one order: a communicator's
+ * nonblocking collectives, or the starts of one persistent request. They wait here for their turn,
+ * and any poll moves the first on. */
 #pragma once
 
 #include "base/list.h"
@@ -11,6 +11,12 @@ struct subgroup;
 
 /* A board costs a few collectives to set up, which a short-lived communicator is spared. */
 enum { CALLS_BEFORE_BOARD = 3 };
+
+/* Counts a call, and says whether it is the one that opens the board. */
+static inline bool board_is_due(uint8_t *calls)
+{
+    return UNLIKELY(*calls <= CALLS_BEFORE_BOARD) && (*calls)++ == CALLS_BEFORE_BOARD;
+}
 
 /* All zeroes is an empty one. While it is not busy, it belongs to the thread that makes the calls,
  * which takes no lock. */
@@ -23,27 +29,11 @@ struct board_queue {
     struct link link;       /* among the busy ones */
 };
 
-/* Counts a call, and says whether it is the one that opens the board. */
-static inline bool queue_is_due(struct board_queue *queue)
-{
-    return UNLIKELY(queue->calls <= CALLS_BEFORE_BOARD) && queue->calls++ == CALLS_BEFORE_BOARD;
-}
-
 /* For a team that will not last. All members call it, before their first collective. */
 static inline void queue_forgo_board(struct board_queue *queue)
 {
     queue->calls = CALLS_BEFORE_BOARD + 1;
 }
-
-/* Acquire: pairs with the release in leave_queue(). */
-static inline bool queue_is_busy(const struct board_queue *queue)
-{
-    return atomic_load_explicit(&queue->is_busy, memory_order_acquire);
-}
-
-/* For a blocking call: waits until the board's opening has ended, or with `wholly` all before it.
- */
-int queue_drain(struct board_queue *queue, bool wholly);
 
 /* Whether the queue is the way for a nonblocking call, as far as can be known. */
 bool queue_wants(const struct board_queue *queue, const struct operation *operation);

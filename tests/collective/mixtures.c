@@ -1,4 +1,4 @@
-/* Batches of collectives of all forms that are under way at once on one board, against a naive
+/* Batches of collectives of all forms that are under way at once on boards, against a naive
  * model, with the ranks placed in several ways on a pretend host. Sums of doubles must have the
  * bits of the one tree, wherever the ranks are. An argument gives the number of batches. */
 #include "base/allocate.h"
@@ -24,7 +24,7 @@ struct trial {
     struct request *request;
 };
 
-static struct comm *const comm = &comm_world;
+static struct comm *comm;
 
 static void require(bool holds, const char *what)
 {
@@ -168,27 +168,32 @@ static void place(struct board *board, enum placement placement, uint64_t *seed)
     }
 }
 
-/* The job claims to have a core for each rank, or not, while the world gets a new board. */
-static void renew_board(enum placement placement, uint64_t *seed)
+static void relocate(struct board *board, enum placement placement, uint64_t *seed)
 {
-    struct board_queue *queue = &comm->collective.queue;
-    if (queue->board)
-        board_close(queue->board);
-    *queue = (struct board_queue){.calls = CALLS_BEFORE_BOARD};
-    bool crowded = job.crowded;
-    struct request *opener;
-    job.crowded = placement == CROWDED;
-    comm_bcast(seed, 1, datatype_predefined(NUMBER_MPI_UINT64_T), 0, comm,
-               (struct form){.request = &opener});
-    job.crowded = crowded;
-    request_wait(&opener, NULL);
-    require(queue->board && queue->board->crowded == (placement == CROWDED),
-            "there is such a board");
+    require(board && board->crowded == (placement == CROWDED), "there is such a board");
     for (int shape = 0; shape < HIERARCHY_SHAPES; shape++) {
-        hierarchy_destroy(queue->board->hierarchies[shape]);
-        queue->board->hierarchies[shape] = NULL;
+        hierarchy_destroy(board->hierarchies[shape]);
+        board->hierarchies[shape] = NULL;
     }
-    place(queue->board, placement, seed);
+    place(board, placement, seed);
+}
+
+/* The first rank claims to have a core for each rank, or not, while the boards are made. */
+static void renew_comm(enum placement placement, uint64_t *seed)
+{
+    bool crowded = job.crowded;
+    comm_duplicate(&comm_world, &comm);
+    if (job.rank == 0)
+        job.crowded = placement == CROWDED;
+    for (int i = 0; i <= CALLS_BEFORE_BOARD; i++) {
+        struct request *request;
+        comm_barrier(comm, (struct form){.request = &request});
+        comm_barrier(comm, (struct form){0});
+        request_wait(&request, NULL);
+    }
+    job.crowded = crowded;
+    relocate(comm->collective.board, placement, seed);
+    relocate(comm->collective.queue.board, placement, seed);
 }
 
 int main(int argc, char **argv)
@@ -198,7 +203,7 @@ int main(int argc, char **argv)
     uint64_t seed = 1;
     for (enum placement placement = 0; placement < PLACEMENTS; placement++) {
         struct trial repeated[REPEATED];
-        renew_board(placement, &seed);
+        renew_comm(placement, &seed);
         for (int i = 0; i < REPEATED; i++) {
             draw(&repeated[i], &seed, false);
             call(&repeated[i], (struct form){.request = &repeated[i].request, .persistent = true});
@@ -209,7 +214,8 @@ int main(int argc, char **argv)
             request_free(&repeated[i].request);
             discard(&repeated[i]);
         }
+        comm_free(&comm);
     }
-    require(counters.collectives_shared > 4 * counters.collectives_scheduled, "most ran on boards");
+    require(counters.collectives_shared > 2 * counters.collectives_scheduled, "most ran on boards");
     return runtime_finalize();
 }

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs gpu package aarch64 clean
 
 all:
 	@scripts/need build
@@ -121,6 +121,11 @@ nfs: all
 	@scripts/need test qemu-system-x86 busybox-static kmod cpio
 	cmake --build $(BUILD) --target file_consistency_job file_behavior_job
 	$(CLUSTER)/on_nfs.py $(ARGS)
+
+gpu: all
+	@scripts/need test
+	cmake --build $(BUILD) -j $(CORES) --target tests device_bench
+	scripts/loopback-only tests/device/run $(BUILD)
 
 package: all
 	@scripts/need dpkg-dev file meson autoconf

@@ -170,6 +170,11 @@ static int finish(struct device_queue *queue)
     return IN_CONTEXT(queue, cuStreamSynchronize(queue->stream));
 }
 
+static bool is_idle(struct device_queue *queue)
+{
+    return IN_CONTEXT(queue, cuStreamQuery(NULL)) == CUDA_SUCCESS;
+}
+
 static int mark(struct device_queue *queue, void **event)
 {
     int status =
@@ -225,6 +230,7 @@ const struct device_driver cuda_driver = {
     .copy = copy,
     .launch = launch,
     .finish = finish,
+    .is_idle = is_idle,
     .mark = mark,
     .reach = reach,
     .forget = forget,

@@ -32,6 +32,7 @@
     FUNCTION(cuCtxPushCurrent_v2, CUcontext) \
     FUNCTION(cuCtxPopCurrent_v2, CUcontext *) \
     FUNCTION(cuStreamCreate, CUstream *, unsigned) \
+    FUNCTION(cuStreamQuery, CUstream) \
     FUNCTION(cuStreamSynchronize, CUstream) \
     FUNCTION(cuEventCreate, CUevent *, unsigned) \
     FUNCTION(cuEventRecord, CUevent, CUstream) \

@@ -213,8 +213,15 @@ bool block_is_reached(struct device_block *block, bool waits)
     return !block->is_marked;
 }
 
+bool device_has_caught_up(struct device *device)
+{
+    return found_driver->is_idle(device->queue);
+}
+
 void device_catch_up(struct device *device)
 {
+    if (device_has_caught_up(device))
+        return;
     struct device_block *mark = block_take(device, 0, false);
     block_mark(mark);
     block_is_reached(mark, true);

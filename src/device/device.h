@@ -49,6 +49,7 @@ bool device_launch(struct device *device, struct kernel kernel,
 void device_finish(struct device *device);
 
 /* Waits for the program's own copies too, before anything but this queue touches its memory. */
+bool device_has_caught_up(struct device *device);
 void device_catch_up(struct device *device);
 
 /* Memory, and a mark in the queue. Blocks are kept for reuse, since allocating takes long and

@@ -59,6 +59,8 @@ struct device_driver {
     int (*launch)(struct device_queue *queue, struct kernel kernel,
                   uint64_t arguments[static KERNEL_ARGUMENTS]);
     int (*finish)(struct device_queue *queue);
+    /* Of the program's default stream. Asking does not wake the device, as a mark would. */
+    bool (*is_idle)(struct device_queue *queue);
 
     /* Marks the end of the work so far. The first use of an event, which is NULL, makes it. */
     int (*mark)(struct device_queue *queue, void **event);

@@ -11,53 +11,69 @@ enum {
     MOST_COUNTED = 256 * MIB,
 };
 
+/* An allocation that others may hold on to. */
+struct export
+{
+    struct device_key key;
+    bool has_handle;
+};
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct device_key exports[EXPORT_LIMIT];
+static struct export exports[EXPORT_LIMIT];
 static int export_count, next_checked;
 static uint64_t generation;
 
 static void drop_if_freed(int index)
 {
-    if (allocation_at((void *)exports[index].start).id == exports[index].id)
+    if (allocation_at((void *)exports[index].key.start).id == exports[index].key.id)
         return;
     exports[index] = exports[--export_count];
     generation++;
 }
 
-static const struct device_key *add_export(struct device *device,
-                                           const struct device_allocation *allocation)
+/* A new export looks at all the others, which it may have replaced; an old one at one, in turn. */
+static struct export *export_of(const struct device_allocation *allocation)
 {
+    if (export_count > 1)
+        drop_if_freed(next_checked = (next_checked + 1) % export_count);
+    for (int i = 0; i < export_count; i++)
+        if (exports[i].key.id == allocation->id)
+            return &exports[i];
     for (int i = export_count; i--;)
         drop_if_freed(i);
     if (export_count == EXPORT_LIMIT) {
         export_count = 0;
         generation++;
     }
-    struct device_key *key = &exports[export_count];
-    *key = (struct device_key){
-        .id = allocation->id, .start = allocation->start, .end = allocation->end};
-    if (found_driver->export(device->queue, allocation->start, &key->handle))
-        return NULL;
-    export_count++;
-    return key;
+    exports[export_count] = (struct export){
+        .key = {.id = allocation->id, .start = allocation->start, .end = allocation->end}};
+    return &exports[export_count++];
 }
 
-/* A new export looks at all the others, which it may have replaced; an old one at one, in turn. */
 bool device_export(struct device *device, const struct device_allocation *allocation,
                    struct device_key *key)
 {
     pthread_mutex_lock(&mutex);
-    if (export_count > 1)
-        drop_if_freed(next_checked = (next_checked + 1) % export_count);
-    const struct device_key *known = NULL;
-    for (int i = 0; i < export_count && !known; i++)
-        known = exports[i].id == allocation->id ? &exports[i] : NULL;
-    if (known || (known = add_export(device, allocation))) {
-        *key = *known;
-        key->generation = generation;
-    }
+    struct export *export = export_of(allocation);
+    if (!export->has_handle)
+        export->has_handle =
+            !found_driver->export(device->queue, allocation->start, &export->key.handle);
+    bool has_handle = export->has_handle;
+    *key = export->key;
+    key->generation = generation;
     pthread_mutex_unlock(&mutex);
-    return known;
+    return has_handle;
+}
+
+struct device_range device_range_of(const struct device_allocation *allocation, const void *address,
+                                    int64_t bytes)
+{
+    pthread_mutex_lock(&mutex);
+    export_of(allocation);
+    struct device_range range = {(uintptr_t)address, (uintptr_t)address + (uintptr_t)bytes,
+                                 allocation->id, generation};
+    pthread_mutex_unlock(&mutex);
+    return range;
 }
 
 struct import {

@@ -1,5 +1,5 @@
 /* Two ways for a long message on a device: staged through pinned memory into the usual active
- * messages, or straight from device to device.
+ * messages, or straight from device to device, by a mapping or by a network's get.
  *
  * For the second, the RTS says only that it could be. A receiver whose buffer is on a device too
  * sends a WISH, and the sender answers with a KEY once the bytes are ready. FIN ends it. At any
@@ -19,7 +19,8 @@
 
 struct device_header {
     struct cts_header cts; /* the one that this stands for */
-    uint64_t is_key;
+    uint32_t is_key;
+    uint32_t network; /* the number of the transport that gets it, or 0 for a mapping */
     uint64_t address; /* of the packed bytes. The payload is the key to their allocation */
 };
 
@@ -34,7 +35,12 @@ struct device_send {
     struct device_wait wait; /* its mark holds the packed bytes, if they had to be copied */
     struct peer *peer;
     struct device_header answer;
-    struct device_key key;
+    union {
+        struct device_key mapped;
+        struct remote_key remote;
+    } key;
+    struct transport *network; /* that `region` is registered with, or NULL */
+    struct region region;
     struct chunk_pair *staging;
     bool has_tried_staging, owes_key;
 };
@@ -43,6 +49,10 @@ struct device_fetch {
     struct device_wait wait;
     struct arrival *arrival;
     struct cache_entry *import;
+    /* For a get. The mark holds the packed bytes, unless they go straight into the buffer. */
+    struct transfer transfer;
+    struct region region;
+    struct remote_key key;
 };
 
 static struct list waits;
@@ -50,9 +60,8 @@ static bool is_polled;
 
 static void poll_waits(struct deferred *deferred)
 {
-    for (struct link *link = waits.first, *next; link; link = next) {
-        struct device_wait *wait = (struct device_wait *)link;
-        next = link->next;
+    for (struct link *link = NULL, *last = waits.last; link != last;) {
+        struct device_wait *wait = (struct device_wait *)(link = waits.first);
         if (!block_is_reached(wait->mark, false))
             break;
         list_remove(&waits, link);
@@ -115,6 +124,8 @@ void device_send_end(struct send *send)
         block_is_reached(send->device->wait.mark, true);
     }
     staging_close(send->device->staging);
+    if (send->device->network)
+        send->device->network->deregister_memory(&send->device->region);
     block_give_back(send->device->wait.mark);
     free(send->device);
 }
@@ -127,32 +138,68 @@ static void send_key(struct device_wait *wait)
                 sizeof state->key);
 }
 
-static bool offer_run(struct device_send *state, struct device *device, const void *run)
+/* The transport that can get device memory from the peer, if there is one. */
+static struct transport *network_to(struct peer *peer)
 {
-    struct device_allocation allocation = allocation_at(run);
-    state->answer.address = (uintptr_t)run;
-    return state->peer->index == job.rank ||
-           (allocation.is_exportable && device_export(device, &allocation, &state->key));
+    struct transport *transport = peer_transport(peer);
+    return transport->register_device_memory ? transport : NULL;
 }
 
-/* What is scattered, managed or from a pool is first packed on the device. */
-static bool grant_wish(struct send *send, const struct cts_header *cts)
+static bool register_run(struct transport *network, const void *run, int64_t bytes,
+                         struct region *region)
+{
+    struct device_allocation allocation = allocation_at(run);
+    if (!allocation.is_exportable)
+        return false;
+    struct device_range range = device_range_of(&allocation, run, bytes);
+    return network->register_device_memory(&range, region);
+}
+
+static bool offer_run(struct device_send *state, struct device *device, const void *run)
+{
+    state->answer.address = (uintptr_t)run;
+    if (!state->answer.network) {
+        struct device_allocation allocation = allocation_at(run);
+        return state->peer->index == job.rank ||
+               (allocation.is_exportable && device_export(device, &allocation, &state->key.mapped));
+    }
+    struct transport *network = network_to(state->peer);
+    if (!network || network->number != state->answer.network ||
+        !register_run(network, run, state->answer.cts.end, &state->region))
+        return false;
+    state->network = network;
+    state->key.remote = state->region.key;
+    return true;
+}
+
+/* The data's first byte if others can reach it where it is, and NULL if it is scattered, managed or
+ * from a pool. A block on the device then stands between. */
+static void *reachable_run(struct buffer data)
+{
+    void *run = datatype_first_byte(data.type, data.address);
+    return data.type->original->contiguous && allocation_at(run).is_exportable ? run : NULL;
+}
+
+static bool grant_wish(struct send *send, const struct device_header *wish)
 {
     struct device_send *state = send->device;
     struct buffer data = send->buffer;
-    struct device *device = device_with(data.type, data.address, 0, cts->end);
+    int64_t bytes = wish->cts.end;
+    struct device *device = device_with(data.type, data.address, 0, bytes);
+    void *run = reachable_run(data);
     state->peer = send->peer;
-    state->answer = (struct device_header){*cts, .is_key = true};
-    bool is_in_place = device && data.type->original->contiguous &&
-                       offer_run(state, device, datatype_first_byte(data.type, data.address));
+    state->answer = (struct device_header){wish->cts, .is_key = true, .network = wish->network};
     struct device_block *block = state->wait.mark =
-        device ? block_take(device, is_in_place ? 0 : cts->end, false) : NULL;
-    if (!block || (!is_in_place && !offer_run(state, device, block->address)))
+        device ? block_take(device, run ? 0 : bytes, false) : NULL;
+    if (!block || !offer_run(state, device, run ? run : block->address))
         return false;
-    if (!is_in_place)
-        twin_queue_move(device, PACK, data.type, data.address, 0, block->address, cts->end);
+    if (!run)
+        twin_queue_move(device, PACK, data.type, data.address, 0, block->address, bytes);
     state->owes_key = true;
-    after_queue(&state->wait, send_key);
+    if (run && device_has_caught_up(device))
+        send_key(&state->wait);
+    else
+        after_queue(&state->wait, send_key);
     return true;
 }
 
@@ -164,53 +211,122 @@ static struct device *device_of_arrival(const struct arrival *arrival)
 
 bool device_fetch_begin(struct arrival *arrival)
 {
-    if (!shares_devices_with(arrival->from) || !device_of_arrival(arrival))
+    bool can_map = shares_devices_with(arrival->from);
+    const struct transport *network = can_map ? NULL : network_to(arrival->from);
+    if (!(can_map || network) || !device_of_arrival(arrival))
         return false;
     struct device_header wish = {
-        .cts = {.send = arrival->rts.send, .arrival = arrival_id(arrival), .end = arrival->end}};
+        .cts = {.send = arrival->rts.send, .arrival = arrival_id(arrival), .end = arrival->end},
+        .network = network ? network->number : 0};
     outbox_send(arrival->from, HANDLER_DEVICE, &wish, sizeof wish, NULL, 0);
     return true;
 }
 
-static void end_fetch(struct device_wait *wait)
+static struct arrival *free_fetch(struct device_fetch *fetch)
 {
-    struct device_fetch *fetch = (struct device_fetch *)wait;
     struct arrival *arrival = fetch->arrival;
-    block_give_back(wait->mark);
+    block_give_back(fetch->wait.mark);
     if (fetch->import)
         cache_release(fetch->import);
     free(fetch);
-    counter_add(&counters.device_bytes_direct, arrival->end);
-    outbox_send(arrival->from, HANDLER_FIN, &(struct fin_header){.send = arrival->rts.send},
-                sizeof(struct fin_header), NULL, 0);
     arrival->gets_in_flight--;
+    return arrival;
+}
+
+static void give_up_fetch(struct device_fetch *fetch)
+{
+    arrival_send_cts(free_fetch(fetch), false);
+}
+
+static void end_fetch(struct device_wait *wait)
+{
+    struct arrival *arrival = free_fetch((struct device_fetch *)wait);
+    struct fin_header header = {.send = arrival->rts.send};
+    counter_add(&counters.device_bytes_direct, arrival->end);
+    outbox_send(arrival->from, HANDLER_FIN, &header, sizeof header, NULL, 0);
     arrival->next = arrival->end;
     arrival_end_if_whole(arrival);
 }
 
-static bool use_key(struct arrival *arrival, uint64_t address, struct payload payload)
+static void unpack_fetched(struct device_fetch *fetch, void *packed)
 {
-    struct buffer data = arrival->receive->buffer;
-    struct device *device = device_of_arrival(arrival);
-    struct device_fetch fetch = {.arrival = arrival};
-    struct device_key key;
-    if (!device || payload.length != sizeof key)
+    struct buffer data = fetch->arrival->receive->buffer;
+    twin_queue_move(fetch->wait.mark->device, UNPACK, data.type, data.address, 0, packed,
+                    fetch->arrival->end);
+    after_queue(&fetch->wait, end_fetch);
+}
+
+static void get_finished(struct transfer *transfer, bool succeeded)
+{
+    struct device_fetch *fetch = CONTAINER_OF(transfer, struct device_fetch, transfer);
+    peer_transport(transfer->peer)->deregister_memory(&fetch->region);
+    if (!succeeded)
+        give_up_fetch(fetch);
+    else if (fetch->wait.mark->address)
+        unpack_fetched(fetch, transfer->local);
+    else
+        end_fetch(&fetch->wait);
+}
+
+static void start_get(struct device_wait *wait)
+{
+    struct transfer *transfer = &((struct device_fetch *)wait)->transfer;
+    enum outcome outcome = peer_transport(transfer->peer)->get(transfer);
+    if (outcome == OUTCOME_RETRY)
+        after_queue(wait, start_get);
+    else if (outcome != OUTCOME_POSTED)
+        get_finished(transfer, outcome == OUTCOME_DONE);
+}
+
+/* A NIC waits for no stream, so the device must first have done with the memory. */
+static bool fetch_by_get(struct device_fetch *fetch, struct device *device, const void *key)
+{
+    struct arrival *arrival = fetch->arrival;
+    void *run = reachable_run(arrival->receive->buffer);
+    if (!(fetch->wait.mark = block_take(device, run ? 0 : arrival->end, false)))
         return false;
-    memcpy(&key, payload.bytes, sizeof key);
-    void *packed = (void *)(uintptr_t)address;
-    if (arrival->from->index != job.rank) {
-        if (!(fetch.import = device_import(device, arrival->from->index, &key)))
-            return false;
-        packed = displace(fetch.import->handle, (int64_t)(address - key.start));
-    }
-    if (fetch.import)
-        twin_queue_move(device, UNPACK, data.type, data.address, 0, packed, arrival->end);
-    else /* which may be on another of this process's devices */
-        datatype_unpack(data.type, data.address, 0, packed, arrival->end);
-    fetch.wait.mark = block_take(device, 0, false);
-    arrival->gets_in_flight++;
-    after_queue(memcpy(allocate_bytes(sizeof fetch), &fetch, sizeof fetch), end_fetch);
+    memcpy(&fetch->key, key, sizeof fetch->key);
+    fetch->transfer = (struct transfer){.peer = arrival->from,
+                                        .local = run ? run : fetch->wait.mark->address,
+                                        .local_region = &fetch->region,
+                                        .key = &fetch->key,
+                                        .length = (size_t)arrival->end,
+                                        .finished = get_finished};
+    if (!register_run(network_to(arrival->from), fetch->transfer.local, arrival->end,
+                      &fetch->region))
+        return false;
+    after_queue(&fetch->wait, start_get);
     return true;
+}
+
+static bool fetch_by_mapping(struct device_fetch *fetch, struct device *device, uint64_t address,
+                             const void *given_key)
+{
+    struct arrival *arrival = fetch->arrival;
+    struct buffer data = arrival->receive->buffer;
+    if (arrival->from->index == job.rank) { /* though maybe on another of its devices */
+        datatype_unpack(data.type, data.address, 0, (void *)(uintptr_t)address, arrival->end);
+        end_fetch(&fetch->wait);
+        return true;
+    }
+    struct device_key key;
+    memcpy(&key, given_key, sizeof key);
+    if (!(fetch->import = device_import(device, arrival->from->index, &key)))
+        return false;
+    fetch->wait.mark = block_take(device, 0, false);
+    unpack_fetched(fetch, displace(fetch->import->handle, (int64_t)(address - key.start)));
+    return true;
+}
+
+static void use_key(struct arrival *arrival, const struct device_header *news, const void *key)
+{
+    struct device *device = device_of_arrival(arrival);
+    struct device_fetch *fetch = allocate(1, sizeof *fetch);
+    fetch->arrival = arrival;
+    arrival->gets_in_flight++;
+    if (!device || !(news->network ? fetch_by_get(fetch, device, key)
+                                   : fetch_by_mapping(fetch, device, news->address, key)))
+        give_up_fetch(fetch);
 }
 
 void handle_device(struct peer *from, const void *header, struct payload payload)
@@ -218,13 +334,11 @@ void handle_device(struct peer *from, const void *header, struct payload payload
     const struct device_header *news = header;
     if (UNLIKELY(peer_is_lost(from)))
         return;
-    if (news->is_key) {
-        struct arrival *arrival = arrival_from_id(news->cts.arrival);
-        if (arrival && !use_key(arrival, news->address, payload))
-            arrival_send_cts(arrival, false);
-    } else if (!grant_wish((struct send *)(uintptr_t)news->cts.send, &news->cts)) {
+    struct arrival *arrival = news->is_key ? arrival_from_id(news->cts.arrival) : NULL;
+    if (arrival)
+        use_key(arrival, news, payload.bytes);
+    else if (!news->is_key && !grant_wish((struct send *)(uintptr_t)news->cts.send, news))
         handle_cts(from, &news->cts, payload);
-    }
 }
 
 void device_arrival_write(struct arrival *arrival, int64_t offset, const void *packed,

@@ -14,6 +14,7 @@
 #include "hardware/copy.h"
 #include "progress/endpoint.h"
 
+struct device_range;
 struct peer;
 
 enum outcome {
@@ -180,6 +181,8 @@ struct transport {
     size_t (*room)(struct peer *peer);
     /* `access` is a set of enum access. False if refused. */
     bool (*register_memory)(void *base, size_t length, unsigned access, struct region *region);
+    /* The same for either side of a get between GPUs. */
+    bool (*register_device_memory)(const struct device_range *range, struct region *region);
     void (*deregister_memory)(struct region *region);
     enum outcome (*put)(struct transfer *transfer);
     enum outcome (*get)(struct transfer *transfer);

@@ -30,3 +30,22 @@ foreach(job IN LISTS jobs)
   cmake_path(GET job STEM name)
   target_include_directories(device_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endforeach()
+
+# The benchmark of `make gpu`, which finds the stand-in as the tests do.
+add_executable(device_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/gpu/buffers.c)
+set_target_properties(device_bench PROPERTIES OUTPUT_NAME bench
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(device_bench PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(device_bench PRIVATE mpi_abi)
+
+find_library(UCP_LIBRARY ucp)
+if(UCX_INCLUDE_DIR AND UCP_LIBRARY)
+  add_library(device_gpudirect SHARED EXCLUDE_FROM_ALL gpudirect.c)
+  set_target_properties(device_gpudirect PROPERTIES OUTPUT_NAME ucp SOVERSION 0
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/gpudirect)
+  target_include_directories(device_gpudirect PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(device_gpudirect PRIVATE REAL_UCP="${UCP_LIBRARY}")
+  target_compile_options(device_gpudirect PRIVATE -fno-sanitize=all)
+  target_link_options(device_gpudirect PRIVATE -fno-sanitize=all)
+  add_dependencies(tests device_gpudirect)
+endif()

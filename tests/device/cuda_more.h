@@ -36,7 +36,6 @@
     FUNCTION(cuCtxGetCurrent, CUcontext *) \
     FUNCTION(cuCtxGetDevice, CUdevice *) \
     FUNCTION(cuCtxSynchronize, void) \
-    FUNCTION(cuStreamQuery, CUstream) \
     FUNCTION(cuStreamDestroy_v2, CUstream) \
     FUNCTION(cuPointerGetAttribute, void *, CUpointer_attribute, CUdeviceptr) \
     FUNCTION(cuMemGetAddressRange_v2, CUdeviceptr *, size_t *, CUdeviceptr) \

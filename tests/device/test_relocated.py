@@ -7,6 +7,7 @@ import re
 import unittest
 from pathlib import Path
 
+import launching
 from launching import BUILD, SANITIZE, Case, mpiexec
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -56,4 +57,5 @@ for run in all_runs() if os.environ.get("ALL_RUNS") else SAMPLE:
     setattr(Relocated, "test_" + re.sub(r"\W+", "_", " ".join(run)), make_test(*run))
 
 if __name__ == "__main__":
+    launching.PATIENCE *= 10 if os.environ.get("ALL_RUNS") else 1
     unittest.main()

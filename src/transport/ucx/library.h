@@ -7,7 +7,7 @@
 
 // clang-format off
 #define UCP_FUNCTIONS(F) \
-    F(get_version) F(init_version) F(cleanup) F(config_read) F(config_release) \
+    F(get_version) F(init_version) F(cleanup) F(config_read) F(config_release) F(context_query) \
     F(worker_create) F(worker_destroy) F(worker_query) F(worker_release_address) \
     F(worker_set_am_recv_handler) F(worker_progress) F(worker_get_efd) F(worker_arm) \
     F(ep_create) F(ep_close_nbx) F(ep_flush_nbx) F(ep_rkey_unpack) F(request_free) \

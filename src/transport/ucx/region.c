@@ -2,13 +2,14 @@
 #include "transport/ucx/worker.h"
 
 #include "base/allocate.h"
-#include "memory/cache.h"
+#include "memory/device_range.h"
 
 #include <stdlib.h>
 
 enum {
     COPIED_LENGTH = 1024, /* UCX moves this much through its own buffers */
     LOCAL_HANDLES_SINCE = 14,
+    ANY_GPU_CONTEXT_SINCE = 19, /* earlier ones need the memory's context to be current */
 };
 
 size_t ucx_carried_key_limit = sizeof((struct ucx_key){0}.packed);
@@ -27,7 +28,7 @@ static bool map(struct ucx_registration *registration, const struct cache_entry 
         .address = (void *)entry->range.start,
         .length = entry->range.end - entry->range.start,
         .prot = rights,
-        .memory_type = UCS_MEMORY_TYPE_HOST};
+        .memory_type = registration->memory_type};
     if (libucp.mem_map(ucx.context, &how, &registration->memory))
         return false;
     if (libucp.rkey_pack(ucx.context, registration->memory, &registration->packed,
@@ -46,8 +47,14 @@ static bool map(struct ucx_registration *registration, const struct cache_entry 
 
 static bool create(struct registrar *registrar, struct cache_entry *entry, const void *context)
 {
-    (void)registrar, (void)context;
+    (void)registrar;
+    const struct device_range *on_device = context;
     struct ucx_registration *registration = allocate(1, sizeof *registration);
+    registration->memory_type = on_device ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;
+    if (on_device) {
+        entry->access = ACCESS_LOCAL | ACCESS_REMOTE_READ;
+        cache_note_device_range(entry, on_device);
+    }
     network_lock(&ucx.network);
     bool is_mapped = map(registration, entry);
     network_unlock(&ucx.network);
@@ -73,11 +80,19 @@ static void destroy(struct registrar *registrar, struct cache_entry *entry)
 }
 
 static struct registrar registrar = {.create = create, .destroy = destroy};
+static struct registrar device_registrar = {.create = create, .destroy = destroy};
 
 /* UCX 1.13 ignores the handle of a put's or get's local side, and registers that for itself. */
 static bool wants_local_handle(size_t length)
 {
     return length > COPIED_LENGTH && (libucp.major > 1 || libucp.minor >= LOCAL_HANDLES_SINCE);
+}
+
+static bool take_entry(struct region *region, struct cache_entry *entry)
+{
+    if ((region->registration = entry))
+        *(struct ucx_key *)region->key.words = ((struct ucx_registration *)entry->handle)->key;
+    return entry;
 }
 
 bool ucx_register(void *base, size_t length, unsigned access, struct region *region)
@@ -86,11 +101,21 @@ bool ucx_register(void *base, size_t length, unsigned access, struct region *reg
     *region = (struct region){.key.address = (uintptr_t)base, .beats_copying = true};
     if (!length || (access == ACCESS_LOCAL && !wants_local_handle(length)))
         return true;
-    struct cache_entry *entry = region->registration =
-        cache_acquire(&registrar, base, length, access);
-    if (entry)
-        *(struct ucx_key *)region->key.words = ((struct ucx_registration *)entry->handle)->key;
-    return entry;
+    return take_entry(region, cache_acquire(&registrar, base, length, access));
+}
+
+static bool reaches_gpus(void)
+{
+    ucp_context_attr_t facts = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return (libucp.major > 1 || libucp.minor >= ANY_GPU_CONTEXT_SINCE) &&
+           !libucp.context_query(ucx.context, &facts) &&
+           facts.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+}
+
+bool ucx_register_device(const struct device_range *range, struct region *region)
+{
+    *region = (struct region){.key.address = range->start};
+    return reaches_gpus() && take_entry(region, cache_acquire_on_device(&device_registrar, range));
 }
 
 void ucx_deregister(struct region *region)
@@ -105,7 +130,14 @@ ucp_mem_h ucx_memory_of(const struct region *region)
     return entry ? ((struct ucx_registration *)entry->handle)->memory : NULL;
 }
 
+ucs_memory_type_t ucx_memory_type_of(const struct region *region)
+{
+    const struct cache_entry *entry = region ? region->registration : NULL;
+    return entry ? ((struct ucx_registration *)entry->handle)->memory_type : UCS_MEMORY_TYPE_HOST;
+}
+
 void ucx_regions_close(void)
 {
     cache_flush(&registrar);
+    cache_flush(&device_registrar);
 }

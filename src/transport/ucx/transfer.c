@@ -28,8 +28,8 @@ static void piece_ended(void *request, ucs_status_t status, void *transfer)
 
 /* UCX takes the operand from `expected`, and leaves the earlier value in `operand`. A compare and
  * swap finds its new value there. */
-static ucs_status_ptr_t post_atomic(struct transfer *transfer, uint64_t address, struct unpacked_key *key,
-                                    ucp_request_param_t *how)
+static ucs_status_ptr_t post_atomic(struct transfer *transfer, uint64_t address,
+                                    struct unpacked_key *key, ucp_request_param_t *how)
 {
     static const ucp_atomic_op_t operations[] = {[ATOMIC_ADD] = UCP_ATOMIC_OP_ADD,
                                                  [ATOMIC_SWAP] = UCP_ATOMIC_OP_SWAP,
@@ -45,8 +45,8 @@ static ucs_status_ptr_t post_atomic(struct transfer *transfer, uint64_t address,
     how->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
     how->datatype = ucp_dt_make_contig(transfer->length);
     how->reply_buffer = &transfer->operand;
-    return libucp.atomic_op_nbx(own, operations[transfer->operation],
-                                &transfer->expected, 1, address, key->for_atomics, how);
+    return libucp.atomic_op_nbx(own, operations[transfer->operation], &transfer->expected, 1,
+                                address, key->for_atomics, how);
 }
 
 static void post(struct transfer *transfer)
@@ -65,7 +65,7 @@ static void post(struct transfer *transfer)
                         UCP_OP_ATTR_FIELD_MEMORY_TYPE | (memory ? UCP_OP_ATTR_FIELD_MEMH : 0),
         .cb.send = piece_ended,
         .user_data = transfer,
-        .memory_type = UCS_MEMORY_TYPE_HOST,
+        .memory_type = ucx_memory_type_of(transfer->local_region),
         .memh = memory};
     ucs_status_ptr_t request =
         state->verb == VERB_PUT ? libucp.put_nbx(link->endpoint, transfer->local, transfer->length,

@@ -233,6 +233,7 @@ struct transport ucx_transport = {
     .describe = ucx_describe,
     NETWORK_FUNCTIONS,
     .register_memory = ucx_register,
+    .register_device_memory = ucx_register_device,
     .deregister_memory = ucx_deregister,
     .put = ucx_put,
     .get = ucx_get,

@@ -10,11 +10,11 @@ enum ucx_am_id { AM_PACKET, AM_KEY_QUESTION, AM_KEY_ANSWER };
 
 struct ucx_link {
     struct dialogue dialogue;
-    ucp_ep_h endpoint; /* NULL once it is cut */
+    ucp_ep_h endpoint;    /* NULL once it is cut */
     ucp_ep_h for_atomics; /* NULL until the first */
     void *address;
-    int parcels;       /* packets that UCX has yet to send */
-    struct list keys;  /* those of the peer's that are unpacked, the latest used last */
+    int parcels;      /* packets that UCX has yet to send */
+    struct list keys; /* those of the peer's that are unpacked, the latest used last */
     int key_count;
     struct list unflushed; /* puts that no flush covers yet */
     struct link flushing;  /* among ucx.flushing while there are any */
@@ -76,15 +76,18 @@ struct __attribute__((may_alias)) ucx_key {
 struct ucx_registration {
     struct link link;
     ucp_mem_h memory;
+    ucs_memory_type_t memory_type;
     void *packed;
     size_t packed_length;
     struct ucx_key key;
 };
 
 bool ucx_register(void *base, size_t length, unsigned access, struct region *region);
+bool ucx_register_device(const struct device_range *range, struct region *region);
 void ucx_deregister(struct region *region);
 /* NULL if it is not registered. */
 ucp_mem_h ucx_memory_of(const struct region *region);
+ucs_memory_type_t ucx_memory_type_of(const struct region *region);
 void ucx_regions_close(void);
 
 /* key.c */

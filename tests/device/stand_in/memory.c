@@ -336,3 +336,13 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr start)
     ENTER(true);
     return release(start, 1 << IMPORTED);
 }
+
+void *stand_in_device_contents(void *address, size_t bytes)
+{
+    __attribute__((cleanup(leave))) CUresult refusal = enter(__func__, false);
+    const struct memory *memory = memory_at((uintptr_t)address);
+    size_t offset = memory ? (uintptr_t)address - memory->start : 0;
+    return !refusal && memory && memory->kind == ON_DEVICE && bytes <= memory->bytes - offset
+               ? memory->contents + offset
+               : NULL;
+}

@@ -16,6 +16,9 @@ CUDA_FUNCTIONS(EXPORT_FUNCTION)
 MORE_CUDA_FUNCTIONS(EXPORT_FUNCTION)
 EXPORT_FUNCTION(cuCtxCreate_v2, CUcontext *, unsigned, CUdevice)
 
+/* For what stands in for a NIC: where the host finds a range of device memory, or NULL. */
+__attribute__((visibility("default"))) void *stand_in_device_contents(void *address, size_t bytes);
+
 enum { DEVICES = 2 };
 
 /* Streams, events and modules are never freed, so that a stale handle is noticed. */

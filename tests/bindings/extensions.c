@@ -2,6 +2,7 @@
 #include "check.h"
 
 #ifdef OPEN_MPI
+#include <dlfcn.h>
 #include <mpi-ext.h>
 
 static int size_of_part(int type)
@@ -107,7 +108,7 @@ static void test_extensions(void)
 int main(void)
 {
     MPI_Init(NULL, NULL);
-    CHECK(!MPIX_Query_cuda_support());
+    CHECK_EQUAL(MPIX_Query_cuda_support(), dlopen("libcuda.so.1", RTLD_LAZY) != NULL);
     test_extensions();
     return MPI_Finalize();
 }

@@ -3,6 +3,7 @@
 // run: 2
 #include "check.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 #ifdef MPICH_VERSION
@@ -181,7 +182,7 @@ int main(void)
     null_handles_have_names();
     mpich_pads_only_structs();
     halves_are_types();
-    CHECK(!MPIX_Query_cuda_support());
+    CHECK_EQUAL(MPIX_Query_cuda_support(), dlopen("libcuda.so.1", RTLD_LAZY) != NULL);
     mpich_has_one_grid_of_no_dimensions();
     mpich_falls_back_on_the_handler_of_the_world();
     unguided_split_names_its_part();

@@ -98,6 +98,29 @@ static void a_dynamic_window_may_be_on_a_gpu(void)
     check_and_free(operand, series(1, 1));
 }
 
+static void atomics_on_a_gpu_exclude_each_other(void)
+{
+    enum { TURNS = 100 };
+    MPI_Win window;
+    int64_t *memory = placed(series(0, 0)), *own = placed(series(1, 0));
+    OK(MPI_Win_create(memory, BYTES, sizeof *memory, MPI_INFO_NULL, WORLD, &window));
+    OK(MPI_Win_lock_all(0, window));
+    for (int i = 0; i < TURNS; i++) {
+        OK(MPI_Fetch_and_op(own, own + 1 + i, MPI_INT64_T, 0, 0, MPI_SUM, window));
+        OK(MPI_Win_flush(0, window));
+    }
+    OK(MPI_Win_unlock_all(window));
+    OK(MPI_Win_free(&window));
+    int64_t sums[TURNS], total = 0, all = (int64_t)size * TURNS;
+    OK(MPI_Allreduce(own + 1, sums, TURNS, MPI_INT64_T, MPI_SUM, WORLD));
+    for (int i = 0; i < TURNS; i++)
+        total += sums[i];
+    CHECK_EQUAL(total, all * (all - 1) / 2);
+    series(0, 0)[0] = rank ? 0 : all;
+    check_and_free(memory, values);
+    gpu_free(has_gpu ? DEVICE : PAGEABLE, own);
+}
+
 static void a_ring_of_messages(void)
 {
     void *out = placed(series(rank, 3)), *in = placed(series(0, 0));
@@ -114,7 +137,7 @@ int main(void)
 {
     void (*const cases[])(void) = {
         ranks_with_and_without_a_gpu_reduce_together, nothing_passes_the_host_between_gpus,
-        a_users_function_gets_host_memory, a_dynamic_window_may_be_on_a_gpu, a_ring_of_messages};
+        a_users_function_gets_host_memory, a_dynamic_window_may_be_on_a_gpu, atomics_on_a_gpu_exclude_each_other, a_ring_of_messages};
     rank = start_mpi(MPI_THREAD_SINGLE);
     size = size_of(WORLD);
     if ((has_gpu = rank < size - 1)) {

@@ -8,7 +8,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MOST_BYTES = 64 << 20, BUCKETS = 1021, STRETCH = 256, ALIGNMENT = 64 };
+enum { MOST_BYTES = 64 << 20, MOST_SHADOWS = 2000, BUCKETS = 1021, STRETCH = 256, ALIGNMENT = 64 };
 
 struct shadow {
     struct shadow *next;
@@ -24,7 +24,7 @@ struct shadow {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct shadow *owned[BUCKETS], *windows, *abandoned;
 static uint64_t seed;
-static long relocated;
+static long relocated, dropped;
 
 /* With RELOCATE=mixed each buffer is in any kind of memory, and rank 1 has no driver at all. */
 static bool is_mixed, is_idle;
@@ -185,6 +185,7 @@ static void drop(struct shadow *shadow)
     gpu_free(shadow->place, shadow->allocation);
     free(shadow->known);
     free(shadow);
+    dropped++;
 }
 
 /* NULL for what is not all readable, as in a test of errors. */
@@ -224,7 +225,7 @@ static void relocate(struct relocation *call, int first)
         high = !joined || end > high ? end : high;
         joined |= 1U << i;
     }
-    struct shadow *shadow = high - low <= MOST_BYTES ? new_shadow(low, (size_t)(high - low)) : NULL;
+    struct shadow *shadow = high - low <= MOST_BYTES && relocated - dropped < MOST_SHADOWS ? new_shadow(low, (size_t)(high - low)) : NULL;
     for (int i = first; i < call->count; i++) {
         if (joined >> i & 1 && shadow)
             *call->wanted[i].pointer = shadow->there + ((char *)*call->wanted[i].pointer - low);

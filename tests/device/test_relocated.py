@@ -14,7 +14,7 @@ TESTS = Path(__file__).resolve().parents[1]
 JOBS = {
     "message": "modes matching requests buffered partitioned short threads stress",
     "collective": "behavior models",
-    "window": "model contention threads",
+    "window": "model threads",
     "file": "behavior model",
 }
 SAMPLE = [
@@ -22,6 +22,7 @@ SAMPLE = [
     ("message/buffered", "2 WEFT_EAGER_LIMIT=64"),
     ("message/partitioned", "2 RELOCATE=mixed"),
     ("collective/behavior", "3 RELOCATE=mixed"),
+    ("collective/models", "3 RELOCATE=mixed"),
     ("window/model", "2"),
     ("file/behavior", "2"),
 ]

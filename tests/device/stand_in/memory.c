@@ -9,7 +9,7 @@
 
 #define SPACE_BYTES ((size_t)16 << 30)
 
-enum { GRANULE = 512, RESERVATION = 2 << 20, POISON = 0xdb, MOST_POISONED = 1 << 16 };
+enum { GRANULE = 512, RESERVATION = 2 << 20, POISON = 0xdb, MOST_POISONED = 1 << 16, MOST_SEARCHED = 256 };
 
 struct ipc_handle {
     int process, file, device;
@@ -53,7 +53,7 @@ static size_t rounded(size_t bytes, size_t unit)
     return (bytes + unit - 1) / unit * unit;
 }
 
-/* The first gap, with a granule to spare so that an overrun meets no neighbour; or 0. */
+/* The first gap among the last allocations, with a granule to spare so that an overrun meets no neighbour; or 0. */
 static uintptr_t find_gap(size_t bytes)
 {
     if (!space) {
@@ -63,8 +63,10 @@ static uintptr_t find_gap(size_t bytes)
             return 0;
         space = rounded((uintptr_t)reserved, RESERVATION);
     }
-    uintptr_t start = space + GRANULE;
-    for (size_t i = position_of(space); i < count && table[i]->start < start + bytes + GRANULE; i++)
+    size_t first = position_of(space), end = position_of(space + SPACE_BYTES);
+    first = end - first > MOST_SEARCHED ? end - MOST_SEARCHED : first;
+    uintptr_t start = first == position_of(space) ? space + GRANULE : table[first]->start;
+    for (size_t i = first; i < count && table[i]->start < start + bytes + GRANULE; i++)
         start = rounded(table[i]->start + table[i]->bytes, GRANULE) + GRANULE;
     return bytes < SPACE_BYTES && is_in_device_space(start + bytes) ? start : 0;
 }

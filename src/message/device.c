@@ -235,7 +235,10 @@ static struct arrival *free_fetch(struct device_fetch *fetch)
 
 static void give_up_fetch(struct device_fetch *fetch)
 {
-    arrival_send_cts(free_fetch(fetch), false);
+    struct arrival *arrival = free_fetch(fetch);
+    if (arrival->next < arrival->end) /* unless its sender is lost */
+        arrival_send_cts(arrival, false);
+    arrival_end_if_whole(arrival);
 }
 
 static void end_fetch(struct device_wait *wait)

@@ -35,11 +35,6 @@ struct placed_collective {
     bool has_result;
 };
 
-static bool is_reduction(const struct operation *operation)
-{
-    return operation->kind >= OPERATION_REDUCE && operation->kind <= OPERATION_EXSCAN;
-}
-
 static void count_blocks(struct placed_collective *placed, const struct comm *comm)
 {
     struct operation *operation = &placed->operation;
@@ -144,7 +139,7 @@ static void use_twin(struct collective_side *side)
  * anyway, or their size is not known to all. */
 static int64_t common_bytes(const struct operation *operation)
 {
-    bool shares_memory = is_reduction(operation) || operation->kind == OPERATION_BCAST ||
+    bool shares_memory = operation_reduces(operation) || operation->kind == OPERATION_BCAST ||
                          (operation->kind == OPERATION_ALLGATHER && !operation->irregular);
     return shares_memory && !operation->across ? buffer_bytes(operation->send.data) : 0;
 }
@@ -169,7 +164,7 @@ static int run_by_messages(struct collective *collective, const struct operation
     struct subgroup group = subgroup_of(&collective->team);
     struct schedule schedule;
     schedule_open(&schedule, BLOCKING_TAG, true);
-    schedule.op = is_reduction(operation) ? operation->op : NULL;
+    schedule.op = operation_reduces(operation) ? operation->op : NULL;
     counter_add(&counters.collectives_scheduled, 1);
     plan_flat(&schedule, &group, operation);
     int error = schedule_run(&schedule);
@@ -189,7 +184,7 @@ static bool wants_mirrors(const struct placed_collective *placed, struct form fo
     const struct operation *operation = &placed->operation;
     if (!placed->send.twin && !placed->receive.twin)
         return false;
-    return is_reduction(operation) ||
+    return operation_reduces(operation) ||
            (!form.request && !operation->irregular && !operation->across &&
             (operation->kind == OPERATION_ALLGATHER || operation->kind == OPERATION_ALLTOALL ||
              operation->kind == OPERATION_GATHER || operation->kind == OPERATION_SCATTER) &&
@@ -340,11 +335,11 @@ int comm_perform_anywhere(struct comm *comm, const struct operation *operation, 
 {
     struct placed_collective placed = {.operation = *operation};
     count_blocks(&placed, comm);
-    int error = find_twin(&placed.send, is_reduction(operation));
+    int error = find_twin(&placed.send, operation_reduces(operation));
     if (!error && (placed.has_result || operation->kind != OPERATION_EXSCAN))
-        error = find_twin(&placed.receive, is_reduction(operation));
+        error = find_twin(&placed.receive, operation_reduces(operation));
     bool sends_from_device = placed.send.twin, receives_on_device = placed.receive.twin;
-    if (is_reduction(operation) || (sends_from_device && receives_on_device)) {
+    if (operation_reduces(operation) || (sends_from_device && receives_on_device)) {
         share_twin(&placed.send, &placed.receive);
         share_twin(&placed.receive, &placed.send);
     }

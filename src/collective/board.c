@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { SLEEPER_BITS = 64, LOOKS_PER_DOUBT = 64 };
+enum { SLEEPER_BITS = 64, LOOKS_PER_DOUBT = 64, SLOTS_OWNED_AHEAD = 2 };
 
 /* Acquire: pairs with the release in board_tell(). */
 ALWAYS_INLINE bool has_come(struct sign sign)
@@ -167,6 +167,19 @@ bool board_would_take(const struct subgroup *group, const struct operation *oper
     return board_takes(&(struct board){.group = *group, .chunks = &(char){0}}, operation);
 }
 
+/* A writer that waits for no answer is held up only by its stores, so it takes a later call's slot
+ * for ownership now, unless it must suppose that others have yet to read there. */
+static void prefetch_later_slot(struct board *board, enum operation_kind kind)
+{
+    if (kind == OPERATION_BARRIER || kind == OPERATION_ALLREDUCE ||
+        kind == OPERATION_REDUCE_SCATTER || operation_is_exchange(kind) ||
+        !board_has_posted(board, 0))
+        return;
+    unsigned slot = board_slot_index(board, SLOTS_OWNED_AHEAD);
+    if (board->posted[slot] <= board->safe || board->audiences[slot].stamp == board->posted[slot])
+        prefetch_to_own(&board->own->slots[slot]);
+}
+
 int board_run(struct board *board, const struct operation *operation, bool may_wait)
 {
     board->may_wait = may_wait;
@@ -190,6 +203,7 @@ int board_run(struct board *board, const struct operation *operation, bool may_w
     if (error && (error == BOARD_PENDING || error_is_failure(error)))
         return error;
     board_finish(board, BOARD_LAST_PIECE);
+    prefetch_later_slot(board, operation->kind);
     board_skip_calls(board, 1);
     board->step = board->cursor = board->error = 0;
     return error;

@@ -17,8 +17,9 @@ static const char *combine_range(const struct board_reduction *reduction,
     int middle = grouping == IN_HALVES ? tree_middle(first, end)
                  : grouping == AS_SCAN ? end - highest_bit(end - first - 1)
                                        : end - highest_bit(end - first) + 1;
-    const char *left = combine_range(reduction, operands, grouping == IN_HALVES ? grouping : AS_SCAN,
-                                     first, middle, partial, count);
+    const char *left =
+        combine_range(reduction, operands, grouping == IN_HALVES ? grouping : AS_SCAN, first,
+                      middle, partial, count);
     const char *right = combine_range(reduction, operands, grouping, middle, end, out, count);
     reduction_apply(reduction, left, right, out, count);
     return out;

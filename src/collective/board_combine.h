@@ -52,9 +52,10 @@ ALWAYS_INLINE int operands_await(const struct board_reduction *reduction,
     for (int i = 0; operands->count > 2 && i < operands->count; i++)
         __builtin_prefetch(board_slot(board, operands_member(operands, i), operands->piece));
     for (int i = 0; i < operands->count; i++) {
-        int error = i == operands->own_index ? MPI_SUCCESS
-                                             : board_expect(board, operands_member(operands, i),
-                                                            operands->piece, phase, reduction->total);
+        int error = i == operands->own_index
+                        ? MPI_SUCCESS
+                        : board_expect(board, operands_member(operands, i), operands->piece, phase,
+                                       reduction->total);
         if (UNLIKELY(error))
             return error;
     }

@@ -22,7 +22,8 @@ static int16_t part_if_it_holds(char *path, const struct processors *allowed)
     if (!topology_read_list(path, &part))
         return NO_PART;
     CPU_AND_S(sizeof both, both.sets, part.sets, allowed->sets);
-    return (int16_t)(CPU_EQUAL_S(sizeof both, both.sets, allowed->sets) ? first_in(&part) : NO_PART);
+    return (int16_t)(CPU_EQUAL_S(sizeof both, both.sets, allowed->sets) ? first_in(&part)
+                                                                        : NO_PART);
 }
 
 /* topology_of_host() would read a file for each core, in each rank. */

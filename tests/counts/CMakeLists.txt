@@ -1,8 +1,5 @@
-# The core is built with ThreadSanitizer's hooks on loads and stores, but linked with hooks.c in
-# place of that sanitizer's library.
-if(NOT WEFT_SANITIZE STREQUAL "thread")
-  return()
-endif()
+# `make counts` builds the core with ThreadSanitizer's hooks on loads and stores, but links hooks.c
+# in place of that sanitizer's library.
 add_executable(counts EXCLUDE_FROM_ALL counts.c hooks.c lines.c)
 set_target_properties(counts PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(counts PRIVATE -fno-sanitize=thread)

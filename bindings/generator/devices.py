@@ -34,7 +34,9 @@ def buffers(variant: Variant, arguments: list[Argument]) -> list[tuple[str, str,
         if argument.parameter.kind.name != "buffer":
             continue
         name, rest = argument.name, arguments[position + 1 :]
-        datatypes = [each.name for each in rest + arguments if each.parameter.kind.name == "datatype"]
+        datatypes = [
+            each.name for each in rest + arguments if each.parameter.kind.name == "datatype"
+        ]
         if not datatypes:
             continue
         if rest[0].name in ("insize", "outsize"):

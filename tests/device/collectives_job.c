@@ -135,9 +135,12 @@ static void a_ring_of_messages(void)
 
 int main(void)
 {
-    void (*const cases[])(void) = {
-        ranks_with_and_without_a_gpu_reduce_together, nothing_passes_the_host_between_gpus,
-        a_users_function_gets_host_memory, a_dynamic_window_may_be_on_a_gpu, atomics_on_a_gpu_exclude_each_other, a_ring_of_messages};
+    void (*const cases[])(void) = {ranks_with_and_without_a_gpu_reduce_together,
+                                   nothing_passes_the_host_between_gpus,
+                                   a_users_function_gets_host_memory,
+                                   a_dynamic_window_may_be_on_a_gpu,
+                                   atomics_on_a_gpu_exclude_each_other,
+                                   a_ring_of_messages};
     rank = start_mpi(MPI_THREAD_SINGLE);
     size = size_of(WORLD);
     if ((has_gpu = rank < size - 1)) {

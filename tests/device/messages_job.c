@@ -7,7 +7,7 @@
 #include "device/gpu.h"
 #include "message/support.h"
 
-enum { LONG = 300 * KIB };
+enum { LONG = 140 * KIB };
 
 static int rank, own_device, serial;
 static bool goes_direct;

@@ -225,7 +225,9 @@ static void relocate(struct relocation *call, int first)
         high = !joined || end > high ? end : high;
         joined |= 1U << i;
     }
-    struct shadow *shadow = high - low <= MOST_BYTES && relocated - dropped < MOST_SHADOWS ? new_shadow(low, (size_t)(high - low)) : NULL;
+    struct shadow *shadow = high - low <= MOST_BYTES && relocated - dropped < MOST_SHADOWS
+                                ? new_shadow(low, (size_t)(high - low))
+                                : NULL;
     for (int i = first; i < call->count; i++) {
         if (joined >> i & 1 && shadow)
             *call->wanted[i].pointer = shadow->there + ((char *)*call->wanted[i].pointer - low);

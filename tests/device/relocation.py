@@ -1,4 +1,4 @@
-"""relocation.py OUTPUT: writes the entry points of relocation.h's profiler, from the bindings' table."""
+"""relocation.py OUTPUT: writes the entry points of relocation.h, from the table of functions."""
 
 import re
 import sys
@@ -12,7 +12,9 @@ from table import read_chapter  # noqa: E402
 CHAPTERS = "messages buffered requests collectives datatypes windows files"
 STARTS = re.compile(r"MPI_(Start(all)?|Pready.*)")
 VIEWS = re.compile(r"MPI_(Request_get_status.*|Request_free|Parrived)")
-SYNCHRONIZES = re.compile(r"MPI_Win_(fence|post|start|complete|wait|test|(un)?lock.*|flush.*|sync|free)")
+SYNCHRONIZES = re.compile(
+    r"MPI_Win_(fence|post|start|complete|wait|test|(un)?lock.*|flush.*|sync|free)"
+)
 COMPLETES = re.compile(r"MPI_Win_(fence|complete|unlock.*|flush.*|free)")
 
 
@@ -43,7 +45,9 @@ def collective_side(name, side, names):
         count = whole if sends else f"sendbuf == MPI_IN_PLACE ? {whole} : {own}"
         return f"want(&call, &{side}buf, {count}, datatype);"
     if f"{side}counts" not in names:
-        count, datatype = ("count", "datatype") if "op" in names else (f"{side}count", f"{side}type")
+        count, datatype = (
+            ("count", "datatype") if "op" in names else (f"{side}count", f"{side}type")
+        )
         return (
             f"if ({side}buf != MPI_IN_PLACE) "
             f"want(&call, &{side}buf, (MPI_Count){count} * {blocks}, {datatype});"

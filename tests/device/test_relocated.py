@@ -1,6 +1,6 @@
 """The tests of messages, collectives, windows and files, with their buffers moved to a GPU.
 
-`make test` runs a sample. With ALL_RUNS=1, each test runs as every one of its "// run:" lines says."""
+`make test` runs a sample. With ALL_RUNS=1, each runs once for each of its "// run:" lines."""
 
 import os
 import re

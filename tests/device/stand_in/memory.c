@@ -9,7 +9,13 @@
 
 #define SPACE_BYTES ((size_t)16 << 30)
 
-enum { GRANULE = 512, RESERVATION = 2 << 20, POISON = 0xdb, MOST_POISONED = 1 << 16, MOST_SEARCHED = 256 };
+enum {
+    GRANULE = 512,
+    RESERVATION = 2 << 20,
+    POISON = 0xdb,
+    MOST_POISONED = 1 << 16,
+    MOST_SEARCHED = 256
+};
 
 struct ipc_handle {
     int process, file, device;
@@ -53,7 +59,8 @@ static size_t rounded(size_t bytes, size_t unit)
     return (bytes + unit - 1) / unit * unit;
 }
 
-/* The first gap among the last allocations, with a granule to spare so that an overrun meets no neighbour; or 0. */
+/* The first gap among the last allocations, with a granule to spare so that an overrun meets no
+ * neighbour; or 0. */
 static uintptr_t find_gap(size_t bytes)
 {
     if (!space) {

@@ -125,7 +125,7 @@ nfs: all
 gpu: all
 	@scripts/need test
 	cmake --build $(BUILD) -j $(CORES) --target tests device_bench
-	scripts/loopback-only tests/device/run $(BUILD)
+	tests/device/run $(BUILD)
 
 package: all
 	@scripts/need dpkg-dev file meson autoconf

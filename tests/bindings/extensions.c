@@ -1,8 +1,9 @@
 /* What MPICH and Open MPI add to the standard. For 2 ranks. */
 #include "check.h"
 
-#ifdef OPEN_MPI
 #include <dlfcn.h>
+
+#ifdef OPEN_MPI
 #include <mpi-ext.h>
 
 static int size_of_part(int type)

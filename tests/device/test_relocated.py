@@ -51,7 +51,7 @@ def make_test(job, line):
 
 
 class Relocated(Case):
-    pass
+    """Its tests are added below."""
 
 
 for run in all_runs() if os.environ.get("ALL_RUNS") else SAMPLE:

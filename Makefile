@@ -96,7 +96,7 @@ maps: all
 
 slurm: all
 	@scripts/need test slurmctld slurmd slurm-client
-	cmake --build $(BUILD) --target tools_stuck_job cluster_traffic
+	cmake --build $(BUILD) --target tools_stuck_job cluster_traffic comm_outage_job
 	$(CLUSTER)/under_slurm.py $(ARGS)
 
 rdma: all

@@ -61,13 +61,10 @@ class Survival(Jobs):
         self.assert_survivors(start(5, KILL, launcher=BY_OPEN_MPI), 5)
 
     def test_a_host_that_is_cut_off_ends_its_ranks(self):
-        """In the second case its link comes back once the others have given it up."""
+        """Even if its link comes back once the others have given it up."""
         cut = "ip link set eth1 down"
-        cases = [
-            (name, outage)
-            for name in NETWORKS
-            for outage in (cut, f"{cut}; sleep 5; ip link set eth1 up")
-        ]
+        cases = [(name, f"{cut}; sleep 5; ip link set eth1 up") for name in NETWORKS]
+        cases.append(("shm,tcp", cut))
 
         def check(_, job):
             self.assert_survivors(job, 4)

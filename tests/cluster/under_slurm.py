@@ -54,6 +54,11 @@ class Slurm(Jobs):
     def test_mpiexec_inside_an_allocation(self):
         self.check("salloc", *SHAPE, MPIEXEC, "-n", 4, TRAFFIC, "everything")
 
+    def test_a_job_that_survives(self):
+        job = [MPIEXEC, "--with-ft", "ulfm", "-n", 4, BUILD / "tests/comm/outage_job", 2]
+        result = on_hosts(words("slurm", "salloc", *SHAPE, *job), {"OUTAGE": "kill -9 $PPID"})
+        self.assert_passed(result, "rank 0 is one of 2", "rank 3 on h3 is lost")
+
     def test_a_hybrid_job_gets_its_cores(self):
         if not has_two_cores():
             self.skipTest("this needs the cores 0 and 1")

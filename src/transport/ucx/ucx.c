@@ -157,6 +157,8 @@ static const char *open_as_guest(const struct ib_ports *ports, int *descriptor)
         {"UCX_TLS", ports->count ? "ib" : "tcp"},
         {"UCX_NET_DEVICES", choose_devices(ports)},
         {"UCX_MAX_RMA_RAILS", "2"},
+        /* A call to a host that is cut off would block, and stop the heartbeats to the others. */
+        {"UCX_TCP_CONN_NB", settings.fault_tolerance ? "y" : "n"},
     };
     struct guest guest = guest_enter(variables, COUNT_OF(variables));
     snprintf(description, sizeof description, "%s on %s", getenv("UCX_TLS"),

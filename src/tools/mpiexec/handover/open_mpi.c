@@ -30,7 +30,7 @@ static void describe(struct handed_job *job)
     words_add(command, "--allow-run-as-root");
     words_add_all(command, &job->plan->prrte_options);
     if (settings.fault_tolerance)
-        words_add(command, "--enable-recovery");
+        add_pair(command, "--runtime-options", "recoverable");
     add_hosts(job);
     if (job->with_ipv6) /* the others take no colon in a name */
         variable_set("OMPI_MCA_regx", "naive");

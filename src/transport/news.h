@@ -17,7 +17,7 @@ struct news_readers {
 };
 
 /* Before transports_open(). */
-void news_open(const struct news_readers *readers);
+void news_open(const struct news_readers *given);
 /* After it, in a job that survives. */
 void news_join_rings(void);
 /* Every rank is about to end, and waits only for those that it watches for itself. */

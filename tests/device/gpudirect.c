@@ -114,3 +114,9 @@ static const struct libucp replaced = {.get_version = get_version,
     }                                                                      \
     __attribute__((visibility("default"), ifunc("find_" #name))) __typeof__(ucp_##name) ucp_##name;
 UCP_FUNCTIONS(FORWARD)
+
+/* This one is in a library that the real one depends on. */
+__attribute__((visibility("default"))) const char *ucs_status_string(ucs_status_t status)
+{
+    return ((__typeof__(real.status_string))dlsym(library, "ucs_status_string"))(status);
+}

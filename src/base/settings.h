@@ -27,7 +27,7 @@ enum { SETTING_OFF, SETTING_ON, SETTING_AUTO };
     CHOICE(progress_thread, SETTING_AUTO, "off|on|auto", \
            "A thread that moves messages while the program computes; auto starts it when needed.") \
     CHOICE(single_copy, SETTING_AUTO, "off|on|auto", \
-           "Read large messages with process_vm_readv; auto does so if cores are few or the sender computes.") \
+           "Read large messages with process_vm_readv; auto does so where that is the faster way.") \
     NUMBER(shm_queue_size, 64 * KIB, 8 * KIB, 1 * MIB, \
            "Bytes in each shared-memory queue, rounded up to a power of two.") \
     NUMBER(shm_rings, 16, 0, 64, \

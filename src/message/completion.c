@@ -203,8 +203,7 @@ static int first_complete_after_poll(int count, struct request **requests)
         progress_breathe();
         return first;
     }
-    progress_poll_politely();
-    return first_to_report(count, requests);
+    return progress_poll_politely() ? first_to_report(count, requests) : ALL_PENDING;
 }
 
 static int await_first(int count, struct request **requests, int *first)

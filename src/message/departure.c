@@ -32,6 +32,7 @@ static bool send_fragment(struct send *send, struct outgoing *outgoing, int64_t 
                     header_length, send->flags);
     if (UNLIKELY(send->device))
         device_send_stage(send, &fragment);
+    fragment.am.is_pipelined = outgoing == &send->rest;
     if (transport->send(send->peer, &fragment.am) != OUTCOME_DONE)
         return false;
     outgoing->position += (int64_t)fragment.am.length;
@@ -179,6 +180,17 @@ void send_launch(struct send *send)
     lock_release(&peer->lock);
     if (needs_thread)
         progress_thread_start();
+}
+
+void send_detach(struct send *send, char *copy)
+{
+    lock_acquire(&send->peer->lock);
+    struct buffer buffer = send->buffer;
+    int64_t bytes = buffer_bytes(buffer), sent = send->head.position;
+    buffer_read(buffer, sent, copy + sent, bytes - sent, COPY_PLAIN);
+    send->buffer = buffer_of_bytes(copy, bytes);
+    lock_release(&send->peer->lock);
+    object_release(buffer.type);
 }
 
 static bool offer_next_piece(struct send *send, const struct cts_header *cts)

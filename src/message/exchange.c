@@ -1,10 +1,19 @@
 /* A send and a receive in one call. */
 #include "base/report.h"
+#include "base/settings.h"
 #include "message/failure.h"
 #include "message/protocol.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+enum { EAGER_LIMITS_WORTH_DETACHING = 4 };
+
+static int finish_exchange(struct request *send, int receive_error)
+{
+    int send_error = send == &request_born_complete ? MPI_SUCCESS : request_wait(&send, NULL);
+    return receive_error ? receive_error : send_error;
+}
 
 int message_exchange(const void *send_buffer, int64_t send_count, struct datatype *send_type,
                      int destination, int send_tag, void *receive_buffer, int64_t receive_count,
@@ -13,23 +22,37 @@ int message_exchange(const void *send_buffer, int64_t send_count, struct datatyp
 {
     struct request *send = message_start_attended_send(send_buffer, send_count, send_type,
                                                        destination, send_tag, team);
-    int error = message_receive(receive_buffer, receive_count, receive_type, source, receive_tag,
-                                team, status);
-    int send_error = send == &request_born_complete ? MPI_SUCCESS : request_wait(&send, NULL);
-    return error ? error : send_error;
+    return finish_exchange(send, message_receive(receive_buffer, receive_count, receive_type,
+                                                 source, receive_tag, team, status));
 }
 
-/* Sets aside what is to be sent from a buffer that the receive will overwrite. */
-static int copy_out(const void *buffer, int64_t bytes, struct datatype *type, void **copy)
+/* Makes room for what is to be sent from a buffer that the receive will overwrite. */
+static int make_copy(int64_t bytes, void **copy)
 {
     *copy = malloc(bytes ? bytes : 1);
-    if (!*copy)
-        return FAIL(MPI_ERR_NO_MEM,
-                    "there is no memory for a copy of the %" PRId64 " bytes to send; exchange them "
-                    "in smaller parts",
-                    bytes);
-    datatype_pack(type, buffer, 0, *copy, bytes);
-    return MPI_SUCCESS;
+    return *copy ? MPI_SUCCESS
+                 : FAIL(MPI_ERR_NO_MEM,
+                        "there is no memory for a copy of the %" PRId64
+                        " bytes to send; exchange them "
+                        "in smaller parts",
+                        bytes);
+}
+
+/* Bytes that leave at once need no copy. That counts only where they are much of the message. */
+static struct request *start_replaced_send(struct buffer buffer, char *copy, int rank, int tag,
+                                           struct team *team)
+{
+    int64_t bytes = buffer_bytes(buffer);
+    if (bytes > EAGER_LIMITS_WORTH_DETACHING * settings.eager_limit) {
+        buffer_read(buffer, 0, copy, bytes, COPY_PLAIN);
+        return message_start_attended_send(copy, bytes, datatype_predefined(NUMBER_MPI_BYTE), rank,
+                                           tag, team);
+    }
+    struct request *send = send_start(buffer.address, buffer.count, buffer.type, rank, tag, team,
+                                      SEND_ATTENDED | SEND_BY_COPIES);
+    if (!request_is_complete(send))
+        send_detach((struct send *)send, copy);
+    return send;
 }
 
 int message_exchange_in_place(void *buffer, int64_t count, struct datatype *type, int destination,
@@ -42,11 +65,12 @@ int message_exchange_in_place(void *buffer, int64_t count, struct datatype *type
         protocol_send_immediate(team_peer(team, destination), &envelope, &flat, SEND_ATTENDED))
         return message_receive(buffer, count, type, source, receive_tag, team, status);
     void *copy = NULL;
-    int error = copy_out(buffer, buffer_bytes(flat), type, &copy);
-    if (!error)
-        error = message_exchange(copy, buffer_bytes(flat), datatype_predefined(NUMBER_MPI_BYTE),
-                                 destination, send_tag, buffer, count, type, source, receive_tag,
-                                 team, status);
+    int error = make_copy(buffer_bytes(flat), &copy);
+    if (error)
+        return error;
+    struct request *send = start_replaced_send(flat, copy, destination, send_tag, team);
+    error = finish_exchange(
+        send, message_receive(buffer, count, type, source, receive_tag, team, status));
     free(copy);
     return error;
 }
@@ -116,9 +140,10 @@ int message_start_exchange_in_place(void *buffer, int64_t count, struct datatype
                                     struct team *team, struct request **request)
 {
     void *copy = NULL;
-    int error = copy_out(buffer, count * type->size, type, &copy);
+    int error = make_copy(count * type->size, &copy);
     if (error)
         return error;
+    datatype_pack(type, buffer, 0, copy, count * type->size);
     message_start_exchange(copy, count * type->size, datatype_predefined(NUMBER_MPI_BYTE),
                            destination, send_tag, buffer, count, type, source, receive_tag, team,
                            request);

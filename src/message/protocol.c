@@ -68,15 +68,20 @@ static int64_t eager_allowance(const struct send *send, struct transport *transp
 static enum offer choose_offer(struct send *send, struct transport *transport)
 {
     int64_t bytes = buffer_bytes(send->buffer);
-    bool may_be_faster = (size_t)bytes >= transport->get_threshold;
+    if (bytes <= AM_SURE_PAYLOAD || !send->buffer.type->contiguous || !transport->get ||
+        send->flags & SEND_BY_COPIES)
+        return OFFER_NONE;
+    int64_t exchanged =
+        send->flags & SEND_EXCHANGING ? bytes * larger(send->peer->unanswered, 1) : 0;
+    bool is_faster = transport->prefers_get && transport->prefers_get(bytes, exchanged);
+    bool may_be_faster = is_faster || (size_t)bytes >= transport->get_threshold;
     bool may_be_needed =
         !(send->flags & SEND_ATTENDED) && send->eager < bytes && transport->gets_at_once;
-    if (bytes <= AM_SURE_PAYLOAD || !send->buffer.type->contiguous || !transport->get ||
-        !(may_be_faster || may_be_needed) ||
+    if (!(may_be_faster || may_be_needed) ||
         !transport->register_memory(send->buffer.address, offered_length(send, transport),
                                     ACCESS_REMOTE_READ, &send->region))
         return OFFER_NONE;
-    if (may_be_faster && send->region.beats_copying)
+    if (is_faster || (may_be_faster && send->region.beats_copying))
         return OFFER_FIRST_CHOICE;
     if (may_be_needed && send->region.reachable_unattended)
         return OFFER_IF_AWAY;

@@ -35,8 +35,18 @@ static struct send *new_send(const struct request_kind *kind, struct buffer buff
     return send;
 }
 
-static struct request *start_send(const void *address, int64_t count, struct datatype *type,
-                                  int rank, int tag, const struct team *team, unsigned flags)
+static bool awaits_messages(const struct team *team)
+{
+    if (!team->matcher) /* one that only sends */
+        return false;
+    lock_acquire(&team->matcher->lock);
+    bool awaits = queue_first(&team->matcher->receives);
+    lock_release(&team->matcher->lock);
+    return awaits;
+}
+
+struct request *send_start(const void *address, int64_t count, struct datatype *type, int rank,
+                           int tag, const struct team *team, unsigned flags)
 {
     struct buffer buffer = buffer_flat(address, count, type);
     struct envelope envelope = {team->context, team->rank, tag};
@@ -44,6 +54,7 @@ static struct request *start_send(const void *address, int64_t count, struct dat
         protocol_send_immediate(team_peer(team, rank), &envelope, &buffer, flags))
         return &request_born_complete;
     struct send *send = new_send(&send_kind, buffer, rank, tag, team, flags);
+    send->flags |= awaits_messages(team) ? SEND_EXCHANGING : 0;
     send_launch(send);
     return &send->request;
 }
@@ -65,13 +76,13 @@ static int finish_send(struct request *request)
 int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                 struct team *team)
 {
-    return finish_send(start_send(buffer, count, type, rank, tag, team, SEND_ATTENDED));
+    return finish_send(send_start(buffer, count, type, rank, tag, team, SEND_ATTENDED));
 }
 
 struct request *send_start_slowly(const void *buffer, int64_t count, struct datatype *type,
                                   int rank, int tag, struct team *team)
 {
-    return start_send(buffer, count, type, rank, tag, team, 0);
+    return send_start(buffer, count, type, rank, tag, team, 0);
 }
 
 int message_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
@@ -84,7 +95,7 @@ int message_synchronous_send(const void *buffer, int64_t count, struct datatype 
                              int tag, struct team *team)
 {
     return finish_send(
-        start_send(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS | SEND_ATTENDED));
+        send_start(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS | SEND_ATTENDED));
 }
 
 int message_start_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
@@ -96,7 +107,7 @@ int message_start_send(const void *buffer, int64_t count, struct datatype *type,
 int message_start_synchronous_send(const void *buffer, int64_t count, struct datatype *type,
                                    int rank, int tag, struct team *team, struct request **request)
 {
-    *request = start_send(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS);
+    *request = send_start(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS);
     return MPI_SUCCESS;
 }
 
@@ -106,14 +117,14 @@ struct request *message_start_attended_send(const void *buffer, int64_t count,
 {
     return protocol_send_one_line(buffer, count, type, rank, tag, team)
                ? &request_born_complete
-               : start_send(buffer, count, type, rank, tag, team, SEND_ATTENDED);
+               : send_start(buffer, count, type, rank, tag, team, SEND_ATTENDED | SEND_EXCHANGING);
 }
 
 struct request *message_start_refusable_send(const void *buffer, int64_t count,
                                              struct datatype *type, int rank, int tag,
                                              struct team *team)
 {
-    return start_send(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS | SEND_REFUSABLE);
+    return send_start(buffer, count, type, rank, tag, team, SEND_SYNCHRONOUS | SEND_REFUSABLE);
 }
 
 static int restart_send(struct request *request)

@@ -8,6 +8,8 @@ enum send_flag {
     SEND_SYNCHRONOUS = 1,
     SEND_ATTENDED = 2, /* the caller polls until it ends */
     SEND_REFUSABLE = 4,
+    SEND_EXCHANGING = 8, /* the caller receives meanwhile, so its core is not free to pipeline */
+    SEND_BY_COPIES = 16, /* no peer may get it */
 };
 
 struct send {
@@ -66,6 +68,14 @@ void send_launch(struct send *send);
 int send_cancel(struct request *request);
 /* Ends those to the peer that have failed, or asks it to. Call it under the polling lock. */
 void sends_abort(struct peer *peer);
+
+/* Starts a send with any set of flags. */
+struct request *send_start(const void *address, int64_t count, struct datatype *type, int rank,
+                           int tag, const struct team *team, unsigned flags);
+
+/* Lets go of the buffer of a send by copies: what has yet to leave is copied to its place in
+ * `copy`, which has room for the whole message and must outlast the send. */
+void send_detach(struct send *send, char *copy);
 
 /* message_send() and message_start_send() for any arguments. */
 int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,

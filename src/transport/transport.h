@@ -1,14 +1,18 @@
 /* What a transport is: a way to move bytes to another process. It knows nothing of MPI.
  *
- * Order      Active messages from one process to another reach their handlers in the order sent,
- * whole and once. Puts, gets and atomics have no order, among themselves or with active messages.
- * Direction  Each process picks its own way to each peer, so an active message may arrive by any
- * open transport, and from a peer that this process has not yet connected to. Pressure   No call
- * waits. One that lacks a resource answers RETRY, and has then done nothing. Failure    A lost peer
- * or link goes to loss.h. Threads    connect, send and room run under the peer's lock. poll
- * and prepare_to_sleep run under the one polling lock, and handlers that poll calls may send.
- * Anything else may come from any thread. The order of locks is polling, then peer, then a
- * transport's own. */
+ * Order: active messages from one process to another reach their handlers in the order sent, whole
+ * and once. Puts, gets and atomics have no order, among themselves or with active messages.
+ *
+ * Direction: each process picks its own way to each peer, so an active message may arrive by any
+ * open transport, and from a peer that this process has not yet connected to.
+ *
+ * Pressure: no call waits. One that lacks a resource answers RETRY, and has then done nothing.
+ *
+ * Failure: a lost peer or link goes to loss.h.
+ *
+ * Threads: connect, send and room run under the peer's lock. poll and prepare_to_sleep run under
+ * the one polling lock, and handlers that poll calls may send. Anything else may come from any
+ * thread. The order of locks is polling, then peer, then a transport's own. */
 #pragma once
 
 #include "hardware/copy.h"
@@ -78,6 +82,7 @@ struct active_message {
     const void *payload;
     void (*fill)(const struct active_message *am, void *destination);
     size_t total;         /* of the buffer that the payload is a piece of, or 0 */
+    bool is_pipelined;    /* its receiver is waiting for it, so running far ahead gains nothing */
     bool more_may_follow; /* the sender is not about to wait, so gathering may pay */
 };
 
@@ -177,6 +182,9 @@ struct transport {
     /* Whether all that it has accepted is where its receiver's next poll will find it. Without
      * it, yes. */
     bool (*is_delivered)(void);
+    /* Whether a get from any memory would now be faster than active messages. `exchanged` is about
+     * how many bytes go each way at once, or 0. Without it, only a region's beats_copying says. */
+    bool (*prefers_get)(size_t length, size_t exchanged);
     /* About how many payload bytes send would take now. */
     size_t (*room)(struct peer *peer);
     /* `access` is a set of enum access. False if refused. */

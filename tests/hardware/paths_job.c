@@ -7,6 +7,8 @@
 // silent
 #include "message/support.h"
 
+#include <sys/resource.h>
+
 enum { TURNS = 20, MIDDLING = 12 * KIB, LARGE = 3 * MIB };
 
 static int rank;
@@ -49,12 +51,32 @@ static void each_size_takes_its_protocol(void)
     CHECK_EQUAL(count_in_ping_pong("messages_immediate", ordinary, 8, TURNS), TURNS);
     CHECK_EQUAL(count_in_ping_pong("messages_immediate", ordinary, MIDDLING, 2), 2);
     CHECK_EQUAL(count_in_ping_pong("messages_eager", ordinary, 50 * KIB, 2), 2);
-    CHECK_EQUAL(count_in_ping_pong("messages_rendezvous", ordinary, LARGE, 1), 1);
+    /* The first long messages go by one copy, where that is allowed, while the spool is made. */
+    CHECK_EQUAL(count_in_ping_pong("messages_rendezvous", ordinary, LARGE, 4), 4);
     CHECK_EQUAL(count_in_ping_pong("messages_rendezvous_get", ordinary, LARGE, 1), 0);
     CHECK_EQUAL(count_in_ping_pong("messages_rendezvous_get", shareable, LARGE, 1),
                 !is_processor("amd_far"));
     OK(MPI_Free_mem(shareable));
     free(ordinary);
+}
+
+static long page_faults(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+/* Where the kernel denies one copy, the spool's pages are needed at once. */
+static void a_first_long_message_makes_few_pages(void)
+{
+    enum { LONG = 600 * KIB, FEW = LONG / 4096 / 3 };
+    char *bytes = untouched_bytes(LONG);
+    count_in_ping_pong("messages_immediate", bytes, 8, TURNS);
+    long before = page_faults();
+    if (count_in_ping_pong("messages_rendezvous_get", bytes, LONG, 1))
+        CHECK(page_faults() - before < FEW);
+    free(bytes);
 }
 
 static void answers_go_in_shuttles(void)
@@ -96,9 +118,9 @@ static void a_pair_reduces_at_every_size(void)
 int main(void)
 {
     rank = start_mpi(MPI_THREAD_SINGLE);
-    void (*const cases[])(void) = {each_size_takes_its_protocol, answers_go_in_shuttles,
-                                   only_a_distant_core_is_written_to_past_the_caches,
-                                   a_pair_reduces_at_every_size};
+    void (*const cases[])(void) = {
+        a_first_long_message_makes_few_pages, each_size_takes_its_protocol, answers_go_in_shuttles,
+        only_a_distant_core_is_written_to_past_the_caches, a_pair_reduces_at_every_size};
     run_cases(cases, LENGTH(cases));
     return MPI_Finalize();
 }

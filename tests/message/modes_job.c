@@ -210,7 +210,7 @@ static void exchange_with(int partner, int bytes, int stride, int variant)
 
 static void exchanges_with_the_peer_and_with_self(void)
 {
-    static const int sizes[] = {0, 8, 3000, 200000};
+    static const int sizes[] = {0, 8, 3000, 50000, 200000, 300000};
     for (int i = 0; i < LENGTH(sizes); i++)
         for (int k = 0; k < 16; k++)
             exchange_with(k & 4 ? rank : peer, sizes[i], k & 8 ? 2 : 1, k & 3);

@@ -150,7 +150,7 @@ bool shm_stop_reading(struct peer *peer);
 bool shm_take_leave(void);
 void shm_tidy(bool thoroughly);
 
-bool shm_prefers_kernel_copy(void);
+bool shm_prefers_get(size_t length, size_t exchanged);
 bool shm_probe_reading(struct shm_header *header);
 bool shm_register(void *base, size_t length, unsigned access, struct region *region);
 void shm_deregister(struct region *region);

@@ -8,8 +8,6 @@
 /* From one queue in one poll: a busy sender must not starve the others. */
 enum { RECORD_BUDGET = 256, LONG_PAYLOAD_COST = RECORD_BUDGET / 16 };
 
-enum { PREFETCHED_BYTES = 24 * CACHE_LINE, LONGEST_PREFETCHED_AFTER = 8 << 10 };
-
 static struct fastbox_reader inbox;
 static struct fastbox_reader fastboxes[FASTBOX_LIMIT];
 static unsigned fastbox_count;
@@ -77,25 +75,11 @@ static int cost_of(struct record record)
     return endpoint_has_backlog() ? RECORD_BUDGET : LONG_PAYLOAD_COST;
 }
 
-/* The next payload's first lines come while this one is copied. */
-ALWAYS_INLINE void prefetch_after(const struct fastbox_reader *reader, struct record record)
-{
-    struct fastbox_reader next = *reader;
-    next.position = position_after(next.position, record_bytes(record.header_length), next.mask);
-    if (!fastbox_peek(&next, &record) || record.storage == PAYLOAD_INLINE)
-        return;
-    const char *bytes = stored_payload(shm_link_of(reader->peer), record).bytes;
-    for (int64_t at = 0; at < smaller(record.length, PREFETCHED_BYTES); at += CACHE_LINE)
-        __builtin_prefetch(bytes + at);
-}
-
 static NEVER_INLINE void read_fastbox(struct fastbox_reader *reader)
 {
     struct record record;
     const char *header = NULL;
     for (int budget = RECORD_BUDGET; budget > 0 && (header = fastbox_peek(reader, &record));) {
-        if (record.storage != PAYLOAD_INLINE && record.length <= LONGEST_PREFETCHED_AFTER)
-            prefetch_after(reader, record);
         deliver(reader->peer, record, header);
         fastbox_consume(reader, record_bytes(record_content(record)));
         budget -= cost_of(record);

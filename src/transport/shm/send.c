@@ -149,7 +149,7 @@ enum outcome shm_send(struct peer *peer, struct active_message *am)
     if (length <= AM_SURE_PAYLOAD)
         return send_inline(link, am, length);
 
-    struct loan loan = spool_borrow(link, length);
+    struct loan loan = spool_borrow(link, length, am->is_pipelined);
     if (loan.length)
         return send_in_spool(link, am, loan);
     /* When other peers hold the whole spool, go on without: they may be computing for long. */

@@ -50,10 +50,6 @@ static const char *shm_open_segment(bool asked)
     header->token = hash_mix(job.id, shm_segment.name.inode);
     size_t longest_copied =
         processor.distance == DISTANCE_NEAR ? LONGEST_KEPT_BY_READER : LONGEST_KEPT_BY_OWNER;
-    if (shm_prefers_kernel_copy())
-        longest_copied = settings.single_copy == SETTING_ON
-                             ? SHM_WHOLE_PAYLOAD
-                             : larger(settings.eager_limit, SHM_WHOLE_PAYLOAD);
     shm_transport.get_threshold = 1 + longest_copied;
     sleeper_move(&header->sleeper);
     shm_start_reading();
@@ -201,6 +197,7 @@ struct transport shm_transport = {
     .drop = shm_drop,
     .watch = shm_watch,
     .tidy = shm_tidy,
+    .prefers_get = shm_prefers_get,
     .room = spool_room,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,

@@ -1,5 +1,5 @@
 /* Offering a message for a get, and getting it, in one copy. */
-#include "transport/shm/layout.h"
+#include "transport/shm/spool.h"
 
 #include "base/counters.h"
 #include "base/settings.h"
@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <stdio.h>
+
+enum { LONGEST_EXCHANGE_IN_CACHE = 512 << 10 };
 
 _Static_assert(sizeof(union exposure) <= sizeof((struct remote_key){0}.words), "a key holds one");
 
@@ -18,11 +20,15 @@ static void note_denial(struct shm_header *header)
     atomic_store(&own_header()->unreadable, true);
 }
 
-/* Two copies win by running on two cores at once, which crowded ranks seldom do. */
-bool shm_prefers_kernel_copy(void)
+/* Two copies win by running on two cores at once, in pages that are there and in the caches. */
+bool shm_prefers_get(size_t length, size_t exchanged)
 {
-    return settings.single_copy == SETTING_AUTO ? job.crowded && !processor.has_slow_string_copy
-                                                : settings.single_copy == SETTING_ON;
+    if (settings.single_copy != SETTING_AUTO)
+        return settings.single_copy == SETTING_ON && length > SHM_WHOLE_PAYLOAD;
+    if (length <= (size_t)larger(settings.eager_limit, SHM_WHOLE_PAYLOAD))
+        return false;
+    bool lacks_second_core = job.crowded || exchanged >= LONGEST_EXCHANGE_IN_CACHE;
+    return (lacks_second_core && !processor.has_slow_string_copy) || spool_warm_up(length);
 }
 
 /* The token shows that the process id means the same process here. */
@@ -49,7 +55,7 @@ bool shm_register(void *base, size_t length, unsigned access, struct region *reg
         return false;
     *region = (struct region){
         .key.address = (uintptr_t)base,
-        .beats_copying = is_mappable || shm_prefers_kernel_copy(),
+        .beats_copying = is_mappable,
         .reachable_unattended = true,
     };
     memcpy(region->key.words, &exposure, sizeof exposure);

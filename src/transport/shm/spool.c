@@ -3,10 +3,14 @@
 #include "base/settings.h"
 #include "hardware/processor.h"
 
+#include <sys/mman.h>
+
 enum {
     FIRST_CIRCLE = 4,
     CHUNKS_PER_GROWTH = 64, /* these take ten times as long to fill as a new one to touch */
     NO_CHUNK = CHUNK_COUNT,
+    WARMED_PAGES = FIRST_CIRCLE * CHUNK_BYTES / PAGE_BYTES, /* and as many of the shuttles */
+    BYTES_PER_WARMING = 128 << 10,
     CHUNKS_PER_SAMPLE = 4,
 };
 
@@ -19,7 +23,7 @@ enum { SURELY_NEAR = -4, FAR_FROM = 2, SURELY_FAR = 7 };
 
 static struct {
     struct lock lock;
-    unsigned circle, largest_circle, current, chunks_filled;
+    unsigned circle, largest_circle, current, chunks_filled, pages_warmed;
     size_t used; /* of the current chunk */
     unsigned lent[CHUNK_COUNT];
     struct shm_link *sole_borrower[CHUNK_COUNT]; /* NULL if there were several */
@@ -66,12 +70,15 @@ static void sample_distance(unsigned chunk)
 }
 
 /* A sender that has lapped its reader looks no further: each look takes a line from that reader. */
-static unsigned free_chunk_after(unsigned last, const struct shm_link *link, bool *soon)
+static unsigned free_chunk_after(unsigned last, const struct shm_link *link, bool is_pipelined,
+                                 bool *soon)
 {
     unsigned usual = last + 1 < spool.circle ? last + 1 : 0;
     if (is_free(usual))
         return usual;
     *soon = spool.sole_borrower[usual] == link;
+    if (*soon && is_pipelined)
+        return NO_CHUNK;
     unsigned first = last < spool.circle && spool.circle < CHUNK_COUNT ? spool.circle : last + 1;
     for (unsigned steps = 0; steps < CHUNK_COUNT && !(*soon && steps > 1); steps++) {
         unsigned chunk = (first + steps) % CHUNK_COUNT;
@@ -82,9 +89,9 @@ static unsigned free_chunk_after(unsigned last, const struct shm_link *link, boo
     return NO_CHUNK;
 }
 
-static bool move_to_free_chunk(struct shm_link *link, bool *soon)
+static bool move_to_free_chunk(struct shm_link *link, bool is_pipelined, bool *soon)
 {
-    unsigned chunk = free_chunk_after(spool.current, link, soon);
+    unsigned chunk = free_chunk_after(spool.current, link, is_pipelined, soon);
     if (chunk == NO_CHUNK)
         return false;
     spool.current = chunk;
@@ -98,7 +105,7 @@ static bool move_to_free_chunk(struct shm_link *link, bool *soon)
     return true;
 }
 
-struct loan spool_borrow(struct shm_link *link, size_t length)
+struct loan spool_borrow(struct shm_link *link, size_t length, bool is_pipelined)
 {
     struct loan loan = {0};
     /* In a job that survives, either may die. A reader that had yet to map the spool would then
@@ -107,7 +114,8 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
         return loan;
     lock_acquire(&spool.lock);
     bool may_share = !settings.fault_tolerance || spool.sole_borrower[spool.current] == link;
-    if ((may_share && spool.used + length <= CHUNK_BYTES) || move_to_free_chunk(link, &loan.soon)) {
+    if ((may_share && spool.used + length <= CHUNK_BYTES) ||
+        move_to_free_chunk(link, is_pipelined, &loan.soon)) {
         unsigned chunk = spool.current;
         spool.sole_borrower[chunk] =
             !spool.used || spool.sole_borrower[chunk] == link ? link : NULL;
@@ -122,13 +130,29 @@ struct loan spool_borrow(struct shm_link *link, size_t length)
     return loan;
 }
 
+bool spool_warm_up(size_t length)
+{
+    lock_acquire(&spool.lock);
+    size_t first = spool.pages_warmed;
+    size_t count =
+        smaller((int64_t)(length / BYTES_PER_WARMING + 1), (int64_t)(WARMED_PAGES - first));
+    spool.pages_warmed += count;
+    lock_release(&spool.lock);
+    if (!count)
+        return false;
+    char *pages = (char *)own_header() + first * PAGE_BYTES;
+    madvise(pages + spool_offset(), count * PAGE_BYTES, MADV_POPULATE_WRITE);
+    madvise(pages + shuttle_offset(0), count * PAGE_BYTES, MADV_POPULATE_WRITE);
+    return true;
+}
+
 size_t spool_room(struct peer *peer)
 {
     const struct shm_link *link = shm_link_of(peer);
     bool soon = false;
     lock_acquire(&spool.lock);
-    unsigned next = free_chunk_after(spool.current, link, &soon);
-    unsigned after = next == NO_CHUNK ? next : free_chunk_after(next, link, &soon);
+    unsigned next = free_chunk_after(spool.current, link, false, &soon);
+    unsigned after = next == NO_CHUNK ? next : free_chunk_after(next, link, false, &soon);
     bool has_plenty = after != NO_CHUNK && after != next;
     lock_release(&spool.lock);
     return has_plenty ? 2 * CHUNK_BYTES : 0;

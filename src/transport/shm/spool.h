@@ -18,7 +18,11 @@ struct loan {
 void spool_open(void);
 
 /* Lends `length` bytes to a peer whose lock the caller holds, or none. */
-struct loan spool_borrow(struct shm_link *link, size_t length);
+struct loan spool_borrow(struct shm_link *link, size_t length, bool is_pipelined);
+
+/* True while the pages that long messages use are new, and then makes a few: so few that a message
+ * of `length` hardly feels it. Making a page takes as long as copying five. */
+bool spool_warm_up(size_t length);
 
 size_t spool_room(struct peer *peer);
 

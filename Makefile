@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench placement sweep conformance apps maps slurm rdma portals4 xpmem nfs gpu package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench programs placement sweep conformance apps maps slurm rdma portals4 xpmem nfs gpu package aarch64 clean
 
 all:
 	@scripts/need build
@@ -71,6 +71,10 @@ counts: all
 bench: all
 	@scripts/need bench
 	bench/compare.py $(BUILD) $(ARGS)
+
+programs: all
+	@scripts/need bench openmpi-bin lammps hpcc python3-petsc4py-real python3-mpi4py python3-numpy
+	bench/programs.py $(BUILD) $(ARGS)
 
 placement: all
 	@scripts/need bench

@@ -153,6 +153,8 @@ def run_job(library: Library, job: Job, scratch: str) -> Figures:
     if job.without_peers and library.name != "weft":
         return {}
     settings = library.settings | (library.tcp_settings if job.over_tcp else {})
+    if job.name.startswith("patterns"):
+        settings.pop("OMPI_MCA_osc", None)  # its sm windows cannot be made on ordinary memory
     built = program(library.compiler, job.source, scratch)
     command = [*library.launcher, "-n", str(job.ranks), built, job.name]
     started = time.perf_counter()

@@ -10,6 +10,7 @@
 #define COUNTERS(COUNTER) \
     COUNTER(messages_unexpected, "Messages that arrived before their receive was posted") \
     COUNTER(messages_immediate, "Messages sent inside their call, with no request") \
+    COUNTER(messages_virtual_endpoint, "Those of them that threads sent by queues of their own") \
     COUNTER(messages_eager, "Other messages that did not wait for their receive") \
     COUNTER(messages_rendezvous, "Messages that waited for their receive") \
     COUNTER(messages_rendezvous_get, "Those of them that the receiver was asked to get") \

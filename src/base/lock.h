@@ -52,6 +52,12 @@ ALWAYS_INLINE bool locks_have_company(void)
     return atomic_load_explicit(&lock_globals.have_company, memory_order_relaxed);
 }
 
+/* Whether several threads seem to call at once. It may change at any time. */
+ALWAYS_INLINE bool locks_are_real(void)
+{
+    return atomic_load_explicit(&lock_globals.are_real, memory_order_relaxed);
+}
+
 ALWAYS_INLINE int biased_depth(void)
 {
     return atomic_load_explicit(&lock_thread.biased_depth, memory_order_relaxed);

@@ -4,6 +4,8 @@
 
 #include "base/hash.h"
 
+#include <stdbool.h>
+
 enum { ROOT_CONTEXT = 0 };
 
 /* The comments give the value. Each purpose has one meaning after a given parent. */
@@ -29,9 +31,28 @@ enum context_purpose {
     CONTEXT_FAREWELL,    /* 0 */
 };
 
+/* The lowest bits are no hash, but name a virtual endpoint, or none with 0. Communicators that are
+ * made one after another get different ones, which their inner teams share. */
+enum { CONTEXT_ENDPOINTS = 8 };
+
+static inline unsigned context_endpoint(uint64_t context)
+{
+    return context % CONTEXT_ENDPOINTS;
+}
+
+/* For a team whose messages must keep their order with other active messages. */
+static inline uint64_t context_without_endpoint(uint64_t context)
+{
+    return context - context_endpoint(context);
+}
+
 static inline uint64_t context_derive(uint64_t parent, enum context_purpose purpose, uint64_t value)
 {
-    return hash_mix(hash_mix(parent, hash_mix(0, purpose)), value);
+    bool is_another = purpose == CONTEXT_CHILD || purpose == CONTEXT_TAG ||
+                      purpose == CONTEXT_CHARACTER || purpose == CONTEXT_USE;
+    uint64_t step = CONTEXT_ENDPOINTS - 2 + (is_another ? value % (CONTEXT_ENDPOINTS - 1) : 0);
+    return context_without_endpoint(hash_mix(hash_mix(parent, hash_mix(0, purpose)), value)) + 1 +
+           (context_endpoint(parent) + step) % (CONTEXT_ENDPOINTS - 1);
 }
 
 static inline uint64_t context_of_process(uint64_t job_id, int rank)

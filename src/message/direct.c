@@ -3,6 +3,8 @@
  * the general way. */
 #include "message/direct.h"
 
+#include "message/virtual_endpoint.h"
+
 enum {
     WATCH_LOADS = 1500,      /* about a microsecond, during which nothing else is polled */
     RECEIVES_PER_POLL = 512, /* a run of direct receives must not starve everything else */
@@ -52,7 +54,8 @@ ALWAYS_INLINE bool take(struct fastbox_reader *reader, void *address, int64_t ca
     }
     struct record record;
     const struct envelope *envelope = fastbox_peek(reader, &record);
-    if (!envelope && capacity <= AM_SURE_PAYLOAD && !job.crowded && !endpoint_has_backlog())
+    if (!envelope && capacity <= AM_SURE_PAYLOAD && !job.crowded && !endpoint_has_backlog() &&
+        !endpoint.virtual_endpoints)
         for (int loads = WATCH_LOADS; !envelope && loads; loads--)
             envelope = fastbox_peek(reader, &record);
     if (UNLIKELY(!envelope || !fits(record, envelope, team->context, rank, tag, capacity)))
@@ -166,8 +169,10 @@ static NEVER_INLINE int finish_run(struct fastbox_reader *reader, const struct t
 
 int receives_finish_directly(int count, struct request **requests, struct status *statuses)
 {
-    if (!biased_try())
+    if (!biased_try()) {
+        virtual_endpoint_await((struct receive *)requests[0]);
         return 0;
+    }
     int done = 0;
     while (done < count && requests[done] && requests[done]->kind == &receive_kind) {
         struct receive *receive = (struct receive *)requests[done];

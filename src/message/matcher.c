@@ -52,7 +52,7 @@ struct matcher *matcher_look_up(uint64_t context)
     if (!matcher) {
         if (matcher_count == bucket_count)
             grow();
-        matcher = allocate_bytes(sizeof *matcher);
+        matcher = allocate_aligned(sizeof *matcher); /* threads may each have one in use */
         *matcher = (struct matcher){.context = context};
         insert(matcher);
         matcher_count++;

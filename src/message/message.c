@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "message/device.h"
 #include "message/failure.h"
+#include "message/virtual_endpoint.h"
 
 int credit_batch;
 
@@ -47,6 +48,7 @@ void messages_open(void)
     am_handlers[HANDLER_FIN] = handle_fin;
     am_handlers[HANDLER_CANCEL] = handle_cancel;
     am_handlers[HANDLER_DEVICE] = handle_device;
+    am_handlers[HANDLER_TURN] = handle_turn;
     am_handlers[HANDLER_CREDIT] = handle_credit;
     object_predefine(&message_from_nobody.object, OBJECT_MESSAGE, NUMBER_MPI_MESSAGE_NO_PROC);
     /* A sender in a larger job has less credit, so the batch suits the least that any has. */
@@ -69,6 +71,7 @@ void messages_close(void)
     failures_close();
     matchers_each(drop_matcher);
     arrivals_clear();
+    virtual_endpoints_clear();
     unexpected_clear_pools();
     pool_clear(&send_pool);
     pool_clear(&receive_pool);

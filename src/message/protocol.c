@@ -2,24 +2,10 @@
 
 #include "base/settings.h"
 #include "message/device.h"
+#include "message/virtual_endpoint.h"
 
 /* Programs count on shorter messages being buffered, so these wait in the backlog if they must. */
 enum { UNATTENDED_BACKLOG_LIMIT = 8 << 10 };
-
-/* Under the peer's lock. */
-ALWAYS_INLINE bool wrote_to_fastbox(struct fastbox_writer *writer, const struct envelope *envelope,
-                                    const void *address, size_t bytes)
-{
-    char *content = fastbox_reserve(writer, record_bytes(sizeof *envelope + bytes));
-    if (UNLIKELY(!content))
-        return false;
-    if (bytes > ONE_LINE_PAYLOAD)
-        fastbox_own_ahead(writer);
-    record_fill(content + sizeof *envelope, address, bytes);
-    memcpy(content, envelope, sizeof *envelope);
-    fastbox_commit(writer, content, record_inline(HANDLER_EAGER, sizeof *envelope, bytes));
-    return true;
-}
 
 static NEVER_INLINE bool transport_took(struct peer *peer, const struct envelope *envelope,
                                         const struct buffer *buffer, unsigned flags)
@@ -39,12 +25,19 @@ bool protocol_send_immediate(struct peer *peer, const struct envelope *envelope,
     int64_t bytes = buffer_bytes(*buffer);
     if (flags & SEND_SYNCHRONOUS || bytes > settings.eager_limit)
         return false;
+    bool is_short = (size_t)bytes <= AM_SURE_PAYLOAD && buffer->type->contiguous;
+    bool has_rivals = locks_are_real();
+    if (UNLIKELY(has_rivals) && is_short &&
+        virtual_endpoint_send(peer, envelope, buffer->address, bytes))
+        return true;
     lock_acquire(&peer->lock);
-    bool is_short =
-        (size_t)bytes <= AM_SURE_PAYLOAD && buffer->type->contiguous && peer->fastbox_out->box;
-    bool is_sent = may_send_eagerly(peer, bytes) &&
-                   (is_short ? wrote_to_fastbox(peer->fastbox_out, envelope, buffer->address, bytes)
-                             : transport_took(peer, envelope, buffer, flags));
+    if (UNLIKELY(has_rivals || peer->open_endpoints))
+        virtual_endpoint_pass_by(peer, envelope->context, is_short);
+    bool is_sent =
+        may_send_eagerly(peer, bytes) &&
+        (is_short && peer->fastbox_out->box
+             ? fastbox_write_eager(peer->fastbox_out, envelope, buffer->address, bytes, 0)
+             : transport_took(peer, envelope, buffer, flags));
     if (is_sent)
         note_immediate(peer, bytes);
     lock_release(&peer->lock);
@@ -94,6 +87,7 @@ void protocol_choose(struct send *send, struct transport *transport)
     struct peer *peer = send->peer;
     send->eager = eager_allowance(send, transport);
     send->offer = choose_offer(send, transport);
+    virtual_endpoint_close(peer, send->envelope.context);
     send->device = NULL;
     if (UNLIKELY(send->buffer.type->original))
         device_send_begin(send);

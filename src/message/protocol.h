@@ -24,6 +24,23 @@ ALWAYS_INLINE void note_immediate(struct peer *peer, int64_t bytes)
     counter_add(&counters.messages_immediate, 1);
 }
 
+/* False if there is no room. `place` is for the reader. */
+ALWAYS_INLINE bool fastbox_write_eager(struct fastbox_writer *writer,
+                                       const struct envelope *envelope, const void *address,
+                                       size_t bytes, uint16_t place)
+{
+    char *content = fastbox_reserve(writer, record_bytes(sizeof *envelope + bytes));
+    if (UNLIKELY(!content))
+        return false;
+    if (bytes > ONE_LINE_PAYLOAD)
+        fastbox_own_ahead(writer);
+    record_fill(content + sizeof *envelope, address, bytes);
+    memcpy(content, envelope, sizeof *envelope);
+    fastbox_commit(writer, content,
+                   (struct record){PAYLOAD_INLINE, HANDLER_EAGER, sizeof *envelope, bytes, place});
+    return true;
+}
+
 /* False, having done nothing, if the message needs a request. `buffer` is from buffer_flat(). */
 bool protocol_send_immediate(struct peer *peer, const struct envelope *envelope,
                              const struct buffer *buffer, unsigned flags);
@@ -38,9 +55,10 @@ ALWAYS_INLINE bool protocol_send_one_line(const void *address, int64_t count,
                  !biased_try()))
         return false;
     struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
-    struct envelope *envelope = LIKELY(peer && may_send_eagerly(peer, bytes))
-                                    ? fastbox_reserve_line(peer->fastbox_out)
-                                    : NULL;
+    struct envelope *envelope =
+        LIKELY(peer && !peer->open_endpoints && may_send_eagerly(peer, bytes))
+            ? fastbox_reserve_line(peer->fastbox_out)
+            : NULL;
     if (LIKELY(envelope)) {
         copy_tiny(envelope + 1, datatype_first_byte(type, address), bytes);
         *envelope = (struct envelope){team->context, team->rank, tag};

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "message/failure.h"
+#include "message/virtual_endpoint.h"
 
 #include <inttypes.h>
 
@@ -147,6 +148,8 @@ int receive_slowly(void *buffer, int64_t count, struct datatype *type, int rank,
                    struct team *team, struct status *status)
 {
     struct request *request = start(buffer_flat(buffer, count, type), rank, tag, team, true);
+    if (UNLIKELY(locks_are_real()))
+        virtual_endpoint_await((struct receive *)request);
     progress_breathe();
     int error = request_await(request);
     if (UNLIKELY(error) && (error = abandon_if_stranded(request, error)))

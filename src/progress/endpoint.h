@@ -1,4 +1,5 @@
-/* The state of polling and sending. A process has one endpoint. */
+/* The state of polling and sending. A process has one endpoint, and message/ gives threads virtual
+ * ones. */
 #pragma once
 
 #include "base/clock.h"
@@ -45,6 +46,7 @@ struct endpoint {
     const struct poller *pollers[POLLER_LIMIT + 2];                  /* NULL after the last */
     struct deferred *_Atomic deferred, *_Atomic deferred_to_program; /* the latest first */
     const struct poller *collectives; /* set while some are pending on shared memory */
+    bool (*virtual_endpoints)(void);  /* polls them, and is set while any is open */
     bool (*chore)(void);              /* polled while it is set; sleeps are short meanwhile */
 
     /* The peers whose transport is full. The lock comes after a peer's. */

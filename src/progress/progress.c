@@ -136,6 +136,8 @@ bool progress_poll(void)
     bool worked = false;
     for (const struct poller **poller = endpoint.pollers; *poller; poller++)
         worked |= (*poller)->poll();
+    if (endpoint.virtual_endpoints)
+        worked |= endpoint.virtual_endpoints();
     if (endpoint_has_backlog())
         worked |= endpoint.drain_backlogs();
     if (endpoint.collectives)
@@ -167,8 +169,9 @@ ALWAYS_INLINE bool is_quiet(void)
     const struct poller *poller = endpoint.pollers[0];
     unsigned polls = endpoint_polls() + 1;
     uintptr_t other_work = (uintptr_t)endpoint.pollers[1] | (uintptr_t)endpoint.collectives |
-                           (uintptr_t)endpoint.chore | endpoint_has_backlog() |
-                           has_work(&endpoint.deferred) | has_work(&endpoint.deferred_to_program);
+                           (uintptr_t)endpoint.chore | (uintptr_t)endpoint.virtual_endpoints |
+                           endpoint_has_backlog() | has_work(&endpoint.deferred) |
+                           has_work(&endpoint.deferred_to_program);
     bool quiet = LIKELY(!other_work && polls % POLLS_PER_ROUND && poller && poller->is_quiet &&
                         poller->is_quiet());
     if (quiet)

@@ -31,16 +31,18 @@ struct peer {
     unsigned data_ams;        /* how many have come, to tell a busy sender from an absent one */
     atomic_int credit_owed;
 
-    struct link backlogged; /* among the peers that have a backlog */
+    struct virtual_endpoints *_Atomic virtual_endpoints; /* or NULL */
+    struct link backlogged;                              /* among the peers that have a backlog */
     struct trial *trial;    /* under `lock`, until a network has been heard to reach it */
+    uint8_t open_endpoints; /* under `lock`; a bit for each virtual one that is open for sending */
     bool is_backlogged;
     bool is_watched, has_ended; /* see news.h and loss.h */
     atomic_int loss_number;     /* its place among the losses, from 1; or 0 */
     struct list sends;          /* that have a request and are under way; under `lock` */
     int index;
+    uint32_t address_length;
     struct peer_name name;
     uint8_t *address; /* kept only if it was introduced */
-    size_t address_length;
 };
 
 _Static_assert(sizeof(struct peer) <= 3 * CACHE_LINE, "a rank may have thousands of peers");

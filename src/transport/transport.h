@@ -19,6 +19,8 @@
 #include "progress/endpoint.h"
 
 struct device_range;
+struct fastbox_reader;
+struct fastbox_writer;
 struct peer;
 
 enum outcome {
@@ -43,13 +45,14 @@ enum handler_number {
     HANDLER_TEST,
     HANDLER_NEWS,
     HANDLER_AGREEMENT,
+    HANDLER_TURN,
     HANDLER_COUNT,
 };
 
 /* Such an active message is of no use to a peer that has ended, and shows no wish to go on. */
 static inline bool am_is_expendable(enum handler_number handler)
 {
-    return handler == HANDLER_CREDIT || handler == HANDLER_LEAVE;
+    return handler == HANDLER_CREDIT || handler == HANDLER_TURN || handler == HANDLER_LEAVE;
 }
 
 struct payload {
@@ -185,6 +188,10 @@ struct transport {
     /* Whether a get from any memory would now be faster than active messages. `exchanged` is about
      * how many bytes go each way at once, or 0. Without it, only a region's beats_copying says. */
     bool (*prefers_get)(size_t length, size_t exchanged);
+    /* Gives the sender a further fast box to a peer, for good, and returns its number or 0. The
+     * peer opens that number for reading. Neither the transport nor its order knows more of it. */
+    int (*add_fastbox)(struct peer *peer, struct fastbox_writer *writer);
+    void (*read_fastbox)(struct peer *peer, int number, struct fastbox_reader *reader);
     /* About how many payload bytes send would take now. */
     size_t (*room)(struct peer *peer);
     /* `access` is a set of enum access. False if refused. */

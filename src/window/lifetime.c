@@ -1,5 +1,6 @@
 /* Making and freeing windows. A failure on one rank is a failure on all, so that none is left
  * waiting. */
+#include "message/context.h"
 #include "window/remote.h"
 
 #include "base/allocate.h"
@@ -85,7 +86,8 @@ static struct window *begin(struct comm *comm, int flavor, int64_t size, int64_t
     window->session = comm->session;
     if (window->session)
         object_retain(window->session);
-    team_open(&window->team, comm_next_context(comm), window->rank, &comm->members, object);
+    team_open(&window->team, context_without_endpoint(comm_next_context(comm)), window->rank,
+              &comm->members, object);
     collective_open(&window->collective, comm_next_context(comm), window->rank, &comm->members,
                     object);
     window->team.needs_all = true;

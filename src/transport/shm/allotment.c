@@ -66,6 +66,18 @@ void allotment_leave_if_idle(struct shm_link *link)
     counter_add(&counters.fastboxes_left, 1);
 }
 
+int allotment_add(struct peer *peer, struct fastbox_writer *writer)
+{
+    struct shm_header *header = shm_link_of(peer)->header;
+    unsigned added = header->added_fastboxes;
+    if (added == ADDED_FASTBOX_LIMIT ||
+        !atomic_compare_exchange_strong(&header->added_fastboxes, &added, added + 1))
+        return 0;
+    unsigned queue = 1 + header->fastbox_count + added;
+    *writer = fastbox_writer_of(queue_at(header, queue), header->queue_bytes, &header->sleeper);
+    return (int)queue;
+}
+
 void allotment_review(const struct fastbox_reader *readers, unsigned count)
 {
     static unsigned records;

@@ -15,6 +15,9 @@ unsigned allotment_fastbox_count(void);
 void allotment_claim_if_busy(struct shm_link *link);
 void allotment_leave_if_idle(struct shm_link *link);
 
+/* For transport.add_fastbox. */
+int allotment_add(struct peer *peer, struct fastbox_writer *writer);
+
 /* The reader's side. The first is for each record of the inbox. */
 void allotment_review(const struct fastbox_reader *readers, unsigned count);
 void allotment_free(struct fastbox *box);

@@ -17,7 +17,8 @@ enum {
     CHUNK_COUNT = 32,
     CHUNK_BYTES = 64 << 10,
     SHUTTLE_COUNT = 64,
-    FASTBOX_LIMIT = 64
+    FASTBOX_LIMIT = 64,
+    ADDED_FASTBOX_LIMIT = 32,
 };
 
 /* Where a record's payload is if it is longer than AM_SURE_PAYLOAD. */
@@ -32,7 +33,7 @@ struct shm_header {
     _Alignas(APART) uint32_t queue_bytes;
     uint32_t fastbox_count;
     uint32_t busy_limit; /* of senders with a fast box; the rest stand in for those of idle ones */
-    atomic_uint idle_fastboxes;
+    atomic_uint idle_fastboxes, added_fastboxes;
     bool is_guarded;        /* see survival.h */
     int32_t process;        /* as process_vm_readv() wants it */
     uint64_t owner_address; /* of this header in the owner, for a peer to try that call on */
@@ -106,7 +107,7 @@ static inline size_t shuttle_offset(unsigned shuttle)
     return spool_offset() + (size_t)CHUNK_COUNT * CHUNK_BYTES + (size_t)shuttle * SHM_WHOLE_PAYLOAD;
 }
 
-/* Queue 0 is the inbox, and the fast boxes follow. */
+/* Queue 0 is the inbox. The fast boxes follow, and then those that are added for threads. */
 static inline size_t queue_offset(size_t queue_bytes, unsigned queue)
 {
     return shuttle_offset(SHUTTLE_COUNT) + queue * queue_stride(queue_bytes);
@@ -119,7 +120,7 @@ static inline struct fastbox *queue_at(struct shm_header *header, unsigned queue
 
 static inline size_t segment_bytes(size_t queue_bytes, unsigned fastbox_count)
 {
-    return queue_offset(queue_bytes, 1 + fastbox_count);
+    return queue_offset(queue_bytes, 1 + fastbox_count + ADDED_FASTBOX_LIMIT);
 }
 
 /* The peer's link, made if it has none. */
@@ -142,6 +143,7 @@ bool shm_notify(struct shm_link *link, enum shm_notice notice, uint64_t word);
 void shm_start_reading(void);
 bool shm_poll(void);
 bool shm_is_quiet(void);
+void shm_read_fastbox(struct peer *peer, int queue, struct fastbox_reader *reader);
 
 /* For a peer that has ended: frees its fast box, or answers false if records of its may be unread.
  */

@@ -88,12 +88,17 @@ static NEVER_INLINE void read_fastbox(struct fastbox_reader *reader)
     }
 }
 
-static void follow_to_fastbox(struct peer *from, unsigned queue)
+void shm_read_fastbox(struct peer *peer, int queue, struct fastbox_reader *reader)
+{
+    struct shm_header *writer = shm_map(shm_link_of(peer));
+    *reader = reader_of(queue, peer);
+    reader->writer = writer ? &writer->sleeper : NULL;
+}
+
+static void follow_to_fastbox(struct peer *from, uint64_t queue)
 {
     from->fastbox_in = &fastboxes[fastbox_count++];
-    *from->fastbox_in = reader_of(queue, from);
-    struct shm_header *writer = shm_map(shm_link_of(from));
-    from->fastbox_in->writer = writer ? &writer->sleeper : NULL;
+    shm_read_fastbox(from, (int)queue, from->fastbox_in);
 }
 
 static void close_fastbox(struct fastbox_reader *reader)

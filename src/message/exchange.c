@@ -38,12 +38,13 @@ static int make_copy(int64_t bytes, void **copy)
                         bytes);
 }
 
-/* Bytes that leave at once need no copy. That counts only where they are much of the message. */
+/* Bytes that leave at once need no copy. That counts only where they are much of the message,
+ * and a device's bytes are read later. */
 static struct request *start_replaced_send(struct buffer buffer, char *copy, int rank, int tag,
                                            struct team *team)
 {
     int64_t bytes = buffer_bytes(buffer);
-    if (bytes > EAGER_LIMITS_WORTH_DETACHING * settings.eager_limit) {
+    if (bytes > EAGER_LIMITS_WORTH_DETACHING * settings.eager_limit || buffer.type->original) {
         buffer_read(buffer, 0, copy, bytes, COPY_PLAIN);
         return message_start_attended_send(copy, bytes, datatype_predefined(NUMBER_MPI_BYTE), rank,
                                            tag, team);

@@ -67,7 +67,9 @@ static void between_all_kinds_of_memory(void)
         struct watch copies = watch_counter("device_copies");
         pass(own, LONG, is_strided);
         CHECK_EQUAL(end_watch(direct), rank && is_direct ? LONG : 0);
-        CHECK_EQUAL(end_watch(staged), own <= POOL && !is_direct ? LONG : 0);
+        /* The receiver may get a host's bytes for itself, if the sender is held up. */
+        long long staged_bytes = end_watch(staged), all = own <= POOL && !is_direct ? LONG : 0;
+        CHECK(staged_bytes == all || (rank && from > POOL && staged_bytes < all));
         CHECK(end_watch(copies) <= 4);
     }
 }

@@ -6,7 +6,7 @@ CORES := $(shell nproc)
 OPTIONS ?=
 ARGS ?=
 
-.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench programs placement sweep conformance apps maps slurm rdma portals4 xpmem nfs gpu package aarch64 clean
+.PHONY: all demo test install lint sanitize fuzz models faults stress kills collectives counts bench programs placement sweep networks conformance apps maps slurm rdma portals4 xpmem nfs gpu package aarch64 clean
 
 all:
 	@scripts/need build
@@ -83,6 +83,10 @@ placement: all
 sweep: all
 	@scripts/need bench gnuplot-nox
 	bench/sweep.py $(BUILD) $(ARGS)
+
+networks: all
+	@scripts/need bench valgrind
+	bench/networks.py $(BUILD) $(ARGS)
 
 conformance: all
 	@scripts/need conformance

@@ -1,6 +1,8 @@
 /* The calls that send. */
 #include "message/direct.h"
 
+#include "base/settings.h"
+
 struct pool send_pool;
 
 static int free_send(struct request *request)
@@ -73,16 +75,45 @@ static int finish_send(struct request *request)
     return error;
 }
 
+/* Short messages for a network skip the general way's descriptions of buffers and fragments. */
+ALWAYS_INLINE bool network_took(const void *address, int64_t count, const struct datatype *type,
+                                int rank, int tag, const struct team *team, bool more_may_follow)
+{
+    int64_t bytes = count * type->size;
+    if (!endpoint.has_short_sends || (uint64_t)bytes > SHORT_PAYLOAD ||
+        bytes > settings.eager_limit || rank < 0 || !type->contiguous || !biased_try())
+        return false;
+    struct peer *peer = peer_if_built(rank_map_index(&team->map, rank));
+    const struct transport *transport =
+        peer ? atomic_load_explicit(&peer->transport, memory_order_relaxed) : NULL;
+    union {
+        struct envelope envelope;
+        struct short_header header;
+    } both = {{team->context, team->rank, tag}};
+    _Static_assert(sizeof both == sizeof both.header, "an envelope fits");
+    bool is_sent = transport && transport->send_short && may_send_eagerly(peer, bytes) &&
+                   transport->send_short(peer, both.header, datatype_first_byte(type, address),
+                                         bytes, more_may_follow);
+    if (is_sent)
+        note_immediate(peer, bytes);
+    biased_end();
+    return is_sent;
+}
+
 int send_slowly(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                 struct team *team)
 {
-    return finish_send(send_start(buffer, count, type, rank, tag, team, SEND_ATTENDED));
+    return finish_send(network_took(buffer, count, type, rank, tag, team, false)
+                           ? &request_born_complete
+                           : send_start(buffer, count, type, rank, tag, team, SEND_ATTENDED));
 }
 
 struct request *send_start_slowly(const void *buffer, int64_t count, struct datatype *type,
                                   int rank, int tag, struct team *team)
 {
-    return send_start(buffer, count, type, rank, tag, team, 0);
+    return network_took(buffer, count, type, rank, tag, team, true)
+               ? &request_born_complete
+               : send_start(buffer, count, type, rank, tag, team, 0);
 }
 
 int message_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,

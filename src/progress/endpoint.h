@@ -40,6 +40,7 @@ struct endpoint {
     /* A transport holds an active message back to gather more. The application's next wait then
      * polls even if it has nothing to wait for. */
     atomic_bool holds_back;
+    bool has_short_sends; /* some open transport has send_short */
     /* The application has no use for MPI, as after MPI_Finalize, so a lost peer is no fault. */
     atomic_bool is_resting;
 

@@ -98,6 +98,13 @@ static inline void am_copy_payload(const struct active_message *am, void *destin
         copy_bytes(destination, am->payload, am->length, hint);
 }
 
+/* Of an active message for HANDLER_EAGER. It travels in two registers. */
+struct short_header {
+    uint64_t words[2];
+};
+
+enum { SHORT_PAYLOAD = 256 };
+
 enum access {
     ACCESS_LOCAL = 1, /* the local side of a put, get or atomic */
     ACCESS_REMOTE_READ = 2,
@@ -166,6 +173,10 @@ struct transport {
     /* The rest may be NULL. Without room, send is taken to have plenty. Without the others, data
      * goes by active messages. */
 
+    /* A quicker send, for a caller with the bias and at most SHORT_PAYLOAD bytes. False if it has
+     * done nothing. */
+    bool (*send_short)(struct peer *peer, struct short_header header, const void *payload,
+                       size_t length, bool more_may_follow);
     /* For a network that cannot tell from an address whether it reaches a peer: whether the peer
      * has been heard since connect. If it never is, abandon forgets it until it does call. */
     bool (*has_answered)(struct peer *peer);

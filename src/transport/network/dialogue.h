@@ -6,7 +6,8 @@
 /* Whether there is a peer to wait for. */
 static inline bool dialogue_is_live(const struct dialogue *dialogue)
 {
-    return dialogue->is_linked && !dialogue->is_over && (dialogue->is_chosen || dialogue->has_greeted);
+    return dialogue->is_linked && !dialogue->is_over &&
+           (dialogue->is_chosen || dialogue->has_greeted);
 }
 
 /* dialogue.c */

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,9 +15,24 @@ enum {
     LINGER = SECOND,
     LEAVE_LINGER = 250 * MILLISECOND,
     ROUNDS_PER_TICK = 64,
+    BUSY_POLLS = 1000, /* with no sleep between them */
+    LOCK_SPINS = 100,
+    LOCK_YIELDS = 20,
+    LOCK_NAP = 20 * MICROSECOND,
 };
 
 static struct list started;
+
+void network_contend(struct network *network)
+{
+    for (int tries = 0; network->is_locked || !network_try_lock(network); tries += tries < INT_MAX)
+        if (tries < LOCK_SPINS)
+            cpu_relax();
+        else if (tries < LOCK_SPINS + LOCK_YIELDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP}, NULL);
+}
 
 /* Says whether the driver had any event. */
 ALWAYS_INLINE bool drive(struct network *network)
@@ -31,6 +47,14 @@ ALWAYS_INLINE bool drive(struct network *network)
         network_pay_debts(network);
     }
     return moved;
+}
+
+/* The kernel tells every epoll that holds a descriptor of each packet, which slows the packet. */
+static COLD void watch_descriptors(struct network *network, bool watches)
+{
+    for (int i = 0; i < network->descriptor_count; i++)
+        (watches ? bells_add : bells_remove)(network->bells, network->descriptors[i]);
+    network->bells_have_descriptors = watches;
 }
 
 /* Notices are no work: a rank that hears only heartbeats must still see that it is stuck. */
@@ -49,6 +73,9 @@ bool network_poll(struct network *network)
     if (network->arrived.first || network->finished.first)
         network_announce(network);
     bool worked = network->has_announced || (moved && network->transfers_under_way);
+    if (UNLIKELY(network->bells_have_descriptors) && worked && !locks_have_company() &&
+        network->polls - network->slept_at > BUSY_POLLS)
+        watch_descriptors(network, false);
     network_unlock(network);
     pace_record(&network->pace, moved || worked);
     return worked;
@@ -60,6 +87,9 @@ bool network_prepare_to_sleep(struct network *network, struct sleep_plan *plan)
     if (network->bell_rang)
         bell_hush(network->bell);
     network->bell_rang = network->was_refused = false;
+    network->slept_at = network->polls;
+    if (!network->bells_have_descriptors)
+        watch_descriptors(network, true);
     bool has_work = drive(network) || network->arrived.first || network->finished.first;
     enum readiness readiness = has_work ? NOT_READY : network->driver->prepare_to_sleep();
     if (readiness == READY_BUT_BLIND || network->was_refused)
@@ -89,7 +119,7 @@ static void *serve(void *service_thread)
     while (!network->service_thread.stopping) {
         bool is_needed = !atomic_exchange(&network->was_polled, false);
         int64_t now = clock_nanoseconds();
-        bool has_lock = lock_seize(&network->lock);
+        bool has_lock = network_try_lock(network);
         if (!has_lock && (is_needed || now >= next_check)) {
             network_lock(network);
             has_lock = true;
@@ -125,6 +155,7 @@ void network_start(struct network *network)
     network->bell = bell_create();
     network->bells = bells_create();
     bells_add(network->bells, network->bell);
+    endpoint.has_short_sends = true;
     network->opener = getpid();
     list_append(&started, &network->started);
     network_lock(network);

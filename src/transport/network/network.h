@@ -70,14 +70,17 @@ struct driver {
     bool (*is_drained)(void);
 };
 
+enum { NETWORK_DESCRIPTOR_LIMIT = 4 };
+
 struct network {
     /* The driver sets these before network_start(). */
     const struct driver *driver;
     struct transport *transport;
     _Atomic int64_t *byte_counter;
     size_t packet_limit; /* at least LEAST_PACKET_LIMIT */
+    int descriptors[NETWORK_DESCRIPTOR_LIMIT], descriptor_count;
 
-    struct lock lock;
+    atomic_bool is_locked;
     struct contacts contacts;
     struct dialogue **dialogues; /* by place */
     uint32_t dialogue_count;
@@ -86,19 +89,19 @@ struct network {
     struct list arrived, notices; /* packets, in order */
     struct list finished;         /* transfers, for their callers */
     int transfers_under_way;
-    uint8_t *aligned; /* room for a packet that arrives at an odd address */
+    uint8_t *aligned; /* room for an active message that arrives at an odd address */
     size_t aligned_size;
 
     bool is_driving; /* which the lock does not tell, since it is open while a handler runs */
     bool may_announce, has_announced;
     bool was_refused; /* by the driver, and no event may tell when it has room again */
     bool has_errors, is_closing;
-    unsigned polls, checks;
+    unsigned polls, slept_at, checks;
     struct pace pace;
     atomic_bool has_debtors, was_polled;
 
-    int bells, bell; /* the driver's descriptors, and the service thread's news for a sleeper */
-    bool bell_rang;
+    int bell, bells; /* the service thread's news for a sleeper, and all that it sleeps on */
+    bool bell_rang, bells_have_descriptors;
     struct service_thread service_thread;
     bool is_dozing, had_debtors; /* the service thread's pace */
     pid_t opener;                /* tells the process that has the service thread from a fork */
@@ -109,23 +112,31 @@ struct network {
 enum { LEAST_PACKET_LIMIT = 8000 }; /* fits the 8 KiB buffers of UCX */
 _Static_assert(sizeof(struct notice) + JOB_ADDRESS_LIMIT <= LEAST_PACKET_LIMIT, "a greeting fits");
 
-/* Never biased, since the service thread takes it too. */
+/* The lock is never biased, since the service thread takes it too. It costs one atomic operation:
+ * nobody wakes a waiter, who yields and then naps. */
+ALWAYS_INLINE bool network_try_lock(struct network *network)
+{
+    return !atomic_exchange_explicit(&network->is_locked, true, memory_order_acquire);
+}
+
+COLD void network_contend(struct network *network);
+
 ALWAYS_INLINE void network_lock(struct network *network)
 {
-    if (UNLIKELY(!lock_seize(&network->lock)))
-        lock_contend(&network->lock);
+    if (UNLIKELY(!network_try_lock(network)))
+        network_contend(network);
 }
 
 ALWAYS_INLINE void network_unlock(struct network *network)
 {
-    lock_open(&network->lock);
+    atomic_store_explicit(&network->is_locked, false, memory_order_release);
 }
 
 #define FOR_EACH_DIALOGUE(dialogue, network)                                                      \
     for (struct dialogue * (dialogue) = (struct dialogue *)(network)->contacts.first; (dialogue); \
          (dialogue) = (struct dialogue *)(dialogue)->contact.next)
 
-/* For a transport's open, which then adds its descriptors to `bells`. Without the lock. */
+/* For a transport's open. Without the lock. */
 void network_start(struct network *network);
 /* For its close. The first says goodbye and cuts every link; the second follows the driver's end.
  */
@@ -204,6 +215,8 @@ static inline void store_word(void *place, uint64_t value, size_t width)
 const char *network_connect(struct network *network, struct peer *peer, const uint8_t *address,
                             size_t length);
 enum outcome network_send(struct peer *peer, struct active_message *am);
+bool network_send_short(struct peer *peer, struct short_header header, const void *payload,
+                        size_t length, bool more_may_follow);
 size_t network_room(struct peer *peer);
 bool network_has_answered(struct peer *peer);
 void network_abandon(struct peer *peer);
@@ -246,7 +259,8 @@ bool network_is_delivered(struct network *network);
     }
 
 #define NETWORK_FUNCTIONS                                                                 \
-    .connect = bound_connect, .send = network_send, .room = network_room,                 \
+    .connect = bound_connect, .send = network_send, .send_short = network_send_short,     \
+    .room = network_room,                                                                 \
     .poller = {.poll = bound_poll, .prepare_to_sleep = bound_prepare_to_sleep},           \
     .take_leave = bound_take_leave, .depend_on = bound_depend_on,                         \
     .has_answered = network_has_answered, .abandon = network_abandon, .drop = bound_drop, \

@@ -42,6 +42,25 @@ static COLD _Noreturn void report_damage(const struct dialogue *dialogue)
     report_fatal("%s sent damaged data by %s", who, dialogue->network->transport->name);
 }
 
+/* A message's bytes are only copied, so they may stay where they are. A window's are computed on.
+ */
+static NEVER_INLINE void run_unaligned(struct network *network, struct peer *from,
+                                       struct am_prefix prefix, const uint8_t *header)
+{
+    uint64_t aligned_header[AM_HEADER_LIMIT / 8];
+    struct payload payload = {.bytes = header + prefix.header_length, .length = prefix.length};
+    bool carries_message = prefix.handler == HANDLER_EAGER || prefix.handler == HANDLER_RTS ||
+                           prefix.handler == HANDLER_DATA;
+    copy_bytes(aligned_header, header, prefix.header_length, COPY_PLAIN);
+    if (!carries_message && prefix.length) {
+        if (prefix.length > network->aligned_size)
+            network->aligned =
+                reallocate(network->aligned, network->aligned_size = prefix.length, 1);
+        payload.bytes = memcpy(network->aligned, payload.bytes, payload.length);
+    }
+    am_handlers[prefix.handler](from, aligned_header, payload);
+}
+
 ALWAYS_INLINE void run_handlers(struct dialogue *dialogue, struct reader reader, bool is_new)
 {
     struct peer *from = contact_peer(&dialogue->contact);
@@ -52,9 +71,12 @@ ALWAYS_INLINE void run_handlers(struct dialogue *dialogue, struct reader reader,
             report_damage(dialogue);
         if (is_new)
             contact_note_arrival(&dialogue->contact, prefix.handler);
-        am_handlers[prefix.handler](
-            from, header,
-            (struct payload){.bytes = header + prefix.header_length, .length = prefix.length});
+        if (is_new && (uintptr_t)header % 8)
+            run_unaligned(dialogue->network, from, prefix, header);
+        else
+            am_handlers[prefix.handler](
+                from, header,
+                (struct payload){.bytes = header + prefix.header_length, .length = prefix.length});
     }
 }
 
@@ -86,15 +108,6 @@ static NEVER_INLINE void keep_in_order(struct packet *packet)
     }
 }
 
-static NEVER_INLINE const void *align(struct network *network, const void *bytes, size_t length)
-{
-    if (length > network->aligned_size) {
-        network->aligned = reallocate(network->aligned, length, 1);
-        network->aligned_size = length;
-    }
-    return memcpy(network->aligned, bytes, length);
-}
-
 void network_receive(struct network *network, const void *bytes, size_t length)
 {
     struct packet_header header;
@@ -113,8 +126,6 @@ void network_receive(struct network *network, const void *bytes, size_t length)
         keep_in_order(packet_copy(dialogue, bytes, length));
         return;
     }
-    if ((uintptr_t)bytes % 8)
-        bytes = align(network, bytes, length);
     dialogue->received++;
     network->may_announce = false;
     network_unlock(network);

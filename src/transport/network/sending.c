@@ -14,8 +14,8 @@ enum {
     BURST_GAP = 50 * MICROSECOND,
 };
 
-bool dialogue_post(struct dialogue *dialogue, const void *head, size_t head_length,
-                   const void *body, size_t body_length)
+ALWAYS_INLINE bool post(struct dialogue *dialogue, const void *head, size_t head_length,
+                        const void *body, size_t body_length)
 {
     struct network *network = dialogue->network;
     if (UNLIKELY(!network->driver->post(dialogue, head, head_length, body, body_length))) {
@@ -26,11 +26,17 @@ bool dialogue_post(struct dialogue *dialogue, const void *head, size_t head_leng
     return true;
 }
 
+bool dialogue_post(struct dialogue *dialogue, const void *head, size_t head_length,
+                   const void *body, size_t body_length)
+{
+    return post(dialogue, head, head_length, body, body_length);
+}
+
 ALWAYS_INLINE bool post_numbered(struct dialogue *dialogue, struct packet_header *head,
                                  size_t head_length, const void *body, size_t body_length)
 {
     *head = (struct packet_header){dialogue->pass_out, dialogue->place_there, dialogue->sent};
-    if (!dialogue_post(dialogue, head, head_length, body, body_length))
+    if (!post(dialogue, head, head_length, body, body_length))
         return false;
     dialogue->sent++;
     return true;
@@ -99,7 +105,7 @@ ALWAYS_INLINE void append(struct dialogue *dialogue, const struct active_message
 }
 
 /* A burst is a run of sends to one peer, with no poll and little time between them. */
-static bool is_in_burst(struct dialogue *dialogue)
+ALWAYS_INLINE bool is_in_burst(struct dialogue *dialogue)
 {
     if (dialogue->burst_poll != dialogue->network->polls) {
         dialogue->burst_poll = dialogue->network->polls;
@@ -143,6 +149,55 @@ enum outcome network_send(struct peer *peer, struct active_message *am)
     enum outcome outcome = send_locked(dialogue, am);
     network_unlock(network);
     return outcome;
+}
+
+ALWAYS_INLINE void write_short(uint8_t *bytes, struct short_header header, const void *payload,
+                               size_t length)
+{
+    memcpy(bytes, &(struct am_prefix){HANDLER_EAGER, sizeof header, length},
+           sizeof(struct am_prefix));
+    memcpy(bytes + sizeof(struct am_prefix), &header, sizeof header);
+    copy_bytes(bytes + sizeof(struct am_prefix) + sizeof header, payload, length, COPY_PLAIN);
+}
+
+/* The start of a burst, and all that is unusual, is left to send_locked(). */
+static NEVER_INLINE bool send_short_alone(struct dialogue *dialogue, struct short_header header,
+                                          const void *payload, size_t length, bool more_may_follow)
+{
+    struct network *network = dialogue->network;
+    struct {
+        struct packet_header header;
+        uint8_t rest[sizeof(struct am_prefix) + sizeof header + SHORT_PAYLOAD];
+    } packet;
+    write_short(packet.rest, header, payload, length);
+    bool is_sent =
+        dialogue->has_greeted && !dialogue->is_over && !dialogue->unsent.first &&
+        !(more_may_follow && is_in_burst(dialogue)) &&
+        post_numbered(dialogue, &packet.header, sizeof packet - SHORT_PAYLOAD + length, NULL, 0);
+    dialogue->contact.was_told &= !is_sent;
+    network_unlock(network);
+    return is_sent;
+}
+
+bool network_send_short(struct peer *peer, struct short_header header, const void *payload,
+                        size_t length, bool more_may_follow)
+{
+    struct dialogue *dialogue = peer->link;
+    struct network *network = dialogue->network;
+    if (UNLIKELY(!network_try_lock(network)))
+        return false;
+    struct packet *packet = packet_of(dialogue->unsent.last);
+    size_t size = am_size(sizeof header, length);
+    if (!packet || !more_may_follow || packet->length + size > packet->capacity)
+        return send_short_alone(dialogue, header, payload, length, more_may_follow);
+    uint8_t *bytes = packet->bytes + packet->length;
+    packet->length += size;
+    dialogue->contact.was_told = false;
+    atomic_store_explicit(&endpoint.holds_back, true, memory_order_relaxed);
+    memset(bytes + size - 8, 0, 8);
+    write_short(bytes, header, payload, length);
+    network_unlock(network);
+    return true;
 }
 
 COLD enum outcome dialogue_tell(struct dialogue *dialogue, struct active_message *am)

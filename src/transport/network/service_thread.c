@@ -68,3 +68,8 @@ void bells_add(int bells, int descriptor)
     if (epoll_ctl(bells, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN}))
         report_fatal("cannot watch a descriptor: %s", strerror(errno));
 }
+
+void bells_remove(int bells, int descriptor)
+{
+    epoll_ctl(bells, EPOLL_CTL_DEL, descriptor, NULL);
+}

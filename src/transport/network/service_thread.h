@@ -37,3 +37,4 @@ void bell_await(int bell, int64_t nanoseconds);
 /* An epoll descriptor, which is readable while any of those added to it is. */
 int bells_create(void);
 void bells_add(int bells, int descriptor);
+void bells_remove(int bells, int descriptor);

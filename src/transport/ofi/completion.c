@@ -20,15 +20,11 @@ static void repost(struct nic *nic, enum slot_kind kind)
     if (nic->piles[kind].idle_count * BATCHES_PER_PILE < nic->piles[kind].count)
         return;
     for (struct slot *slot; (slot = slot_next(nic, kind)); slot_take(slot)) {
-        struct iovec buffer = {slot->bytes, kind == SLOT_SMALL ? SMALL_MESSAGE : LARGE_MESSAGE};
-        struct fi_msg_tagged message = {.msg_iov = &buffer,
-                                        .desc = &nic->buffers_descriptor,
-                                        .iov_count = 1,
-                                        .addr = FI_ADDR_UNSPEC,
-                                        .tag = kind,
-                                        .context = slot};
-        uint64_t more = nic->piles[kind].idle_count > 1 ? FI_MORE : 0;
-        ssize_t error = fi_trecvmsg(nic->endpoint, &message, FI_COMPLETION | more);
+        ssize_t error = kind == SLOT_SMALL
+                            ? fi_recv(nic->endpoint, slot->bytes, SMALL_MESSAGE,
+                                      nic->buffers_descriptor, FI_ADDR_UNSPEC, slot)
+                            : fi_trecv(nic->endpoint, slot->bytes, LARGE_MESSAGE,
+                                       nic->buffers_descriptor, FI_ADDR_UNSPEC, 0, 0, slot);
         if (error == -FI_EAGAIN) {
             ofi.network.was_refused = true;
             return;

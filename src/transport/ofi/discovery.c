@@ -88,7 +88,7 @@ static struct fi_info *ask_for(const char *provider, uint64_t abilities)
     struct fi_info *hints = libfabric.dupinfo(NULL), *offers = NULL;
     if (!hints)
         return NULL;
-    hints->caps = FI_TAGGED | abilities;
+    hints->caps = FI_MSG | FI_TAGGED | abilities;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;

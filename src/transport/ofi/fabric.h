@@ -21,7 +21,8 @@ enum {
     LARGE_MESSAGE = 16 << 10, /* providers send this much without asking the receiver */
 };
 
-/* Also the tag of the messages that a receiving slot takes. */
+/* Large messages are tagged and small ones are not, so neither is matched against the other's
+ * receives. */
 enum slot_kind { SLOT_SMALL, SLOT_LARGE, SLOT_OUTGOING, SLOT_KINDS };
 
 /* A token for one operation, with its registered buffer. */

@@ -69,18 +69,18 @@ bool ofi_post(struct dialogue *dialogue, const void *head, size_t head_length, c
         return false;
     size_t length = head_length + body_length;
     fi_addr_t to = link->addresses[link->home];
-    uint64_t tag = length <= SMALL_MESSAGE ? SLOT_SMALL : SLOT_LARGE;
+    bool is_small = length <= SMALL_MESSAGE;
     bool is_notice = ((const struct packet_header *)head)->place == PLACE_OF_NOTICES;
-    bool injects = tag == SLOT_SMALL && length <= nic->info->tx_attr->inject_size && !is_notice;
+    bool injects = is_small && !is_notice && length <= nic->info->tx_attr->inject_size;
     if (!injects || body_length) {
-        copy_bytes(slot->bytes, head, head_length, COPY_PLAIN);
         copy_bytes(slot->bytes + head_length, body, body_length, COPY_PLAIN);
-        head = slot->bytes;
+        head = memcpy(slot->bytes, head, head_length);
     }
-    unsigned held = injects ? 0 : streams_hold_for_sockets(); /* the first notice connects */
-    ssize_t error =
-        injects ? fi_tinject(nic->endpoint, head, length, to, tag)
-                : fi_tsend(nic->endpoint, head, length, nic->buffers_descriptor, to, tag, slot);
+    void *descriptor = nic->buffers_descriptor;
+    unsigned held = is_notice ? streams_hold_for_sockets() : 0; /* which opens each connection */
+    ssize_t error = injects    ? fi_inject(nic->endpoint, head, length, to)
+                    : is_small ? fi_send(nic->endpoint, head, length, descriptor, to, slot)
+                               : fi_tsend(nic->endpoint, head, length, descriptor, to, 0, slot);
     standard_streams_release(held);
     if (!error && !injects) {
         slot->to = link;

@@ -69,10 +69,11 @@ static const char *ofi_open(bool asked)
                                    .transport = &ofi_transport,
                                    .byte_counter = &counters.ofi_bytes,
                                    .packet_limit = LARGE_MESSAGE};
-    network_start(&ofi.network);
+    _Static_assert((int)OFI_RAIL_LIMIT <= NETWORK_DESCRIPTOR_LIMIT, "each rail has one");
     FOR_EACH_NIC (nic)
         if (nic->descriptor >= 0)
-            bells_add(ofi.network.bells, nic->descriptor);
+            ofi.network.descriptors[ofi.network.descriptor_count++] = nic->descriptor;
+    network_start(&ofi.network);
     return NULL;
 }
 

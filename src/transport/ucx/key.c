@@ -28,7 +28,8 @@ static struct unpacked_key *find(struct ucx_link *link, uint64_t serial)
     return key;
 }
 
-static void unpack(struct ucx_link *link, struct unpacked_key *key, const void *packed, size_t length)
+static void unpack(struct ucx_link *link, struct unpacked_key *key, const void *packed,
+                   size_t length)
 {
     key->packed = memcpy(allocate_bytes(length), packed, length);
     key->state =

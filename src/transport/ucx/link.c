@@ -188,7 +188,8 @@ const char *ucx_link(struct dialogue *dialogue, const uint8_t *address, size_t l
                            .err_handler = {note_failure, dialogue}};
     ucs_status_t status = libucp.ep_create(ucx.worker, &how, &ucx_link_of(dialogue)->endpoint);
     if (!status)
-        ucx_link_of(dialogue)->address = memcpy(allocate_bytes(reader.left), reader.next, reader.left);
+        ucx_link_of(dialogue)->address =
+            memcpy(allocate_bytes(reader.left), reader.next, reader.left);
     if (status == UCS_ERR_UNREACHABLE)
         return "no port of this rank's leads to one of its; give all ranks the same UCX_TLS and "
                "UCX_NET_DEVICES";
@@ -223,7 +224,9 @@ void ucx_cut(struct dialogue *dialogue)
     struct ucx_link *link = ucx_link_of(dialogue);
     ucx_transfers_advance();
     ucx_keys_trim(link, 0);
-    ucs_status_ptr_t request = libucp.ep_close_nbx(link->endpoint, &by_force);
+    /* UCX 1.13 aborts if an endpoint is closed in its handshake. That one ends with the worker. */
+    ucs_status_ptr_t request =
+        dialogue->has_greeted ? libucp.ep_close_nbx(link->endpoint, &by_force) : NULL;
     ucx.closing_endpoints += UCS_PTR_IS_PTR(request);
     link->endpoint = NULL;
     free(link->address);

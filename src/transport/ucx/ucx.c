@@ -159,6 +159,8 @@ static const char *open_as_guest(const struct ib_ports *ports, int *descriptor)
         {"UCX_MAX_RMA_RAILS", "2"},
         /* A call to a host that is cut off would block, and stop the heartbeats to the others. */
         {"UCX_TCP_CONN_NB", settings.fault_tolerance ? "y" : "n"},
+        /* Its TCP has no RDMA: a get is a stream of such segments. */
+        {"UCX_TCP_TX_SEG_SIZE", "64k"},
     };
     struct guest guest = guest_enter(variables, COUNT_OF(variables));
     snprintf(description, sizeof description, "%s on %s", getenv("UCX_TLS"),
@@ -206,8 +208,8 @@ static const char *ucx_open(bool asked)
     ucx.network.driver = &driver;
     ucx.network.transport = &ucx_transport;
     ucx.network.byte_counter = &counters.ucx_bytes;
+    ucx.network.descriptors[ucx.network.descriptor_count++] = descriptor;
     network_start(&ucx.network);
-    bells_add(ucx.network.bells, descriptor);
     return NULL;
 }
 

@@ -23,6 +23,8 @@ def start(place, ranks, seed, variables):
     job = [MPIEXEC, "--with-ft", "ulfm", "-n", ranks]
     if place != "hosts":
         variables |= {"WEFT_TRANSPORTS": place, "WEFT_OFI_PROVIDER": "tcp;ofi_rxm"}
+        if place == "ofi":  # which hears of a death only by silence
+            variables |= {"WEFT_PEER_TIMEOUT": "3"}
         return run([LOOPBACK_ONLY, *job, STRESS, 0, seed], variables)
     hosts = ",".join(f"h{number}:{(ranks + 2) // 3}" for number in (1, 2, 3))
     return on_hosts(words(*job, *BY_HYDRA, "-hosts", hosts, STRESS, 0, seed), variables)

@@ -191,7 +191,8 @@ int main(void)
     require(runtime_init(MPI_THREAD_SINGLE, NULL) == MPI_SUCCESS, "the job starts");
     require(job.size == RANKS, "there is a rank for each pretend core");
     variable_set("HWLOC_SYNTHETIC", PRETEND_HOST);
-    is_pretending = job.crowded = true;
+    is_pretending = true;
+    job.crowded = true;
     share_shadow();
     struct comm *comm = uncrowded_comm(false), *dealt = uncrowded_comm(true);
     if (job.rank == 0)

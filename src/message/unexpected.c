@@ -144,7 +144,7 @@ ALWAYS_INLINE int try_claim(int rank, int tag, struct team *team, int *flag,
         progress_breathe();
     else if (progress_poll_politely())
         *flag = look(rank, tag, team, message, status);
-    else if (UNLIKELY(failures_exist()))
+    if (!*flag && UNLIKELY(failures_exist()))
         return team_source_failure(team, need_of(NEED_MESSAGE, team, rank, tag).peer);
     return MPI_SUCCESS;
 }

@@ -82,8 +82,9 @@ def count(library: Library, built: str, scratch: str) -> Figures:
     counts = {}
     for scene in ("single", "stream"):
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        under = "exec valgrind -q --tool=callgrind '--toggle-collect=counted*' --callgrind-out-file="
-        under += f'{folder}/${{WEFT_JOB_RANK:-${{PMI_RANK:-$PMIX_RANK}}}} "$@"'
+        own = f"{folder}/${{WEFT_JOB_RANK:-${{PMI_RANK:-$PMIX_RANK}}}}"
+        under = "exec valgrind -q --tool=callgrind '--toggle-collect=counted*'"
+        under += f' --callgrind-out-file={own} "$@"'
         printed = run(library, "sh", "-c", under, "sh", built, scene, f"{folder}/turns")
         for rank, side in enumerate(("send", "receive") if printed else ()):
             total = re.findall(r"(?m)^totals: (\d+)", (folder / str(rank)).read_text())[0]
@@ -111,7 +112,9 @@ def main() -> None:
                 settings = STACKS[stack] | settings_for(library.name, stack, scratch)
                 placed = replace(library, settings=settings)
                 built = program(library.compiler, HERE / "networks.c", scratch)
-                found = count(placed, built, scratch) if options.instructions else run(placed, built)
+                found = (
+                    count(placed, built, scratch) if options.instructions else run(placed, built)
+                )
                 for case, value in found.items():
                     samples = results[stack].setdefault(f"{stack}.{case}", defaultdict(list))
                     samples[library.name].append(value)

@@ -136,6 +136,7 @@ static void threads_exclude_each_other_as_the_bias_comes_and_goes(void **state)
 static atomic_int turn, stopped_clock;
 
 /* While this stands still, handovers are frequent however loaded the machine is. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     static struct timespec last;

@@ -18,11 +18,12 @@ PUBLIC = re.compile(r"(p?o?mpi|__mpi_)", re.IGNORECASE)
 CONSTANT = re.compile(r"\b(?:MPIX?|MPICH|OMPI_COMM_TYPE)_[A-Z0-9_]+\b")
 FIELDS = {"MPI_SOURCE", "MPI_TAG", "MPI_ERROR"}
 
-# Weft's own version; addresses, which each library chooses; and what MPICH has changed since 4.0.
+# Weft's own version and support for GPUs; addresses, which each library chooses; and what MPICH has
+# changed since 4.0.
 MAY_DIFFER = re.compile(
     r"MPI_(SUB)?VERSION|\w+_FN\w*|MPI_F(08)?_STATUS\w*IGNORE|\w+_FMT_\w+|MPICH_VERSION|MPI_[LU]B|"
     r"MPI_UNWEIGHTED|MPI_WEIGHTS_EMPTY|MPI_T_PVAR_ALL_HANDLES|MPI_COMBINER_\w+_INTEGER|"
-    r"MPICH_CALC_VERSION|MPI_INTEGER16|MPIX_COMM_TYPE_NEIGHBORHOOD"
+    r"MPICH_CALC_VERSION|MPI_INTEGER16|MPIX_COMM_TYPE_NEIGHBORHOOD|MPIX_CUDA_AWARE_SUPPORT"
 )
 
 

@@ -173,7 +173,7 @@ void fi_freeinfo(struct fi_info *info)
     REAL(fi_freeinfo)(info);
 }
 
-const char *fi_strerror(int error)
+const char *fi_strerror(int errnum)
 {
-    return REAL(fi_strerror)(error);
+    return REAL(fi_strerror)(errnum);
 }

@@ -5,7 +5,7 @@ from cluster.testbed import CONTRACT, HERE, MPIEXEC, TRAFFIC, Jobs, main, run, w
 
 VERBS = ["env", "WEFT_TRANSPORTS=ofi", "WEFT_OFI_PROVIDER=verbs;ofi_rxm", "WEFT_PEER_TIMEOUT=120"]
 
-# UCX 1.13 takes the wrong GID of a soft-RoCE device, and drops datagrams that are for the right one.
+# UCX 1.13 takes the wrong GID of a soft-RoCE device, and drops datagrams for the right one.
 UCX = ["env", "UCX_IB_GID_INDEX=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n", "WEFT_PEER_TIMEOUT=120"]
 RC_VERBS = [*UCX, "WEFT_TRANSPORTS=ucx", "UCX_TLS=rc_verbs"]
 

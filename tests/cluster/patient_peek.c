@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) ssize_t recvfrom(int socket, void *bytes, size_t length,
                                                         int flags, __SOCKADDR_ARG from,
                                                         socklen_t *from_length)

@@ -23,7 +23,7 @@ unsigned allotment_fastbox_count(void)
 static int claim(struct shm_header *header)
 {
     uint64_t claimed = atomic_load(&header->fastboxes_claimed);
-    int queue = __builtin_ffsll((long long)~claimed);
+    int queue = __builtin_ffsll(~(long long)claimed);
     unsigned allowed =
         header->busy_limit + atomic_load_explicit(&header->idle_fastboxes, memory_order_relaxed);
     if (!queue || queue > (int)header->fastbox_count ||

@@ -102,7 +102,7 @@ struct unpacked_key {
 };
 
 ucs_status_t ucx_keys_open(void);
-struct unpacked_key *ucx_key_acquire(struct ucx_link *link, const struct ucx_key *key);
+struct unpacked_key *ucx_key_acquire(struct ucx_link *link, const struct ucx_key *carried);
 /* Whether it is ready or refused. Otherwise its owner is asked. */
 bool ucx_key_is_settled(struct ucx_link *link, struct unpacked_key *key);
 void ucx_key_release(struct ucx_link *link, struct unpacked_key *key);

@@ -1,4 +1,5 @@
-/* Makes a network's driver hold packets back, so that later ones overtake them. */
+/* Makes a network's driver hold packets back, so that later ones overtake them. Notices only
+ * overtake, since their receiver may close without waiting for them. */
 #pragma once
 
 #include "random.h"
@@ -26,7 +27,8 @@ static bool post_shuffled(struct dialogue *dialogue, const void *head, size_t he
                           const void *body, size_t body_length)
 {
     static uint64_t state;
-    if (held_packet.to || random_below(&state, 3)) {
+    bool is_notice = ((const struct packet_header *)head)->place == PLACE_OF_NOTICES;
+    if (is_notice || held_packet.to || random_below(&state, 3)) {
         shuffle_overtakings += held_packet.to == dialogue;
         return orderly.post(dialogue, head, head_length, body, body_length);
     }

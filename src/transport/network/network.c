@@ -25,6 +25,7 @@ static struct list started;
 
 void network_contend(struct network *network)
 {
+    network->contenders++;
     for (int tries = 0; network->is_locked || !network_try_lock(network); tries += tries < INT_MAX)
         if (tries < LOCK_SPINS)
             cpu_relax();
@@ -32,6 +33,14 @@ void network_contend(struct network *network)
             sched_yield();
         else
             nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP}, NULL);
+    network->contenders--;
+}
+
+/* A loop of polls leaves the lock open too briefly for a waiter, which may have heartbeats to send.
+ */
+ALWAYS_INLINE bool must_give_way(const struct network *network)
+{
+    return atomic_load_explicit(&network->contenders, memory_order_relaxed);
 }
 
 /* Says whether the driver had any event. */
@@ -64,6 +73,8 @@ bool network_poll(struct network *network)
         !pace_allows(&network->pace, IDLE_INTERVAL))
         return false;
     atomic_store_explicit(&network->was_polled, true, memory_order_relaxed);
+    if (UNLIKELY(must_give_way(network)))
+        return false;
     network_lock(network);
     network->polls++;
     network->has_announced = false;
@@ -239,7 +250,7 @@ static void drive_until(struct network *network, bool (*condition)(struct networ
         if (network->has_errors)
             network_heed_errors(network);
         network_unlock(network);
-        if (!moved)
+        if (!moved || must_give_way(network))
             nanosleep(&(struct timespec){.tv_nsec = RETRY_AFTER}, NULL);
         network_lock(network);
     }

@@ -81,6 +81,7 @@ struct network {
     int descriptors[NETWORK_DESCRIPTOR_LIMIT], descriptor_count;
 
     atomic_bool is_locked;
+    atomic_int contenders;
     struct contacts contacts;
     struct dialogue **dialogues; /* by place */
     uint32_t dialogue_count;

@@ -52,6 +52,9 @@ static struct held_stripes begin_bulk(struct target *target, void *memory,
     for (int i = 0, spins = 0; was_open && i < slots; i++)
         while (atomic_load(&control->slots[i].atomics_running)) /* pairs with apply_to_word() */
             back_off(&spins);
+#if defined(__SANITIZE_THREAD__) /* it cannot see that another process has made that scan */
+    (void)atomic_load(&target->slot->atomics_running);
+#endif
     held.opens = action->count == 1 && is_word(action->type, start) &&
                  ++held.first->locked_words >= LOCKED_WORDS_PER_SLOT * slots;
     if (held.opens)

@@ -32,6 +32,10 @@ def pair(scene):
     return hydra("h1:1,h2:1", TRAFFIC, scene)
 
 
+def slowed(interface, megabits):
+    return f"tc qdisc add dev {interface} root tbf rate {megabits}mbit burst 64k latency 100ms; "
+
+
 def bytes_by_rail(job):
     return [int(count) for count in job.stdout.split()[-2:]]
 
@@ -97,15 +101,16 @@ class Hosts(Jobs):
             self.assert_passed(job, "passed")
             self.assertGreater(min(bytes_by_rail(job)), IDLE_RAIL_BYTES)
 
+        # At full speed the transfer may be over before the second rail has connected.
+        command = slowed("eth0", 300) + slowed("eth1", 300) + pair("large") + COUNT_BYTES
         self.each(
             [name for name in NETWORKS if name != "ucx"],  # whose TCP has no rails for RMA
-            lambda name: on_hosts(pair("large") + COUNT_BYTES, {"WEFT_TRANSPORTS": name}),
+            lambda name: on_hosts(command, {"WEFT_TRANSPORTS": name}),
             check,
         )
 
     def test_a_slow_rail_carries_less(self):
-        slow = "tc qdisc add dev eth1 root tbf rate 20mbit burst 64k latency 100ms; "
-        job = on_hosts(slow + pair("large") + COUNT_BYTES)
+        job = on_hosts(slowed("eth1", 20) + pair("large") + COUNT_BYTES)
         self.assert_passed(job, "passed")
         fast_bytes, slow_bytes = bytes_by_rail(job)
         self.assertGreater(fast_bytes, 2 * slow_bytes)

@@ -5,6 +5,7 @@
 #include "message/support.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -109,6 +110,7 @@ static void closed_streams_stay_closed(void)
 
 int main(void)
 {
+    mallopt(M_ARENA_MAX, 1); /* or a thread's first malloc takes 64 MiB of address space */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     start_mpi(MPI_THREAD_SINGLE);

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import unittest
+from collections import Counter
 
 from jobs import PRINTER, shell, together
 from launching import BUILD, MPIEXEC, PATIENCE, SANITIZE, Case, mpiexec, run
@@ -28,7 +29,7 @@ class Streams(Case):
         self.assert_prints(shell(2, text, "--stdin", 1, input="x"), ["0 ", "1 x"])
         self.assert_prints(shell(2, text, "--stdin", "none", input="x"), ["0 ", "1 "])
 
-    def test_lines_stay_whole(self):
+    def assert_lines_stay_whole(self, *reader):
         writer = """if True:
             import os, time
             mark = os.environ["WEFT_JOB_RANK"].encode()
@@ -41,8 +42,16 @@ class Streams(Case):
         """
         lengths = [1, 10, 5000, 70000] * 20 + [1]
         lines = [f"[{rank}] {str(rank) * 2 * length}" for rank in range(4) for length in lengths]
-        result = mpiexec("-n", 4, "--tag-output", *PYTHON, writer)
-        self.assertTrue(sorted(result.stdout.splitlines()) == sorted(lines))
+        result = run(*reader, MPIEXEC, "-n", 4, "--tag-output", *PYTHON, writer)
+        strays = Counter(result.stdout.splitlines()) - Counter(lines)
+        self.assertEqual([(line[:8], len(line)) for line in strays], [], result.stderr)
+        self.assertEqual(result.stdout.count("\n"), len(lines), result.stderr)
+
+    def test_lines_stay_whole(self):
+        self.assert_lines_stay_whole()
+
+    def test_lines_stay_whole_while_the_reader_pauses(self):
+        self.assert_lines_stay_whole("sh", "-c", '"$@" | { sleep 2.5; cat; }', "sh")
 
     def test_streams_stay_apart_and_no_byte_is_added(self):
         result = shell(2, "printf out; printf err >&2")

@@ -258,6 +258,8 @@ int64_t output_advance(void)
 {
     if (clock_nanoseconds() >= burst_end_time() && has_room())
         take_in(burst_stream(), true);
+    if (!has_room()) /* no rank is read now, so none is late with the rest of its line */
+        sinks_renew_patience();
     int64_t until = sinks_advance();
     return has_room() ? smaller(until, burst_end_time()) : until;
 }

@@ -39,6 +39,7 @@ struct sink {
 static struct list all_sinks, busy_sinks;
 static struct sink *standard[2];
 static bool failed;
+static int64_t patient_since;
 
 static struct sink *find(const struct stat *file)
 {
@@ -155,10 +156,11 @@ static int64_t pass_on_what_is_due(struct sink *sink, bool is_patient)
         struct output_piece *piece = piece_at(sink->waiting.first);
         if (sink->expects_more && !are_of_one_rank(sink->unfinished, piece->source)) {
             struct output_piece *rest = rest_of_line(sink);
+            int64_t due = larger(piece->time, patient_since) + PATIENCE;
             if (!rest && is_patient && sink->waiting_bytes < WAITING_BYTES &&
                 (!sink->unfinished->is_closed || sink->unfinished->whole_count) &&
-                clock_nanoseconds() < piece->time + PATIENCE)
-                return piece->time + PATIENCE;
+                clock_nanoseconds() < due)
+                return due;
             piece = rest ? rest : piece;
         }
         pass_on(sink, piece);
@@ -239,6 +241,11 @@ static void write_queue(struct sink *sink)
     }
     if (sink->is_broken)
         byte_queue_release(queue, queue->length);
+}
+
+void sinks_renew_patience(void)
+{
+    patient_since = clock_nanoseconds();
 }
 
 int64_t sinks_advance(void)

@@ -40,6 +40,8 @@ void sink_put_line(struct sink *sink, const char *text);
 
 /* Writes what it can without blocking. Returns when to call it next, at the latest. */
 int64_t sinks_advance(void);
+/* The wait for the end of an unfinished line starts anew. */
+void sinks_renew_patience(void);
 
 /* What to wait for before that. Unused entries are -1. */
 void sinks_fill_polls(struct pollfd polls[static 2]);

@@ -58,7 +58,8 @@ ALWAYS_INLINE bool take(struct fastbox_reader *reader, void *address, int64_t ca
         !endpoint.virtual_endpoints)
         for (int loads = WATCH_LOADS; !envelope && loads; loads--)
             envelope = fastbox_peek(reader, &record);
-    if (UNLIKELY(!envelope || !fits(record, envelope, team->context, rank, tag, capacity)))
+    if (UNLIKELY(!envelope || !fits(record, envelope, team->context, rank, tag, capacity) ||
+                 team->matcher->has_failed))
         return false;
     status_set(status, envelope->source, envelope->tag, record.length);
     size_t bytes = record_bytes(sizeof *envelope + record.length);

@@ -48,13 +48,15 @@ int team_source_failure(const struct team *team, int peer)
 static void fail_receives(struct matcher *matcher)
 {
     const struct team *team = matcher->team;
+    int common_failure = team_failure(team);
+    matcher->has_failed = common_failure;
     for (struct link *link = matcher->receives.entries.last, *earlier; link; link = earlier) {
         struct receive *receive = CONTAINER_OF(link, struct receive, entry.order);
         int source = receive->entry.source;
         earlier = link->previous;
         if (receive->entry.sequence < matcher->receives_swept)
             break;
-        int failure = team_failure(team);
+        int failure = common_failure;
         if (!failure && source != MPI_ANY_SOURCE)
             failure = peer_failure(rank_map_index(&team->map, source));
         if (!failure)
@@ -296,6 +298,7 @@ void failures_see_opening(struct team *team)
 bool failures_see_closing(struct matcher *matcher)
 {
     list_remove(&troubled_open, &matcher->troubled);
+    matcher->has_failed = false;
     matcher->is_troubled = team_failure(matcher->team);
     if (!matcher->is_troubled)
         return false;

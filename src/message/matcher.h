@@ -5,7 +5,8 @@
 #include "message/queue.h"
 
 struct matcher {
-    struct lock lock;        /* after the polling lock and before a peer's */
+    struct lock lock; /* after the polling lock and before a peer's */
+    bool has_failed;  /* nothing matches then: a failed receive's message must go to no other */
     const struct team *team; /* NULL while messages wait for a team yet to be made, or long gone */
     uint64_t context;
     struct queue receives, messages;
@@ -16,6 +17,13 @@ struct matcher {
     struct link troubled;
     uint64_t receives_swept, messages_swept;
 };
+
+/* Under the matcher's lock. */
+ALWAYS_INLINE struct queue_entry *matcher_find_message(struct matcher *matcher, int rank, int tag)
+{
+    struct queue_entry *message = queue_find_message(&matcher->messages, rank, tag);
+    return message && UNLIKELY(matcher->has_failed) ? NULL : message;
+}
 
 /* These need the polling lock. */
 

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "message/failure.h"
 #include "message/virtual_endpoint.h"
+#include "transport/loss.h"
 
 #include <inttypes.h>
 
@@ -12,6 +13,8 @@ struct pool receive_pool;
 void handle_eager(struct peer *from, const void *header, struct payload payload)
 {
     const struct envelope *envelope = header;
+    if (UNLIKELY(peer_is_lost(from))) /* the receive that it was meant for may have failed */
+        return;
     struct matcher *matcher = matcher_of(envelope->context);
     int64_t bytes = payload.length;
     lock_acquire(&matcher->lock);
@@ -106,7 +109,7 @@ ALWAYS_INLINE void post(struct receive *receive, struct matcher *matcher, int ra
         return;
     }
     lock_acquire(&matcher->lock);
-    struct queue_entry *message = queue_find_message(&matcher->messages, rank, tag);
+    struct queue_entry *message = matcher_find_message(matcher, rank, tag);
     receive->is_queued = !message;
     if (LIKELY(!message))
         queue_append(&matcher->receives, &receive->entry);

@@ -57,7 +57,7 @@ ALWAYS_INLINE struct receive *receive_take(struct matcher *matcher, const struct
 {
     struct queue_entry *entry =
         queue_find_receive(&matcher->receives, envelope->source, envelope->tag);
-    if (!entry)
+    if (!entry || UNLIKELY(matcher->has_failed))
         return NULL;
     queue_remove(&matcher->receives, entry);
     struct receive *receive = CONTAINER_OF(entry, struct receive, entry);

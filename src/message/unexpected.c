@@ -99,7 +99,7 @@ static NEVER_INLINE bool look(int rank, int tag, struct team *team, struct messa
     }
     struct matcher *matcher = team->matcher;
     lock_acquire(&matcher->lock);
-    struct queue_entry *entry = queue_find_message(&matcher->messages, rank, tag);
+    struct queue_entry *entry = matcher_find_message(matcher, rank, tag);
     if (entry) {
         struct message *message = CONTAINER_OF(entry, struct message, entry);
         status_set(status, entry->source, entry->tag, message->bytes);

@@ -112,6 +112,9 @@ static enum outcome send_in_spool(struct shm_link *link, struct active_message *
         pack_past_caches(am, payload);
     else
         am_copy_payload(am, payload, loan.is_far ? COPY_NON_TEMPORAL : COPY_ACROSS);
+#if defined(__SANITIZE_THREAD__) /* it cannot see the reader's release, in another process */
+    atomic_fetch_add(&own_header()->chunks[loan.offset / CHUNK_BYTES].returned, 0);
+#endif
     return commit(link, am, header, IN_SPOOL, loan.offset / CACHE_LINE);
 }
 

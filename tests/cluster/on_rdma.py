@@ -7,7 +7,7 @@ VERBS = ["env", "WEFT_TRANSPORTS=ofi", "WEFT_OFI_PROVIDER=verbs;ofi_rxm", "WEFT_
 
 # UCX 1.13 takes the wrong GID of a soft-RoCE device, and drops datagrams for the right one.
 UCX = ["env", "UCX_IB_GID_INDEX=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n", "WEFT_PEER_TIMEOUT=120"]
-RC_VERBS = [*UCX, "WEFT_TRANSPORTS=ucx", "UCX_TLS=rc_verbs"]
+RC_VERBS = [*UCX, "WEFT_TRANSPORTS=ucx", "UCX_TLS=rc_verbs,ud_verbs:aux"]
 
 
 class Rdma(Jobs):

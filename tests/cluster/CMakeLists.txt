@@ -13,10 +13,10 @@ endif()
 
 get_target_property(has_portals4 weft_core HAS_PORTALS4)
 if(has_portals4)
-  add_library(patient_peek MODULE EXCLUDE_FROM_ALL patient_peek.c)
-  set_target_properties(patient_peek PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_library(reference_mends MODULE EXCLUDE_FROM_ALL reference_mends.c)
+  set_target_properties(reference_mends PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   weft_test_program(cluster/dropped_event.c weft_core)
   add_custom_target(portals4_tests)
-  add_dependencies(portals4_tests patient_peek ${target} cluster_traffic transport_contract
+  add_dependencies(portals4_tests reference_mends ${target} cluster_traffic transport_contract
                    message_stress_job)
 endif()

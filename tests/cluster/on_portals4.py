@@ -10,7 +10,7 @@ PORTALS4 = {
     "WEFT_TRANSPORTS": "portals4",
     "PTL_IFACE_NAME": "lo",
     "LD_LIBRARY_PATH": "{0}/lib:{0}/lib64".format(os.environ["PORTALS4"]),
-    "LD_PRELOAD": str(HERE / "libpatient_peek.so"),
+    "LD_PRELOAD": str(HERE / "libreference_mends.so"),
 }
 # Two entries for packets, so senders must often try again, and two regions at a time.
 SHORT_LISTS = {"PTL_LIM_MAX_LIST_SIZE": "2"}

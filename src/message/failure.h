@@ -1,9 +1,10 @@
 /* What the loss of a peer, or a revocation, does to messages.
  *
- * A send or a receive fails if its peer is lost, or if team_failure() says so. No fast path looks:
- * sends to a lost peer have no credit, and receives are failed by the next poll. A send that a
- * living receiver may be reading is recalled by the protocol of MPI_Cancel, so no buffer is given
- * back early and no id on the wire outlives what it names. */
+ * A send or a receive fails if its peer is lost, or if team_failure() says so. Sends to a lost peer
+ * have no credit, and receives are failed by the next poll. From then on the peer's messages are
+ * dropped, and a failed team's match nothing. A send that a living receiver may be reading is
+ * recalled by the protocol of MPI_Cancel, so no buffer is given back early and no id on the wire
+ * outlives what it names. */
 #pragma once
 
 #include "message/need.h"

@@ -17,8 +17,7 @@ __attribute__((visibility("default"))) ssize_t recvfrom(int socket, void *bytes,
     return syscall(SYS_recvfrom, socket, bytes, length, flags, from, from_length);
 }
 
-/* It announces a new connection without the mutex, so a first put may miss that and never return.
- */
+/* It signals a new connection without the mutex, so a first put may miss that and never return. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) int pthread_cond_wait(pthread_cond_t *condition,
                                                              pthread_mutex_t *mutex)

@@ -11,7 +11,6 @@ from pathlib import Path
 from launching import BUILD, Case, run
 
 ROOT = Path(__file__).resolve().parents[2]
-ASSEMBLER = shutil.which("ptxas")
 
 COMPARISON = """
 #include <cuda.h>
@@ -30,9 +29,11 @@ _Static_assert(sizeof(CUipcMemHandle) == 64, "CUipcMemHandle");
 
 class Toolkit(Case):
     def test_declarations_match_the_header(self):
-        header = Path(ASSEMBLER).resolve().parents[1] / "include"
-        folders = [f"-I{each}" for each in (header, ROOT / "src", ROOT / "tests")]
-        result = run("cc", "-fsyntax-only", "-Werror", *folders, "-xc", "-", input=COMPARISON)
+        source = self.folder / "comparison.c"
+        source.write_text(COMPARISON)
+        # Only nvcc knows where its headers are: what PATH finds may be a script that runs it.
+        options = ["-Xcompiler=-Werror", f"-I{ROOT / 'src'}", f"-I{ROOT / 'tests'}"]
+        result = run("nvcc", *options, "-c", source, cwd=self.folder)
         self.assertEqual(result.returncode, 0, result.stderr)
 
     def test_every_kernel_assembles(self):
@@ -48,12 +49,12 @@ class Toolkit(Case):
             )
         )
         for target in ("sm_75", "sm_90") if os.environ.get("ALL_RUNS") else ("compute_75",):
-            result = run(ASSEMBLER, "-Werror", f"-arch={target}", module, "-o", self.folder / "out")
+            result = run("ptxas", "-Werror", f"-arch={target}", module, "-o", self.folder / "out")
             self.assertEqual(result.returncode, 0, result.stderr)
 
 
 if __name__ == "__main__":
-    if not ASSEMBLER:
+    if not (shutil.which("nvcc") and shutil.which("ptxas")):
         print("skipped: there is no CUDA toolkit on PATH")
         sys.exit(77)
     unittest.main()

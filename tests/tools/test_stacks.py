@@ -163,7 +163,8 @@ class Debuggers(Case):
         commands = [
             *("starti", "set MPIR_being_debugged = 1", "break MPIR_Breakpoint", "continue"),
             *("print MPIR_debug_state", "print *MPIR_proctable @ MPIR_proctable_size"),
-            *("shell sleep 0.3; echo released", "continue"),
+            # gdb's own echo, since a shell's would overtake what gdb has buffered.
+            *("shell sleep 0.3", r"echo released\n", "continue"),
         ]
         words = [word for command in commands for word in ("-ex", command)]
         said = run(*GDB, *words, "--args", MPIEXEC, "-n", 2, RANK).stdout

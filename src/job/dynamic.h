@@ -9,13 +9,15 @@ enum { JOB_PORT_BYTES = 256 };
 
 struct job_command {
     int count;
-    char **arguments;   /* the program first, and NULL last */
-    char **environment; /* NAME=VALUE, and NULL last */
-    char *directory;    /* absolute */
-    const char *host;   /* or NULL */
+    char **arguments;    /* the program first, and NULL last */
+    char **environment;  /* NAME=VALUE, and NULL last */
+    int inherited_count; /* of its first entries, which are the caller's own */
+    char *directory;     /* absolute */
+    const char *host;    /* or NULL */
 };
 
-/* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. */
+/* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. Commands with a
+ * count of 0 are left out, so those after them need WEFT_JOB_APPNUM. */
 int job_spawn(const struct job_command *commands, int count, const char *port);
 
 /* Whether the launcher says that a rank of the job that was to call `port` is lost. */

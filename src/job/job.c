@@ -1,5 +1,6 @@
 #include "job/job.h"
 
+#include "base/allocate.h"
 #include "base/counters.h"
 #include "base/report.h"
 #include "base/settings.h"
@@ -118,6 +119,9 @@ int job_join(void)
         job_stand_alone();
     else if (error)
         return error;
+    const char *appnum = getenv("WEFT_JOB_APPNUM");
+    if (appnum && job_parent_port())
+        job.appnum = (int)strtol(appnum, NULL, 10);
     member = getpid();
     report_identify(job.rank, job_abort);
     report_losses_to(lose_peer);
@@ -283,7 +287,17 @@ static int need_launcher(void)
 int job_spawn(const struct job_command *commands, int count, const char *port)
 {
     int error = need_launcher();
-    return error ? error : launcher->spawn(commands, count, port);
+    if (error)
+        return error;
+    /* For a count of 0, PMIx would fill every slot, and Slurm would hang. */
+    struct job_command *wanted = allocate((size_t)count, sizeof *wanted);
+    int wanted_count = 0;
+    for (int i = 0; i < count; i++)
+        if (commands[i].count)
+            wanted[wanted_count++] = commands[i];
+    error = launcher->spawn(wanted, wanted_count, port);
+    free(wanted);
+    return error;
 }
 
 bool job_spawn_has_failed(const char *port)

@@ -250,7 +250,19 @@ static void abort_job(int status)
     channel_tell("cmd=abort exitcode=%d", status);
 }
 
-/* The protocol has no way to quote, nor to pass variables. */
+/* Returns whether the protocol can carry them, since it has no way to quote. */
+static bool put_arguments(FILE *file, char *const *words, int *count)
+{
+    bool plain = true;
+    for (; *words; words++) {
+        plain &= !strchr(*words, '\n');
+        fprintf(file, "arg%d=%s\n", ++*count, *words);
+    }
+    return plain;
+}
+
+/* Nor can it pass variables. Those that the program asks for go through `env`, which would take a
+ * path with "=" for one more. */
 static char *spawn_block(const struct job_command *command, int position, int count,
                          const char *parent)
 {
@@ -259,17 +271,16 @@ static char *spawn_block(const struct job_command *command, int position, int co
     FILE *file = open_memstream(&block, &length);
     if (!file)
         return NULL;
-    bool plain =
-        !strchr(command->directory, '\n') && !(command->host && strchr(command->host, '\n'));
+    char **asked = command->environment + command->inherited_count;
+    bool plain = !strpbrk(command->arguments[0], *asked ? "\n=" : "\n") &&
+                 !strchr(command->directory, '\n') &&
+                 !(command->host && strchr(command->host, '\n'));
     fprintf(file, "mcmd=spawn\nnprocs=%d\nexecname=%s\ntotspawns=%d\nspawnssofar=%d\n",
-            command->count, command->arguments[0], count, position + 1);
+            command->count, *asked ? "/usr/bin/env" : command->arguments[0], count, position + 1);
     int words = 0;
-    for (; command->arguments[words]; words++) {
-        plain &= !strchr(command->arguments[words], '\n');
-        if (words)
-            fprintf(file, "arg%d=%s\n", words, command->arguments[words]);
-    }
-    fprintf(file, "argcnt=%d\npreput_num=1\npreput_key_0=weft-parent\npreput_val_0=%s\n", words - 1,
+    plain &= put_arguments(file, asked, &words);
+    plain &= put_arguments(file, command->arguments + !*asked, &words);
+    fprintf(file, "argcnt=%d\npreput_num=1\npreput_key_0=weft-parent\npreput_val_0=%s\n", words,
             parent);
     fprintf(file, "info_num=%d\ninfo_key_0=wdir\ninfo_val_0=%s\n", command->host ? 2 : 1,
             command->directory);
@@ -291,7 +302,8 @@ static int spawn(const struct job_command *commands, int count, const char *port
         if (!(blocks[i] = spawn_block(&commands[i], i, count, parent)))
             error = FAIL(MPI_ERR_SPAWN,
                          "this launcher takes no command with a newline in it, nor of more than "
-                         "about %d bytes; put it in a script",
+                         "about %d bytes with its variables, nor variables for a program whose "
+                         "path has \"=\"; put it in a script",
                          LINE_LIMIT / 2);
     for (int i = 0; i < count - 1 && !error; i++)
         channel_tell("%s", blocks[i]);

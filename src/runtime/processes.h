@@ -15,7 +15,7 @@ int processes_publish_name(const char *service, struct info *info, const char *p
 int processes_unpublish_name(const char *service, struct info *info, const char *port);
 int processes_lookup_name(const char *service, struct info *info, char *port, int capacity);
 
-/* If they fail, each of `codes`, which may be NULL, is set to `failure_code`. */
+/* Each of `codes`, which may be NULL, is `failure_code` if its process has not started. */
 int processes_spawn(const char *command, char **arguments, int count, struct info *info, int root,
                     struct comm *comm, struct comm **result, int *codes, int failure_code);
 int processes_spawn_multiple(int command_count, char **commands, char ***arguments,

@@ -7,145 +7,20 @@
 #include "base/settings.h"
 #include "runtime/call.h"
 #include "runtime/port.h"
+#include "runtime/spawn_commands.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { START_SECONDS = 180, BETWEEN_INQUIRIES = 100 * MILLISECOND };
 
-/* The root's arguments. */
-struct spawn_arguments {
-    int command_count;
-    char **commands;
-    char ***arguments;
-    const int *counts;
-    struct info **infos;
+/* Of one command's processes. */
+struct spawn_outcome {
+    int asked, started;
 };
 
-/* Texts and a NULL after them. */
-struct texts {
-    char **items;
-    size_t count;
-};
-
-static char *join(const char *first, const char *between, const char *second)
-{
-    size_t size = strlen(first) + strlen(between) + strlen(second) + 1;
-    char *text = allocate_bytes(size);
-    snprintf(text, size, "%s%s%s", first, between, second);
-    return text;
-}
-
-static void add(struct texts *texts, char *text)
-{
-    texts->items = reallocate(texts->items, texts->count + 2, sizeof(char *));
-    texts->items[texts->count++] = text;
-    texts->items[texts->count] = NULL;
-}
-
-static void free_texts(char **items)
-{
-    for (char **item = items; *item; item++)
-        free(*item);
-    free(items);
-}
-
-static char *absolute(const char *base, const char *path)
-{
-    return *path == '/' ? duplicate_text(path) : join(base, "/", path);
-}
-
-static char *program_in(const char *base, const char *folder, const char *name)
-{
-    char *whole = absolute(base, folder);
-    char *path = absolute(whole, name);
-    free(whole);
-    struct stat file;
-    if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
-        return path;
-    free(path);
-    return NULL;
-}
-
-/* A name that is in none of the caller's folders is left for the launcher to seek in PATH. */
-static char *find_program(const char *name, const char *search_path, const char *here,
-                          const char *directory)
-{
-    char *folders = duplicate_text(search_path ? search_path : "");
-    char *path = NULL;
-    for (char *rest = search_path ? folders : NULL; rest && !path;)
-        path = program_in(here, strsep(&rest, ":"), name);
-    free(folders);
-    if (!path)
-        path = program_in(here, directory, name);
-    if (!path)
-        path = program_in(here, here, name);
-    return path ? path : duplicate_text(name);
-}
-
-/* The children must run on Weft too, and with this job's settings. */
-static char **environment_for(struct info *info)
-{
-    struct texts variables = {allocate(1, sizeof(char *)), 0};
-    for (char **entry = environ; entry && *entry; entry++)
-        if (strncmp(*entry, "LD_AUDIT=", strlen("LD_AUDIT=")) == 0 ||
-            (strncmp(*entry, "WEFT_", strlen("WEFT_")) == 0 &&
-             strncmp(*entry, "WEFT_JOB_", strlen("WEFT_JOB_")) != 0))
-            add(&variables, duplicate_text(*entry));
-    const char *handler = info_value(info, "mpi_initial_errhandler");
-    if (handler)
-        add(&variables, join("WEFT_JOB_ERRHANDLER", "=", handler));
-    const char *kinds = info_value(info, "mpi_memory_alloc_kinds");
-    if (kinds)
-        add(&variables, join("WEFT_MEMORY_ALLOC_KINDS", "=", kinds));
-    char *lines = duplicate_text(info_value(info, "env") ? info_value(info, "env") : "");
-    for (char *rest = lines; rest;) {
-        const char *line = strsep(&rest, "\n");
-        if (strchr(line, '='))
-            add(&variables, duplicate_text(line));
-    }
-    free(lines);
-    return variables.items;
-}
-
-static struct job_command describe(const struct spawn_arguments *order, int position,
-                                   const char *here)
-{
-    struct info *info = order->infos ? order->infos[position] : NULL;
-    const char *folder = info_value(info, "wdir");
-    char *directory = folder ? absolute(here, folder) : duplicate_text(here);
-    struct texts arguments = {0};
-    add(&arguments,
-        find_program(order->commands[position], info_value(info, "path"), here, directory));
-    for (char **word = order->arguments ? order->arguments[position] : NULL; word && *word; word++)
-        add(&arguments, duplicate_text(*word));
-    return (struct job_command){order->counts[position], arguments.items, environment_for(info),
-                                directory, info_value(info, "host")};
-}
-
-static int launch(const struct spawn_arguments *order, const char *port)
-{
-    char *here = getcwd(NULL, 0);
-    if (!here)
-        return FAIL(MPI_ERR_SPAWN, "the working folder is gone: %m");
-    struct job_command *commands = allocate((size_t)order->command_count, sizeof *commands);
-    for (int i = 0; i < order->command_count; i++)
-        commands[i] = describe(order, i, here);
-    int error = job_spawn(commands, order->command_count, port);
-    for (int i = 0; i < order->command_count; i++) {
-        free_texts(commands[i].arguments);
-        free_texts(commands[i].environment);
-        free(commands[i].directory);
-    }
-    free(commands);
-    free(here);
-    return error;
-}
-
-static int check(const struct spawn_arguments *order, int *total)
+static int check(const struct spawn_arguments *order)
 {
     if (order->command_count < 1)
         return FAIL(MPI_ERR_ARG, "count is %d; it must be positive", order->command_count);
@@ -162,7 +37,6 @@ static int check(const struct spawn_arguments *order, int *total)
     if (sum < 1 || sum > INT_MAX)
         return FAIL(MPI_ERR_ARG, "maxprocs comes to %jd in all; it must be from 1 to %d",
                     (intmax_t)sum, INT_MAX);
-    *total = (int)sum;
     return MPI_SUCCESS;
 }
 
@@ -180,7 +54,22 @@ static int await_children(const char *port, int64_t deadline, int *socket)
     return port_accept(port, deadline, socket);
 }
 
-static int launch_and_answer(const struct spawn_arguments *order, int *socket)
+static int launch(const struct spawn_arguments *order, const char *port,
+                  struct spawn_outcome *outcomes)
+{
+    struct job_command *commands = NULL;
+    int error = spawn_commands_make(order, &commands);
+    if (error)
+        return error;
+    for (int i = 0; i < order->command_count; i++)
+        outcomes[i].started = commands[i].count;
+    error = job_spawn(commands, order->command_count, port);
+    spawn_commands_free(commands, order->command_count);
+    return error;
+}
+
+static int launch_and_answer(const struct spawn_arguments *order, struct spawn_outcome *outcomes,
+                             int *socket)
 {
     char port[JOB_PORT_BYTES];
     int error = port_open(NULL, job_may_spread(), port);
@@ -189,7 +78,7 @@ static int launch_and_answer(const struct spawn_arguments *order, int *socket)
     /* Weft's mpiexec ends a job whose children never come. Others may not even know. */
     int64_t deadline =
         job_may_spread() ? clock_nanoseconds() + (int64_t)START_SECONDS * SECOND : NO_DEADLINE;
-    if (!(error = launch(order, port)) &&
+    if (!(error = launch(order, port, outcomes)) &&
         (error = await_children(port, deadline, socket)) == MPI_ERR_PORT)
         error = FAIL(MPI_ERR_SPAWN,
                      "the launcher took the request, but in %d seconds no child has called "
@@ -199,6 +88,17 @@ static int launch_and_answer(const struct spawn_arguments *order, int *socket)
     return error;
 }
 
+/* Returns their count, or 0 where the root cannot be heard, which fails the meeting too. */
+static int share_outcomes(struct comm *comm, int root, int count, struct spawn_outcome **outcomes)
+{
+    if (collective_bcast(&comm->collective, &count, sizeof count, root) || !count)
+        return 0;
+    if (!*outcomes)
+        *outcomes = allocate((size_t)count, sizeof **outcomes);
+    int64_t bytes = count * (int64_t)sizeof **outcomes;
+    return collective_bcast(&comm->collective, *outcomes, bytes, root) ? 0 : count;
+}
+
 static int spawn(const struct spawn_arguments *order, int root, struct comm *comm,
                  struct comm **result, int *codes, int failure_code)
 {
@@ -206,21 +106,24 @@ static int spawn(const struct spawn_arguments *order, int root, struct comm *com
     int error = processes_check_root(comm, root);
     if (error)
         return error;
-    int total = 0;
-    int socket = -1;
-    if (comm->team.rank == root && !(error = check(order, &total)))
-        error = launch_and_answer(order, &socket);
+    struct spawn_outcome *outcomes = NULL;
+    int count = 0, socket = -1;
+    if (comm->team.rank == root && !(error = check(order))) {
+        outcomes = allocate((size_t)(count = order->command_count), sizeof *outcomes);
+        for (int i = 0; i < count; i++)
+            outcomes[i].asked = order->counts[i];
+        error = launch_and_answer(order, outcomes, &socket);
+    }
+    count = share_outcomes(comm, root, count, &outcomes);
     socket = error ? -1 : socket;
     error = processes_meet(comm, root, socket, error, result);
     error = error == MPI_ERR_PORT ? MPI_ERR_SPAWN : error; /* the program has named no port */
     if (socket >= 0)
         close(socket);
-    if (!error)
-        total = (*result)->team.map.size;
-    else if (collective_bcast(&comm->collective, &total, sizeof total, root))
-        total = 0;
-    for (int i = 0; codes && i < total; i++)
-        codes[i] = error ? failure_code : MPI_SUCCESS;
+    for (int i = 0; codes && i < count; i++)
+        for (int j = 0; j < outcomes[i].asked; j++)
+            *codes++ = error || j >= outcomes[i].started ? failure_code : MPI_SUCCESS;
+    free(outcomes);
     return error;
 }
 

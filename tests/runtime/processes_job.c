@@ -36,6 +36,12 @@ static void spawn_and_merge(MPI_Comm parents, MPI_Comm *merged, char *role)
     MPI_Comm_disconnect(&across);
 }
 
+static bool has_value(const char *name, const char *expected)
+{
+    const char *value = getenv(name);
+    return value && strcmp(value, expected) == 0;
+}
+
 static void be_child(MPI_Comm parent, char **arguments)
 {
     char text[MPI_MAX_OBJECT_NAME];
@@ -51,10 +57,15 @@ static void be_child(MPI_Comm parent, char **arguments)
         int *appnum = NULL;
         MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &appnum, &(int){0});
         CHECK_EQUAL(size, 3);
-        CHECK_EQUAL(*appnum, rank > 0);
+        CHECK_EQUAL(*appnum, rank ? 2 : 0);
         CHECK(strcmp(arguments[2], rank ? "two words" : ":") == 0 ||
               strcmp(arguments[2], "x") == 0);
         CHECK(rank == 0 || strcmp(getcwd(text, sizeof text), "/") == 0);
+        CHECK(rank ? has_value("COLOUR", "red=1") && has_value("SHADE", "dark")
+                   : !getenv("COLOUR"));
+        MPI_Errhandler handler;
+        MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
+        CHECK(handler == (rank ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL));
         check_talk(parent);
     } else {
         MPI_Comm merged;
@@ -77,19 +88,22 @@ static void be_child(MPI_Comm parent, char **arguments)
 
 static void test_spawn_multiple(bool portable)
 {
-    MPI_Info infos[2] = {MPI_INFO_NULL};
-    MPI_Info_create(&infos[1]);
-    MPI_Info_set(infos[1], "wdir", "/");
-    char **arguments[] = {(char *[]){"talk", portable ? "x" : ":", NULL},
+    MPI_Info infos[3] = {MPI_INFO_NULL, MPI_INFO_NULL};
+    MPI_Info_create(&infos[2]);
+    MPI_Info_set(infos[2], "wdir", "/");
+    MPI_Info_set(infos[2], "env", "COLOUR=red=1\r\n\r\nSHADE=dark\n");
+    MPI_Info_set(infos[2], "mpi_initial_errhandler", "mpi_errors_return");
+    MPI_Info_set(infos[2], "soft", "0:8:2");
+    char **arguments[] = {(char *[]){"talk", portable ? "x" : ":", NULL}, (char *[]){"never", NULL},
                           (char *[]){"talk", portable ? "x" : "two words", NULL}};
-    int codes[] = {-1, -1, -1};
+    int codes[] = {-1, -1, -1, -1};
     MPI_Comm across;
-    MPI_Comm_spawn_multiple(2, (char *[]){program, program}, arguments, (int[]){1, 2}, infos,
-                            size - 1, MPI_COMM_WORLD, &across, codes);
-    CHECK(codes[0] == MPI_SUCCESS && codes[2] == MPI_SUCCESS);
+    MPI_Comm_spawn_multiple(3, (char *[]){program, program, program}, arguments, (int[]){1, 0, 3},
+                            infos, size - 1, MPI_COMM_WORLD, &across, codes);
+    CHECK(codes[0] == MPI_SUCCESS && codes[2] == MPI_SUCCESS && codes[3] == MPI_ERR_SPAWN);
     check_talk(across);
     MPI_Comm_disconnect(&across);
-    MPI_Info_free(&infos[1]);
+    MPI_Info_free(&infos[2]);
 }
 
 static void test_children_spawn_with_their_parents(void)

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { SLEEPER_BITS = 64, LOOKS_PER_DOUBT = 64, SLOTS_OWNED_AHEAD = 2 };
+enum { SLEEPER_BITS = 64, LOOKS_PER_DOUBT = 64, SLOTS_OWNED_AHEAD = 2, SLOTS_READ_AHEAD = 4 };
 
 /* Acquire: pairs with the release in board_tell(). */
 ALWAYS_INLINE bool has_come(struct sign sign)
@@ -167,6 +167,18 @@ bool board_would_take(const struct subgroup *group, const struct operation *oper
     return board_takes(&(struct board){.group = *group, .chunks = &(char){0}}, operation);
 }
 
+static bool is_known_to_be_read(const struct board *board, unsigned slot)
+{
+    uint64_t stamp = board->posted[slot];
+    if (stamp <= board->safe)
+        return true;
+    const struct member_list *readers = &board->audiences[slot].readers;
+    bool is_read = board->audiences[slot].stamp == stamp && !member_list_is_everyone(readers);
+    for (int i = 0; is_read && i < readers->count; i++)
+        is_read = board->known_finished[readers->members[i]] >= stamp;
+    return is_read;
+}
+
 /* A writer that waits for no answer is held up only by its stores, so it takes a later call's slot
  * for ownership now, unless it must suppose that others have yet to read there. */
 static void prefetch_later_slot(struct board *board, enum operation_kind kind)
@@ -176,8 +188,29 @@ static void prefetch_later_slot(struct board *board, enum operation_kind kind)
         !board_has_posted(board, 0))
         return;
     unsigned slot = board_slot_index(board, SLOTS_OWNED_AHEAD);
-    if (board->posted[slot] <= board->safe || board->audiences[slot].stamp == board->posted[slot])
+    if (is_known_to_be_read(board, slot))
         prefetch_to_own(&board->own->slots[slot]);
+}
+
+/* Such a writer gets ahead in a run of like calls. Its readers would then wait for one miss after
+ * another, unless they ask for a later call's post now. */
+static void prefetch_later_posts(const struct board *board, const struct operation *operation)
+{
+    enum operation_kind kind = operation->kind;
+    int rank = board->group.rank, first = 0, end = 0;
+    if (board->group.size > HIERARCHY_RADIX)
+        return;
+    const struct hierarchy *places = board->hierarchies[HIERARCHY_BY_PLACE];
+    bool is_relayed = places && places->depth > 1;
+    if ((kind == OPERATION_BCAST && !is_relayed) || kind == OPERATION_SCATTER)
+        end = (first = operation->root) + 1;
+    else if (kind == OPERATION_GATHER || kind == OPERATION_REDUCE)
+        end = rank == operation->root ? board->group.size : 0;
+    else if (kind == OPERATION_SCAN || kind == OPERATION_EXSCAN)
+        end = rank;
+    for (int member = first; member < end; member++)
+        if (member != rank)
+            prefetch_to_read(board_slot(board, member, SLOTS_READ_AHEAD));
 }
 
 int board_run(struct board *board, const struct operation *operation, bool may_wait)
@@ -204,6 +237,7 @@ int board_run(struct board *board, const struct operation *operation, bool may_w
         return error;
     board_finish(board, BOARD_LAST_PIECE);
     prefetch_later_slot(board, operation->kind);
+    prefetch_later_posts(board, operation);
     board_skip_calls(board, 1);
     board->step = board->cursor = board->error = 0;
     return error;

@@ -343,7 +343,7 @@ ALWAYS_INLINE void board_all_arrived(struct board *board)
 ALWAYS_INLINE void board_prefetch_posts(const struct board *board, int piece)
 {
     for (int member = 0; board->group.size > 2 && member < board->group.size; member++)
-        __builtin_prefetch(board_slot(board, member, piece));
+        prefetch_to_read(board_slot(board, member, piece));
 }
 
 /* The others in turn, each member starting elsewhere, so that they do not queue for one line. */

@@ -50,7 +50,7 @@ ALWAYS_INLINE int operands_await(const struct board_reduction *reduction,
     struct board *board = reduction->board;
     /* Asking for all the lines first lets their misses overlap. */
     for (int i = 0; operands->count > 2 && i < operands->count; i++)
-        __builtin_prefetch(board_slot(board, operands_member(operands, i), operands->piece));
+        prefetch_to_read(board_slot(board, operands_member(operands, i), operands->piece));
     for (int i = 0; i < operands->count; i++) {
         int error = i == operands->own_index
                         ? MPI_SUCCESS

@@ -45,7 +45,7 @@ ALWAYS_INLINE void copy_each(struct strided_copy blocks, enum addressing address
     int64_t i = 0;
     for (; method == EXACT && i + GROUP <= blocks.count; i += GROUP) {
         if (addressing != LISTED_FROM && i + BLOCKS_AHEAD < blocks.count)
-            __builtin_prefetch(blocks.from + (i + BLOCKS_AHEAD) * blocks.from_stride);
+            prefetch_to_read(blocks.from + (i + BLOCKS_AHEAD) * blocks.from_stride);
 #pragma GCC unroll 8
         for (int member = 0; member < GROUP; member++)
             copy_nth(blocks, i + member, addressing, method, width);
@@ -88,11 +88,11 @@ static int64_t copy_fetching_ahead(struct strided_copy blocks)
         const char *from = blocks.from + i * blocks.from_stride;
         const char *later_from = from + ahead * blocks.from_stride;
         for (int64_t at = 0; at <= last; at += CACHE_LINE) {
-            __builtin_prefetch(later_from + at);
+            prefetch_to_read(later_from + at);
             prefetch_to_own(later_to + at);
             memcpy(to + at, from + at, CACHE_LINE);
         }
-        __builtin_prefetch(later_from + blocks.size - 1);
+        prefetch_to_read(later_from + blocks.size - 1);
         prefetch_to_own(later_to + blocks.size - 1);
         if (blocks.size % CACHE_LINE)
             memcpy(to + last, from + last, CACHE_LINE);

@@ -23,6 +23,13 @@ INTERNAL struct processor_traits processor;
 /* Finds the traits, or takes those that WEFT_PROCESSOR names. Needs the settings. */
 void processor_open(void);
 
+/* Without the asm, gcc drops the calls of a function that only prefetches. */
+ALWAYS_INLINE void prefetch_to_read(const void *line)
+{
+    __builtin_prefetch(line);
+    __asm__ volatile("");
+}
+
 /* Fetches a line in the exclusive state. The builtin does so only for a newer x86 baseline. */
 ALWAYS_INLINE void prefetch_to_own(const void *line)
 {
@@ -30,5 +37,6 @@ ALWAYS_INLINE void prefetch_to_own(const void *line)
     __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
 #else
     __builtin_prefetch(line, 1);
+    __asm__ volatile("");
 #endif
 }

@@ -209,7 +209,7 @@ ALWAYS_INLINE const void *fastbox_peek(const struct fastbox_reader *reader, stru
 ALWAYS_INLINE void fastbox_prefetch(const struct fastbox_reader *reader, size_t from, size_t bytes)
 {
     for (size_t at = from; at < from + bytes; at += CACHE_LINE)
-        __builtin_prefetch(record_at(reader->box, reader->position + at, reader->mask));
+        prefetch_to_read(record_at(reader->box, reader->position + at, reader->mask));
 }
 
 static inline void fastbox_report(struct fastbox_reader *reader)

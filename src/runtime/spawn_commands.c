@@ -175,7 +175,7 @@ static int describe(const struct spawn_arguments *order, int position, bool foll
     command->inherited_count = (int)variables.count;
     add_asked_variables(&variables, info);
     if (follows_empty) { /* which the launcher does not count */
-        char number[sizeof "2147483647"];
+        char number[sizeof "-2147483648"];
         snprintf(number, sizeof number, "%d", position);
         add(&variables, join("WEFT_JOB_APPNUM", "=", number));
     }

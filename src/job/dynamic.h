@@ -2,18 +2,18 @@
  * A process that has no launcher starts Weft's mpiexec for that, when first needed. Thread-safe. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/words.h"
 
 /* A port's name, with its zero, fits the smallest MPI_MAX_PORT_NAME of any ABI. */
 enum { JOB_PORT_BYTES = 256 };
 
 struct job_command {
     int count;
-    char **arguments;    /* the program first, and NULL last */
-    char **environment;  /* NAME=VALUE, and NULL last */
-    int inherited_count; /* of its first entries, which are the caller's own */
-    char *directory;     /* absolute */
-    const char *host;    /* or NULL */
+    struct words arguments;   /* the program first */
+    struct words environment; /* NAME=VALUE */
+    int inherited_count;      /* of its first entries, which are the caller's own */
+    char *directory;          /* absolute */
+    const char *host;         /* or NULL */
 };
 
 /* Starts a job, in which job_parent_port() gives `port`. Does not wait for it. Commands with a

@@ -159,10 +159,10 @@ static char *encode_commands(const struct job_command *commands, int count)
         fprintf(file, "n%d%c", command->count, '\0');
         put_word(file, 'd', command->directory);
         put_word(file, 'h', command->host);
-        for (char **word = command->arguments; *word; word++)
-            put_word(file, 'a', *word);
-        for (char **word = command->environment; *word; word++)
-            put_word(file, 'e', *word);
+        for (int i = 0; i < command->arguments.count; i++)
+            put_word(file, 'a', command->arguments.items[i]);
+        for (int i = 0; i < command->environment.count; i++)
+            put_word(file, 'e', command->environment.items[i]);
     }
     bool fits = file && fclose(file) == 0 && length < WIRE_LINE_LIMIT / 4;
     char *digits = fits ? wire_encode(bytes, length) : NULL;

@@ -251,12 +251,12 @@ static void abort_job(int status)
 }
 
 /* Returns whether the protocol can carry them, since it has no way to quote. */
-static bool put_arguments(FILE *file, char *const *words, int *count)
+static bool put_arguments(FILE *file, const struct words *words, int first, int *count)
 {
     bool plain = true;
-    for (; *words; words++) {
-        plain &= !strchr(*words, '\n');
-        fprintf(file, "arg%d=%s\n", ++*count, *words);
+    for (int i = first; i < words->count; i++) {
+        plain &= !strchr(words->items[i], '\n');
+        fprintf(file, "arg%d=%s\n", ++*count, words->items[i]);
     }
     return plain;
 }
@@ -271,15 +271,15 @@ static char *spawn_block(const struct job_command *command, int position, int co
     FILE *file = open_memstream(&block, &length);
     if (!file)
         return NULL;
-    char **asked = command->environment + command->inherited_count;
-    bool plain = !strpbrk(command->arguments[0], *asked ? "\n=" : "\n") &&
-                 !strchr(command->directory, '\n') &&
+    const char *program = command->arguments.items[0];
+    bool needs_env = command->environment.count > command->inherited_count;
+    bool plain = !strpbrk(program, needs_env ? "\n=" : "\n") && !strchr(command->directory, '\n') &&
                  !(command->host && strchr(command->host, '\n'));
     fprintf(file, "mcmd=spawn\nnprocs=%d\nexecname=%s\ntotspawns=%d\nspawnssofar=%d\n",
-            command->count, *asked ? "/usr/bin/env" : command->arguments[0], count, position + 1);
+            command->count, needs_env ? "/usr/bin/env" : program, count, position + 1);
     int words = 0;
-    plain &= put_arguments(file, asked, &words);
-    plain &= put_arguments(file, command->arguments + !*asked, &words);
+    plain &= put_arguments(file, &command->environment, command->inherited_count, &words);
+    plain &= put_arguments(file, &command->arguments, needs_env ? 0 : 1, &words);
     fprintf(file, "argcnt=%d\npreput_num=1\npreput_key_0=weft-parent\npreput_val_0=%s\n", words,
             parent);
     fprintf(file, "info_num=%d\ninfo_key_0=wdir\ninfo_val_0=%s\n", command->host ? 2 : 1,
@@ -308,7 +308,8 @@ static int spawn(const struct job_command *commands, int count, const char *port
     for (int i = 0; i < count - 1 && !error; i++)
         channel_tell("%s", blocks[i]);
     if (!error && !succeeded(channel_ask("%s", blocks[count - 1]), "spawn_result"))
-        error = FAIL(MPI_ERR_SPAWN, "the launcher refused to start %s", commands->arguments[0]);
+        error =
+            FAIL(MPI_ERR_SPAWN, "the launcher refused to start %s", commands->arguments.items[0]);
     for (int i = 0; i < count; i++)
         free(blocks[i]);
     free(blocks);

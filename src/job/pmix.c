@@ -145,15 +145,14 @@ static void abort_job(int status)
 
 static pmix_app_t describe(const struct job_command *command, char *parent)
 {
-    size_t count = 0;
-    while (command->environment[count])
-        count++;
-    pmix_app_t app = {.cmd = command->arguments[0],
-                      .argv = command->arguments,
+    size_t count = (size_t)command->environment.count;
+    pmix_app_t app = {.cmd = command->arguments.items[0],
+                      .argv = command->arguments.items,
                       .env = allocate(count + 2, sizeof(char *)),
                       .cwd = command->directory,
                       .maxprocs = command->count};
-    memcpy(app.env, command->environment, count * sizeof(char *));
+    for (size_t i = 0; i < count; i++)
+        app.env[i] = command->environment.items[i];
     app.env[count] = parent;
     if (command->host) {
         app.info = allocate(app.ninfo = 1, sizeof *app.info);
@@ -181,7 +180,7 @@ static int spawn(const struct job_command *commands, int count, const char *port
     free(apps);
     if (status == PMIX_SUCCESS)
         return MPI_SUCCESS;
-    return FAIL(MPI_ERR_SPAWN, "the launcher could not start %s (%s)", commands->arguments[0],
+    return FAIL(MPI_ERR_SPAWN, "the launcher could not start %s (%s)", commands->arguments.items[0],
                 PMIX(Error_string)(status));
 }
 

@@ -1,46 +1,16 @@
 #include "runtime/spawn_commands.h"
 
-#include "base/allocate.h"
 #include "base/report.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Texts and a NULL after them. */
-struct texts {
-    char **items;
-    size_t count;
-};
-
-static char *join(const char *first, const char *between, const char *second)
-{
-    size_t size = strlen(first) + strlen(between) + strlen(second) + 1;
-    char *text = allocate_bytes(size);
-    snprintf(text, size, "%s%s%s", first, between, second);
-    return text;
-}
-
-static void add(struct texts *texts, char *text)
-{
-    texts->items = reallocate(texts->items, texts->count + 2, sizeof(char *));
-    texts->items[texts->count++] = text;
-    texts->items[texts->count] = NULL;
-}
-
-static void free_texts(char **items)
-{
-    for (char **item = items; *item; item++)
-        free(*item);
-    free(items);
-}
-
 static char *absolute(const char *base, const char *path)
 {
-    return *path == '/' ? duplicate_text(path) : join(base, "/", path);
+    return *path == '/' ? duplicate_text(path) : text_format("%s/%s", base, path);
 }
 
 static char *program_in(const char *base, const char *folder, const char *name)
@@ -72,30 +42,28 @@ static char *find_program(const char *name, const char *search_path, const char 
 }
 
 /* The children must run on Weft too, and with this job's settings. */
-static struct texts inherited_variables(void)
+static void add_inherited_variables(struct words *variables)
 {
-    struct texts variables = {allocate(1, sizeof(char *)), 0};
     for (char **entry = environ; entry && *entry; entry++)
         if (strncmp(*entry, "LD_AUDIT=", strlen("LD_AUDIT=")) == 0 ||
             (strncmp(*entry, "WEFT_", strlen("WEFT_")) == 0 &&
              strncmp(*entry, "WEFT_JOB_", strlen("WEFT_JOB_")) != 0))
-            add(&variables, duplicate_text(*entry));
-    return variables;
+            words_add(variables, "%s", *entry);
 }
 
-static void add_asked_variables(struct texts *variables, struct info *info)
+static void add_asked_variables(struct words *variables, struct info *info)
 {
     const char *handler = info_value(info, "mpi_initial_errhandler");
     if (handler)
-        add(variables, join("WEFT_JOB_ERRHANDLER", "=", handler));
+        words_add(variables, "WEFT_JOB_ERRHANDLER=%s", handler);
     const char *kinds = info_value(info, "mpi_memory_alloc_kinds");
     if (kinds)
-        add(variables, join("WEFT_MEMORY_ALLOC_KINDS", "=", kinds));
+        words_add(variables, "WEFT_MEMORY_ALLOC_KINDS=%s", kinds);
     char *lines = duplicate_text(info_value(info, "env") ? info_value(info, "env") : "");
     for (char *rest = lines; rest;) {
         const char *line = strsep(&rest, "\r\n");
         if (strchr(line, '='))
-            add(variables, duplicate_text(line));
+            words_add(variables, "%s", line);
         else if (line[strspn(line, " \t")])
             report_warning("the spawn key env has \"%.80s\", which is left out. Write NAME=VALUE",
                            line);
@@ -165,21 +133,17 @@ static int describe(const struct spawn_arguments *order, int position, bool foll
     const char *folder = info_value(info, "wdir"), *soft = info_value(info, "soft");
     command->directory = folder ? absolute(here, folder) : duplicate_text(here);
     command->host = info_value(info, info_value(info, "host") ? "host" : "hosts");
-    struct texts arguments = {0};
-    add(&arguments, find_program(order->commands[position], info_value(info, "path"), here,
-                                 command->directory));
+    char *program =
+        find_program(order->commands[position], info_value(info, "path"), here, command->directory);
+    words_add(&command->arguments, "%s", program);
+    free(program);
     for (char **word = order->arguments ? order->arguments[position] : NULL; word && *word; word++)
-        add(&arguments, duplicate_text(*word));
-    command->arguments = arguments.items;
-    struct texts variables = inherited_variables();
-    command->inherited_count = (int)variables.count;
-    add_asked_variables(&variables, info);
-    if (follows_empty) { /* which the launcher does not count */
-        char number[sizeof "-2147483648"];
-        snprintf(number, sizeof number, "%d", position);
-        add(&variables, join("WEFT_JOB_APPNUM", "=", number));
-    }
-    command->environment = variables.items;
+        words_add(&command->arguments, "%s", *word);
+    add_inherited_variables(&command->environment);
+    command->inherited_count = command->environment.count;
+    add_asked_variables(&command->environment, info);
+    if (follows_empty) /* which the launcher does not count */
+        words_add(&command->environment, "WEFT_JOB_APPNUM=%d", position);
     warn_of_unread_keys(info);
     command->count = order->counts[position];
     return soft ? soften(soft, &command->count) : MPI_SUCCESS;
@@ -210,8 +174,8 @@ int spawn_commands_make(const struct spawn_arguments *order, struct job_command 
 void spawn_commands_free(struct job_command *commands, int count)
 {
     for (int i = 0; i < count; i++) {
-        free_texts(commands[i].arguments);
-        free_texts(commands[i].environment);
+        words_free(&commands[i].arguments);
+        words_free(&commands[i].environment);
         free(commands[i].directory);
     }
     free(commands);

@@ -13,6 +13,6 @@ foreach(name address config frames handshake hosts pmi ranks settings)
 endforeach()
 set(mpiexec ${PROJECT_SOURCE_DIR}/src/tools/mpiexec)
 target_sources(fuzz_hosts PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c)
-target_sources(fuzz_ranks PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c ${mpiexec}/words.c
+target_sources(fuzz_ranks PRIVATE ${mpiexec}/hosts.c ${mpiexec}/text_file.c
                ${mpiexec}/placement/rank_file.c ${mpiexec}/placement/processor_list.c)
-target_sources(fuzz_config PRIVATE ${mpiexec}/config_file.c ${mpiexec}/text_file.c ${mpiexec}/words.c)
+target_sources(fuzz_config PRIVATE ${mpiexec}/config_file.c ${mpiexec}/text_file.c)

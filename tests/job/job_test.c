@@ -161,10 +161,8 @@ static void test_slurms_refusal_of_a_spawn_needs_no_newline(void **state)
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     assert_true(wire_send(ends[1], REFUSAL, strlen(REFUSAL)));
     channel_open(ends[0]);
-    struct job_command command = {.count = 1,
-                                  .arguments = (char *[]){"x", NULL},
-                                  .environment = (char *[]){NULL},
-                                  .directory = "/"};
+    struct job_command command = {
+        .count = 1, .arguments = {(char *[]){"x", NULL}, 1}, .directory = "/"};
     assert_int_equal(pmi_launcher.spawn(&command, 1, "port"), MPI_ERR_SPAWN);
     channel_close();
     close(ends[1]);

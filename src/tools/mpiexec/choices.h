@@ -2,7 +2,7 @@
  * --mca key, and that before a variable. */
 #pragma once
 
-#include "tools/mpiexec/words.h"
+#include "base/words.h"
 
 enum choice {
     NO_CHOICE,

@@ -1,7 +1,7 @@
 /* The file of -configfile or --app: a command line, with a line for each program. */
 #pragma once
 
-#include "tools/mpiexec/words.h"
+#include "base/words.h"
 
 /* The word that follows each line's own. No word of a line can equal it. */
 #define END_OF_LINE "\n"

@@ -1,7 +1,7 @@
 /* What every rank is doing, in few lines. */
 #pragma once
 
-#include "tools/mpiexec/words.h"
+#include "base/words.h"
 
 /* Adds lines to `picture`. It may take seconds, to find source lines. */
 void picture_draw(struct words *picture);

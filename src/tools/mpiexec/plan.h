@@ -1,9 +1,9 @@
 /* What the command line asks for. */
 #pragma once
 
+#include "base/words.h"
 #include "tools/mpiexec/choices.h"
 #include "tools/mpiexec/stream_options.h"
-#include "tools/mpiexec/words.h"
 
 /* mpiexec's own exit statuses, which are those of the shell and of timeout(1). */
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/byte_queue.h"
-#include "tools/mpiexec/words.h"
+#include "base/words.h"
 
 #include <sys/types.h>
 

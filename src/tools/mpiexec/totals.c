@@ -1,9 +1,9 @@
 #include "tools/mpiexec/totals.h"
 
 #include "base/counters.h"
+#include "base/words.h"
 #include "job/wire.h"
 #include "tools/mpiexec/output.h"
-#include "tools/mpiexec/words.h"
 
 #include <inttypes.h>
 

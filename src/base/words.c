@@ -1,4 +1,4 @@
-#include "tools/mpiexec/words.h"
+#include "base/words.h"
 
 #include <stdlib.h>
 
